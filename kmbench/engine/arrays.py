@@ -50,6 +50,19 @@ def argmin(values: np.ndarray) -> int:
     return lowest
 
 
+@lean
+def least_entry(table: np.ndarray, floors: np.ndarray) -> tuple[int, int]:
+    """Return the row and column of a table's first least entry.
+
+    `floors` has a number at most each row's least, which spares most rows. It is raised here."""
+    while True:
+        row = argmin(floors)
+        column = argmin(table[row])
+        if not table[row, column] > floors[row]:
+            return row, column
+        floors[row] = table[row, column]
+
+
 @inline
 def count_unequal(a: np.ndarray, b: np.ndarray) -> int:
     """Return the number of places at which a (n) and b (n) differ."""

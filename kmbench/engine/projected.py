@@ -14,7 +14,7 @@ from kmbench.engine.clusters import distances_to_own, fill_empty, means
 from kmbench.engine.jit import kernel, lean
 from kmbench.engine.lloyd import assign_to_nearest, lloyd_from
 from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros, zeros
-from kmbench.engine.rows import ROW_WORK, add_row, squared_distance
+from kmbench.engine.rows import ROW_WORK, squared_distance
 from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import (
     DOUBLES,
@@ -22,6 +22,7 @@ from kmbench.engine.simd import (
     lanes_not_less,
     load,
     load_broadcast,
+    load_first,
     multiply_add,
     store,
 )
@@ -32,6 +33,8 @@ RIDGE = 1e-8
 # A projected squared distance below this share of the full one is zero but for rounding.
 _NEGLIGIBLE_SHARE = 1e-24
 _TILE = 4 * DOUBLES  # samples side by side: four sums, so that none need wait for the last
+_ROWS_AT_ONCE = 4  # of a scatter matrix, for the same reason
+_RESIDUALS_AT_ONCE = 64  # so few stay in the cache
 
 
 class Moments(NamedTuple):
@@ -54,28 +57,57 @@ class Clusters(NamedTuple):
     converged: bool
 
 
+@lean
+def _add_products(residuals: np.ndarray, scatter: np.ndarray) -> None:
+    """Add each residual's (rows x width) outer product to scatter's (width x width) lower half."""
+    width = len(scatter)
+    for t in range(0, width, _ROWS_AT_ONCE):
+        for u in range(0, t + _ROWS_AT_ONCE, DOUBLES):
+            a = b = c = e = broadcast(0.0)
+            for row in range(0, residuals.size, width):
+                values = load(residuals, row + u)
+                a = multiply_add(load_broadcast(residuals, row + t), values, a)
+                b = multiply_add(load_broadcast(residuals, row + t + 1), values, b)
+                c = multiply_add(load_broadcast(residuals, row + t + 2), values, c)
+                e = multiply_add(load_broadcast(residuals, row + t + 3), values, e)
+            at = t * width + u
+            for total in a, b, c, e:
+                store(scatter, at, load(scatter, at) + total)
+                at += width
+
+
 @kernel
-def _add_scatter(
+def _fill_covariances(
     X: np.ndarray,
-    labels: np.ndarray,
     order: np.ndarray,
     ends: np.ndarray,
     centres: np.ndarray,
-    scatter: np.ndarray,
+    ridge: np.ndarray,
+    covariances: np.ndarray,
     first: int,
     end: int,
 ) -> None:
-    """Fill the lower triangles of the scatter matrices of clusters first to end.
+    """Fill the covariances of clusters first to end, with ridge (d x d) added to each.
 
     `order` (n) has the samples cluster by cluster, and `ends` (k) where each cluster's stop."""
     d = X.shape[1]
-    residual = empty((1, d), np.float64)
-    for i in order[ends[first - 1] if first else 0 : ends[end - 1]]:
-        j = labels[i]
+    width = round_up(d, max(DOUBLES, _ROWS_AT_ONCE))
+    residuals = zeros((_RESIDUALS_AT_ONCE, width), np.float64)
+    for j in range(first, end):
+        members = order[ends[j - 1] if j else 0 : ends[j]]
+        scatter = zeros((width, width), np.float64)
+        for start in range(0, len(members), _RESIDUALS_AT_ONCE):
+            count = min(_RESIDUALS_AT_ONCE, len(members) - start)
+            for row in range(count):
+                i = members[np.uint64(start + row)]
+                for t in range(0, d, DOUBLES):
+                    centre = load_first(centres, j * d + t, d - t)
+                    store(residuals, row * width + t, load_first(X, i * d + t, d - t) - centre)
+            _add_products(residuals[:count], scatter)
         for t in range(d):
-            residual[0, t] = X[i, t] - centres[j, t]
-        for t in range(d):
-            add_row(scatter, j * d + t, residual, 0, residual[0, t], 0, t + 1)
+            for u in range(t + 1):
+                covariance = scatter[t, u] / len(members) + ridge[t, u]
+                covariances[j, t, u] = covariances[j, u, t] = covariance
 
 
 @kernel
@@ -83,20 +115,13 @@ def _moments(X: np.ndarray, labels: np.ndarray, k: int, ridge: np.ndarray) -> tu
     """Return the fields of `Moments`, with ridge (d x d) added to each covariance."""
     n, d = X.shape
     centres, sizes = means(X, labels, k)
-    # Row j * d + t is row t of cluster j's matrix.
-    scatter = zeros((k * d, round_up(d, DOUBLES)), np.float64)
     ends = empty(k, np.int64)
     for j in range(k):
         ends[j] = sizes[j] + (ends[j - 1] if j else 0)
-    work = n // k * d * (d + ROW_WORK)
-    arguments = X, labels, rows_by_cluster(labels, k), ends, centres, scatter
-    share(_add_scatter, arguments, k, task_size(work), work)
     covariances = empty((k, d, d), np.float64)
-    for j in range(k):
-        for t in range(d):
-            for u in range(t + 1):
-                covariance = scatter[j * d + t, u] / sizes[j] + ridge[t, u]
-                covariances[j, t, u] = covariances[j, u, t] = covariance
+    work = n // k * (d * d + ROW_WORK)
+    arguments = X, rows_by_cluster(labels, k), ends, centres, ridge, covariances
+    share(_fill_covariances, arguments, k, task_size(work), work)
     return sizes, centres, covariances
 
 

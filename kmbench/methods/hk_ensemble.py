@@ -15,7 +15,7 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, Trials
 from kmbench.core.validation import Count
-from kmbench.engine.arrays import argmin
+from kmbench.engine.arrays import least_entry
 from kmbench.engine.clusters import means
 from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.numba_internals import empty, zeros
@@ -154,9 +154,7 @@ def _merge(clusters: _Summary, bases: np.ndarray, limits: np.ndarray) -> tuple[n
     `limits` (parents) has the largest MSE allowed within each parent's subspace."""
     centres, sizes = clusters.centres, clusters.sizes
     count = len(centres)
-    untried = empty(
-        (count, count), np.float64
-    )  # squared distances of the pairs a < b; else infinite
+    untried = empty((count, count), np.float64)  # squared distances of pairs a < b; else infinite
     floors = zeros(count, np.float64)  # at most the least of each row of `untried`
     merged_into = empty(count, np.int64)
     for a in range(count):
@@ -166,13 +164,9 @@ def _merge(clusters: _Summary, bases: np.ndarray, limits: np.ndarray) -> tuple[n
     remaining = count
     refused = 0
     while remaining > len(bases):
-        a = argmin(floors)
-        if floors[a] == np.inf:
+        a, b = least_entry(untried, floors)
+        if untried[a, b] == np.inf:
             break
-        b = argmin(untried[a])
-        if untried[a, b] > floors[a]:
-            floors[a] = untried[a, b]
-            continue
         main = _main_parent(clusters.from_parent, a, b)
         if _union_sse(clusters, a, b, bases, main) > (sizes[a] + sizes[b]) * limits[main]:
             untried[a, b] = np.inf
