@@ -57,6 +57,9 @@ class Measure:
     # Whether a row's values may be set against those of other rows.
     is_fair: Callable[[Row], bool] = lambda row: True
 
+    def __reduce__(self) -> tuple[Callable[[str], "Measure"], tuple[str]]:
+        return _named, (self.name,)  # its lambdas cannot be pickled
+
     @property
     def needs_classes(self) -> bool:
         return bool(self.from_classes or self.from_both)
@@ -209,6 +212,10 @@ SHARE_LOWEST_SSE = replace(
     title="share at the lowest SSE",
     from_comparison=lambda comparison, row: comparison.reached_lowest(row),
 )
+
+
+def _named(name: str) -> Measure:
+    return MEASURES[name]
 
 
 def find_measure(name: object) -> Measure:

@@ -12,6 +12,7 @@ from kmbench.cli.progress import trial_progress
 from kmbench.cli.reading import DataFile, Reading
 from kmbench.cli.report import claim, publish
 from kmbench.errors import advice_for
+from kmbench.report.drawer import Drawer
 
 
 @with_option_group
@@ -66,9 +67,9 @@ def cluster(
     )
     method, source = settings.method(plugin or ()), reading.source(file)
     folder = claim(out or RESULTS / f"{source.name}-clusters", "cluster", no_figures)
-    with trial_progress(source.name) as progress:
+    with Drawer(not no_figures, jobs) as drawer, trial_progress(source.name) as progress:
         plan, clustering = plan_clustering(source.load(), source.as_config(), settings, method)
-        export = partial(publish, no_figures=no_figures)
+        export = partial(publish, drawer=drawer)
         run_plan(
             plan,
             folder,

@@ -1,6 +1,7 @@
 """`kmbench report`, and the writing of reports that the other commands share with it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,7 @@ from typer import Argument
 
 from kmbench.cli.console import say, say_saved, show
 from kmbench.cli.options import MeasureName, NoFigures
+from kmbench.report.drawer import Drawer
 
 if TYPE_CHECKING:
     from kmbench.analysis.analysed import AnalysedResult
@@ -24,20 +26,25 @@ def report(
 
     Example: kmbench report results/cancer13 --measure sse
     """
+    with Drawer(not no_figures) as drawer:
+        _report(folder, measure, drawer)
+
+
+def _report(folder: Path, measure: str | None, drawer: Drawer) -> None:
     from kmbench.api.loading import load_result
     from kmbench.store.results import compared_folders
 
     parts = compared_folders(folder)
     results = {part: load_result(part, measure=measure) for part in parts or [folder]}
     for part, result in results.items():
-        with claim(part, result.command, no_figures, check_now=False) as locked:
-            locked.write_parts(publish(result, no_figures, print_tables=not parts))
+        with claim(part, result.command, not drawer.wanted, check_now=False) as locked:
+            locked.write_parts(publish(result, drawer, print_tables=not parts))
     if parts:
-        with claim(folder, "compare", no_figures, check_now=False) as locked:
+        with claim(folder, "compare", not drawer.wanted, check_now=False) as locked:
             by_name = {part.name: result for part, result in results.items()}
-            publish_comparison(by_name, locked, no_figures)
+            publish_comparison(by_name, locked, drawer)
     elif results[folder].rows:
-        say_saved(folder, no_figures)
+        say_saved(folder, not drawer.wanted)
     else:
         say(f"\n{folder} is of format 1, which kept too little to draw again; its files stay.")
 
@@ -52,24 +59,30 @@ def claim(path: Path, command: str, no_figures: bool, check_now: bool = True) ->
 
 
 def publish_comparison(
-    results: Mapping[str, "AnalysedResult"], folder: "OutputFolder", no_figures: bool
+    results: Mapping[str, "AnalysedResult"], folder: "OutputFolder", drawer: Drawer
 ) -> None:
-    from kmbench.report.document import report_of_several
-    from kmbench.report.exports import comparison_files
+    from kmbench.report import document, exports
 
-    blocks = report_of_several(list(results.values()))
+    blocks = document.report_of_several(list(results.values()))
+    page = drawer.begin(exports.comparison_page(results, blocks))
     show(blocks)
-    folder.write_parts(comparison_files(results, blocks, not no_figures), clear=True)
-    say_saved(folder.path, no_figures)
+    folder.write_parts(chain([exports.comparison_files(results, blocks)], page), clear=True)
+    say_saved(folder.path, not drawer.wanted)
 
 
-def publish(result: "AnalysedResult", no_figures: bool, print_tables: bool = True) -> "Files":
-    """Print a result's tables, and return its files."""
+def publish(
+    result: "AnalysedResult", drawer: Drawer, print_tables: bool = True
+) -> Iterator["Files"]:
+    """Print a result's tables. Return their files, and then those of the page."""
     from kmbench.report import clusters, document, exports
 
     is_cluster = result.command == "cluster"
     blocks = clusters.report_of(result) if is_cluster else document.report_of(result)
+    # In format 1 the files of `cluster` are its result, and nothing else was kept.
+    page = drawer.begin(exports.page_of(result, blocks)) if result.rows else None
     if print_tables:
-        show(blocks)  # first, as figures take a while
-    files_of = exports.cluster_files if is_cluster else exports.run_files
-    return files_of(result, blocks, not no_figures)
+        show(blocks)
+    if page is None:
+        return iter(())
+    tables = exports.cluster_files(result) if is_cluster else exports.run_files(result, blocks)
+    return chain([tables], page)

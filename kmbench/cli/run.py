@@ -13,6 +13,7 @@ from kmbench.cli.options import RESULTS, Running, with_option_group
 from kmbench.cli.progress import trial_progress
 from kmbench.cli.report import claim, publish, publish_comparison
 from kmbench.errors import InputError
+from kmbench.report.drawer import Drawer
 
 if TYPE_CHECKING:
     from kmbench.analysis.analysed import AnalysedResult
@@ -32,9 +33,10 @@ def run(
 
     Example: kmbench run leukemia50 --trials 200 --out results/quick
     """
-    loaded = options.config(config)
-    folder = claim(out or RESULTS / loaded.name, "run", options.no_figures)
-    result = _run_into(folder, loaded, options, alone=True)
+    with Drawer(not options.no_figures, options.jobs) as drawer:
+        loaded = options.config(config)
+        folder = claim(out or RESULTS / loaded.name, "run", options.no_figures)
+        result = _run_into(folder, loaded, options, drawer, alone=True)
     say_saved(folder.path, options.no_figures)
     _exit_if_any_failed([result])
 
@@ -66,12 +68,15 @@ def compare(
         raise InputError(f"two configs are called {twice[0]!r}, and would share a folder")
 
     folders = [claim(out / config.name, "run", options.no_figures) for config in loaded]
-    with claim(out, "compare", options.no_figures) as top:
+    with (
+        claim(out, "compare", options.no_figures) as top,
+        Drawer(not options.no_figures, options.jobs) as drawer,
+    ):
         results = {
-            config.name: _run_into(folder, config, options, alone=False)
+            config.name: _run_into(folder, config, options, drawer, alone=False)
             for folder, config in zip(folders, loaded, strict=True)
         }
-        publish_comparison(results, top, options.no_figures)
+        publish_comparison(results, top, drawer)
     _exit_if_any_failed(list(results.values()))
 
 
@@ -87,7 +92,7 @@ def _all_configs() -> Sequence[Path]:
 
 
 def _run_into(
-    folder: "OutputFolder", config: "Config", options: Running, alone: bool
+    folder: "OutputFolder", config: "Config", options: Running, drawer: Drawer, alone: bool
 ) -> "AnalysedResult":
     """Run one config. Unless it is `alone`, print only what was read from the user's files."""
     from kmbench.api.running import run_plan
@@ -98,7 +103,7 @@ def _run_into(
             say(description)
 
     execution = options.execution()
-    export = partial(publish, no_figures=options.no_figures, print_tables=alone)
+    export = partial(publish, drawer=drawer, print_tables=alone)
     with trial_progress(config.name) as progress:
         plan = make_plan(config, announce)
         return run_plan(plan, folder, execution, progress=progress, export=export)

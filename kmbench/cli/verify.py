@@ -50,7 +50,7 @@ def verify(
 def _breaches(method: "Method", timeout: float) -> Iterator[tuple[str, str | None]]:
     """Yield each clause and how the method breaks it. A crash or a hang fails only its clause."""
     from kmbench.plugins import contract
-    from kmbench.runner.process import Died, Process
+    from kmbench.process import Died, Process
 
     waiting = list(contract.CLAUSES)
     while waiting:

@@ -33,7 +33,7 @@ class Code:
 
 @dataclass(frozen=True)
 class Figure:
-    """A rendered figure, shown only on the page. `figures.style.render` makes one."""
+    """A rendered figure, shown only on the page. `figures.rendering.render` makes one."""
 
     name: str  # of its files, without the suffix
     caption: str

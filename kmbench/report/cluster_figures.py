@@ -1,6 +1,7 @@
 """Which figures the page of `kmbench cluster` gets, and the numbers that each is drawn from."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,28 +11,27 @@ from kmbench.core.result import Result
 from kmbench.report.blocks import Figure
 from kmbench.report.figures import clusters, marker_map, partitions, style
 from kmbench.report.figures.partitions import Grouping
-from kmbench.report.figures.style import Drawing
+from kmbench.report.figures.rendering import Sketch, render_all
 
 CURVES = {"silhouette": "Silhouette", "stability": "Stability", "score": "Score", "sse": "SSE"}
 LEVELS_OF_SPLITS = 8  # values of k in the figure of splits, which ends just past the chosen one
 
 
-def figures_of(result: Result) -> dict[str, Figure]:
-    with style.drawing():
-        return {drawing.name: style.render(drawing) for drawing in _drawings(result)}
+def figures_of(result: Result, cores: int = 1) -> dict[str, Figure]:
+    return {each.name: each for each in render_all(list(_sketches(result)), cores) if each}
 
 
-def _drawings(result: Result) -> Iterator[Drawing]:
+def _sketches(result: Result) -> Iterator[Sketch]:
     facts, tables = result.manifest, result.tables
     k, sweep, assignments = facts["k"], tables["sweep"], tables["assignments"]
     yield from _scatter_plots(result)
     scores = {title: sweep[column].to_numpy(float) for column, title in CURVES.items()}
-    yield clusters.curves(sweep["k"].to_numpy(), scores, k)
+    yield partial(clusters.curves, sweep["k"].to_numpy(), scores, k)
 
     ks = [each for each in sweep["k"] if 1 < each <= max(k + 2, LEVELS_OF_SPLITS)]
     if len(ks) > 1:
         levels = {each: assignments[f"k{each}"].to_numpy() for each in ks[-LEVELS_OF_SPLITS:]}
-        yield clusters.splits(levels, k)
+        yield partial(clusters.splits, levels, k)
     if k == 1:
         return
     mapped = assignments.iloc[tables["mapped"][0]]
@@ -40,10 +40,12 @@ def _drawings(result: Result) -> Iterator[Drawing]:
         for each in sweep["k"]
         if f"consensus {each}" in tables
     }
-    yield clusters.consensus(matrices, k, n_samples=(assignments["cluster"] >= 0).sum())
+    yield partial(clusters.consensus, matrices, k, n_samples=(assignments["cluster"] >= 0).sum())
     if (values := tables["marker_values"]).size:
         bars = _groupings(result, tables["mapped"])
-        yield marker_map.draw(values.to_numpy(), list(values), list(mapped["sample"]), bars)
+        yield partial(
+            marker_map.draw, values.to_numpy(), list(values), list(mapped["sample"]), bars
+        )
 
 
 def _groupings(result: Result, samples: pd.DataFrame) -> list[tuple[str, Grouping]]:
@@ -56,7 +58,7 @@ def _groupings(result: Result, samples: pd.DataFrame) -> list[tuple[str, Groupin
     return groupings
 
 
-def _scatter_plots(result: Result) -> Iterator[Drawing]:
+def _scatter_plots(result: Result) -> Iterator[Sketch]:
     """Draw the components by cluster and by class, and then by each associated column."""
     facts, ties = result.manifest, result.tables["associations"]
     components, explained = result.tables["components"].to_numpy(), np.array(facts["explained"])
@@ -67,7 +69,7 @@ def _scatter_plots(result: Result) -> Iterator[Drawing]:
     panels = {"Clusters": by_cluster}
     if (name := facts["known_class"]) in columns:
         panels[f"Known classes ({style.shorten(name)})"] = columns.pop(name)
-    yield partitions.scatter(components, explained, panels)
+    yield partial(partitions.scatter, components, explained, panels)
 
     ties = ties[(ties["adjusted_p"] < LEVEL) & (ties["strength"] >= WEAK)]
     ties = ties[ties["column"].isin(list(columns))]
@@ -78,5 +80,5 @@ def _scatter_plots(result: Result) -> Iterator[Drawing]:
         pairs.append(sorted(list(dict.fromkeys([*closest, 0, 1]))[:2]))
     if panels:
         caption = "The samples by each associated column, on the components that go with it most."
-        drawing = partitions.scatter(components, explained, panels, pairs)
-        yield drawing._replace(name="pca-sheet", caption=caption)
+        draw = partial(partitions.scatter, components, explained, panels, pairs)
+        yield lambda: draw()._replace(name="pca-sheet", caption=caption)

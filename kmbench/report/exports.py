@@ -1,9 +1,9 @@
-"""The files that each command writes beside its stored result.
-
-Each function yields the tables first and the page after, since drawing may fail or take long."""
+"""The files that each command writes beside its stored result."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import pandas as pd
 
@@ -12,12 +12,13 @@ from kmbench.core.result import Result
 from kmbench.report import clusters
 from kmbench.report.blocks import Block, PaperTable, Section, walk
 from kmbench.report.csv import csv_files
+from kmbench.report.drawer import Page
 from kmbench.report.latex import floats, latex
 from kmbench.report.markdown import markdown
 from kmbench.store.folder import MODEL, Content
 from kmbench.store.results import comparison_index
 
-Files = Iterator[Mapping[str, Content]]
+Files = Mapping[str, Content]
 
 _CLUSTER_TABLES = ("assignments", "sweep", "markers", "crosstabs", "associations")
 _OF_EVERY_REPORT = ("summary.csv", "tables.md", "tables.tex")
@@ -34,7 +35,7 @@ def file_names(command: str, figures: bool) -> list[str]:
     return [*_TABLES[command], *(["report.html", "figures/any"] if figures else [])]
 
 
-def run_files(result: AnalysedResult, blocks: Sequence[Block], figures: bool) -> Files:
+def run_files(result: AnalysedResult, blocks: Sequence[Block]) -> Files:
     tables = {
         "trials.csv": result.trials,
         "summary.csv": result.summary,
@@ -44,31 +45,39 @@ def run_files(result: AnalysedResult, blocks: Sequence[Block], figures: bool) ->
         tables["resamples.csv"] = result.resamples
     main = [block for block, _ in walk(blocks) if isinstance(block, PaperTable)]
     texts = {"main-table.md": markdown(main).encode(), "main-table.tex": floats(main).encode()}
-    yield csv_files(tables) | _documents(blocks) | texts
-    if figures:
-        yield _page(f"kmbench: {result.manifest['name']}", blocks, [result])
+    return csv_files(tables) | _documents(blocks) | texts
 
 
-def comparison_files(
-    results: Mapping[str, AnalysedResult], blocks: Sequence[Block], figures: bool
-) -> Files:
+def page_of(result: AnalysedResult, blocks: Sequence[Block]) -> Page:
+    """Return the page of a run, or that of `cluster`, which has blocks of its own."""
+    if result.command == "cluster":
+        return partial(_cluster_page, result)
+    return partial(_page, f"kmbench: {result.manifest['name']}", blocks, [result.manifest])
+
+
+def comparison_files(results: Mapping[str, AnalysedResult], blocks: Sequence[Block]) -> Files:
     """`results` are by the names of their subfolders."""
     summaries = {result.manifest["name"]: result.summary for result in results.values()}
     summary = pd.concat(summaries, names=["config", None]).reset_index("config")
-    yield csv_files({"summary.csv": summary}) | _documents(blocks) | comparison_index(list(results))
-    if figures:
-        yield _page("kmbench: comparison", blocks, list(results.values()))
+    index = comparison_index(list(results))
+    return csv_files({"summary.csv": summary}) | _documents(blocks) | index
 
 
-def cluster_files(result: Result, blocks: Sequence[Block], figures: bool) -> Files:
-    if not result.rows:  # in format 1 the files are the result, and nothing else was kept
-        return
-    yield csv_files({f"{name}.csv": result.tables[name] for name in _CLUSTER_TABLES})
-    if figures:
-        from kmbench.report.cluster_figures import figures_of
+def comparison_page(results: Mapping[str, AnalysedResult], blocks: Sequence[Block]) -> Page:
+    manifests = [result.manifest for result in results.values()]
+    return partial(_page, "kmbench: comparison", blocks, manifests)
 
-        page = [*clusters.report_of(result, figures_of(result)), clusters.methods_paragraph(result)]
-        yield _page(f"kmbench: clusters in {result.manifest['name']}", page, [result])
+
+def cluster_files(result: Result) -> Files:
+    return csv_files({f"{name}.csv": result.tables[name] for name in _CLUSTER_TABLES})
+
+
+def _cluster_page(result: Result, cores: int) -> dict[str, bytes]:
+    from kmbench.report.cluster_figures import figures_of
+
+    blocks = clusters.report_of(result, figures_of(result, cores))
+    title = f"kmbench: clusters in {result.manifest['name']}"
+    return _page(title, [*blocks, clusters.methods_paragraph(result)], [result.manifest], cores)
 
 
 def assignments(result: Result) -> pd.DataFrame:
@@ -94,15 +103,18 @@ def _documents(blocks: Sequence[Block]) -> dict[str, Content]:
     return {"tables.md": markdown(blocks).encode(), "tables.tex": latex(blocks).encode()}
 
 
-def _page(title: str, blocks: Sequence[Block], results: Sequence[Result]) -> dict[str, bytes]:
+def _page(
+    title: str, blocks: Sequence[Block], manifests: Sequence[Mapping[str, Any]], cores: int
+) -> dict[str, bytes]:
     from kmbench.report.html import as_yaml, html_files
     from kmbench.report.illustrator import illustrated
 
     provenance = []
-    for manifest in (result.manifest for result in results):
+    for manifest in manifests:
         rest = {key: value for key, value in manifest.items() if key != "config"}
         provenance += [
             as_yaml(f"The config of {manifest['name']}", manifest["config"]),
             as_yaml(f"The data, versions and machine of {manifest['name']}", rest),
         ]
-    return html_files(title, [*illustrated(blocks), Section("Config and provenance", provenance)])
+    body = illustrated(blocks, cores)
+    return html_files(title, [*body, Section("Config and provenance", provenance)])

@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +21,7 @@ from kmbench.report import suite_figures, units
 from kmbench.report.blocks import Block, Figure, Illustration, Section, formatter, walk
 from kmbench.report.document import Suite
 from kmbench.report.figures import partitions, plane, style, trials
+from kmbench.report.figures.rendering import Sketch, render_all
 from kmbench.report.figures.style import Drawing, Palette
 from kmbench.report.notes import Unlike, short_labels, unlike_in
 
@@ -30,33 +34,42 @@ SLUG_LENGTH = 40
 BUDGETS_DRAWN = 40
 
 
-def illustrated(blocks: Sequence[Block]) -> list[Block]:
+def illustrated(blocks: Sequence[Block], cores: int = 1) -> list[Block]:
     """Return the blocks with figures in place of each `Illustration`."""
     subjects = [block.subject for block, _ in walk(blocks) if isinstance(block, Illustration)]
+    wanted = list(_wanted(subjects))
+    rendered = render_all([each.sketch for each in wanted], cores)
+    figures: dict[int, list[Figure]] = defaultdict(list)
+    for each, figure in zip(wanted, rendered, strict=True):
+        if figure:
+            figures[id(each.subject)].append(replace(figure, name=each.naming.format(figure.name)))
+    return list(_filled_in(blocks, figures))
+
+
+class _Wanted(NamedTuple):
+    subject: object  # of the `Illustration` that it goes to
+    sketch: Sketch
+    naming: str = "{}"  # of its files, from the drawing's own name
+
+
+def _wanted(subjects: Sequence[object]) -> Iterator[_Wanted]:
     comparisons = [each for each in subjects if isinstance(each, Comparison)]
     rankings = [each for each in subjects if isinstance(each, Ranking)]
     labels = [label for each in comparisons for label in each.rows]
     palette = style.palette_for([*labels, *(x for each in rankings for x in each.table.index)])
-    figures: dict[int, list[Figure]] = {}
-    with style.drawing():
-        for number, ranking in enumerate(rankings, 1):
-            if len(ranking.table) <= MOST_ROWS:
-                name = "ranks" if number == 1 else f"ranks-{number}"
-                drawing = suite_figures.ranks(ranking, palette)._replace(name=name)
-                figures[id(ranking)] = [style.render(drawing)]
-        for suite in (each for each in subjects if isinstance(each, Suite)):
-            if len(suite.comparisons[0].rows) <= MOST_ROWS:
-                drawings = suite_figures.drawings(suite.comparisons, palette)
-                figures[id(suite)] = list(map(style.render, drawings))
-        planar = [each for each in comparisons if each.data.planar][:MOST_PLANAR]
-        for number, each in enumerate(comparisons, 1):
-            prefix = f"{number}-{_slug(each.title)}-" if len(comparisons) > 1 else ""
-            figures[id(each)] = [
-                style.render(drawing._replace(name=prefix + drawing.name))
-                for drawing in _drawings(each, palette, len(comparisons), planar)
-                if drawing
-            ]
-    return list(_filled_in(blocks, figures))
+    for number, ranking in enumerate(rankings, 1):
+        if len(ranking.table) <= MOST_ROWS:
+            naming = "{}" if number == 1 else f"{{}}-{number}"
+            yield _Wanted(ranking, partial(suite_figures.ranks, ranking, palette), naming)
+    for suite in (each for each in subjects if isinstance(each, Suite)):
+        if len(suite.comparisons[0].rows) <= MOST_ROWS:
+            for sketch in suite_figures.sketches(suite.comparisons, palette):
+                yield _Wanted(suite, sketch)
+    planar = [each for each in comparisons if each.data.planar][:MOST_PLANAR]
+    for number, each in enumerate(comparisons, 1):
+        naming = f"{number}-{_slug(each.title)}-{{}}" if len(comparisons) > 1 else "{}"
+        for sketch in _sketches(each, palette, len(comparisons), planar):
+            yield _Wanted(each, sketch, naming)
 
 
 def _slug(title: str) -> str:
@@ -77,17 +90,17 @@ def _filled_in(blocks: Sequence[Block], figures: dict[int, list[Figure]]) -> Ite
             yield block
 
 
-def _drawings(
+def _sketches(
     comparison: Comparison, palette: Palette, tables: int, planar: Sequence[Comparison]
-) -> Iterator[Drawing | None]:
+) -> Iterator[Sketch]:
     if comparison in planar:
-        yield _in_the_plane(comparison)
+        yield partial(_in_the_plane, comparison)
     if tables > MOST_WITH_ONE_FIGURE or len(comparison.rows) > MOST_ROWS:
         return
-    yield _spread(comparison, palette)
+    yield partial(_spread, comparison, palette)
     if tables <= MOST_WITH_ALL_FIGURES:
-        yield trials.descent(_descents(comparison), palette)
-        yield _against_time(comparison, palette)
+        yield partial(trials.descent, _descents(comparison), palette)
+        yield partial(_against_time, comparison, palette)
         yield from _partitions(comparison, palette)
 
 
@@ -171,7 +184,7 @@ def _timings(comparison: Comparison) -> dict[str, trials.Timing]:
     return timings
 
 
-def _partitions(comparison: Comparison, palette: Palette) -> Iterator[Drawing | None]:
+def _partitions(comparison: Comparison, palette: Palette) -> Iterator[Sketch]:
     """Draw the best trials, that of the winner by the comparison's measure first."""
     data, plot = comparison.data, comparison.data.plot
 
@@ -189,11 +202,13 @@ def _partitions(comparison: Comparison, palette: Palette) -> Iterator[Drawing | 
     panels = {f"Clusters of {found[0].title()}": found[0].clusters}
     if classes:
         panels["Classes"] = classes
-    yield partitions.scatter(plot.components, plot.explained, panels)
+    yield partial(partitions.scatter, plot.components, plot.explained, panels)
     if classes:
-        yield partitions.confusion(found, classes, palette)
+        yield partial(partitions.confusion, found, classes, palette)
     shown, kind = counted(len(plot.features), "feature"), "class" if classes else "cluster"
     caption = f"The {shown} of most variance, over the samples by {kind}."
     groups = classes or found[0].clusters
-    yield partitions.heat_map(plot.values, plot.features, groups, name="heat-map", caption=caption)
-    yield partitions.centres(plot.values, found)
+    yield partial(
+        partitions.heat_map, plot.values, plot.features, groups, name="heat-map", caption=caption
+    )
+    yield partial(partitions.centres, plot.values, found)

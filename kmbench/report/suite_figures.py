@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from kmbench.analysis.measures import MEASURES
 from kmbench.analysis.ranking import Ranking, critical_difference
 from kmbench.report import units
 from kmbench.report.figures import suite
+from kmbench.report.figures.rendering import Sketch
 from kmbench.report.figures.style import Drawing, Palette
 from kmbench.report.notes import Unlike, definition, short_labels, unlike_in
 
@@ -30,24 +32,13 @@ def ranks(ranking: Ranking, palette: Palette) -> Drawing:
     return drawing.noting(f"Ranks go by {ranking.measure.title}.", unlike.note)
 
 
-def drawings(comparisons: Sequence[Comparison], palette: Palette) -> Iterator[Drawing]:
+def sketches(comparisons: Sequence[Comparison], palette: Palette) -> Iterator[Sketch]:
     unlike = Unlike(comparisons)
     names, palette = _named(list(comparisons[0].rows), unlike, palette)
-    if drawing := _frontier(comparisons, names, palette):
-        yield drawing.noting(unlike.note)
-    for size, axis_title in _AXES.items():
-        if len(sweep := _longest_sweep(comparisons, size)) < 2:
-            continue
-        quartiles = {
-            name: np.transpose([each.rows[label].quartiles("seconds") for each in sweep.values()])
-            for label, name in names.items()
-        }
-        if np.nansum(list(quartiles.values())) > 0:
-            sizes = np.array(list(sweep))
-            drawing = suite.scaling(sizes, quartiles, palette, axis_title=axis_title)
-            first, *_, last = sweep.values()
-            note = f"From {first.title} to {last.title}."
-            yield drawing._replace(name=f"time-by-{size}").noting(note, unlike.note)
+    yield partial(_frontier, comparisons, names, palette, unlike.note)
+    for size in _AXES:
+        if len(sweep := _longest_sweep(comparisons, size)) > 1:
+            yield partial(_scaling, sweep, size, names, palette, unlike.note)
 
 
 def _named(labels: list[str], unlike: Unlike, palette: Palette) -> tuple[dict[str, str], Palette]:
@@ -57,7 +48,7 @@ def _named(labels: list[str], unlike: Unlike, palette: Palette) -> tuple[dict[st
 
 
 def _frontier(
-    comparisons: Sequence[Comparison], names: dict[str, str], palette: Palette
+    comparisons: Sequence[Comparison], names: dict[str, str], palette: Palette, note: str
 ) -> Drawing | None:
     measure, group = by_measure(comparisons)[0]
     if measure.in_units:  # a cost, or the SSE, which has no mean across data sets
@@ -72,7 +63,22 @@ def _frontier(
         return None
     title = units.heading(measure, "mean")
     drawing = suite.frontier(points, palette, axis_title=title, direction=measure.direction)
-    return drawing.noting(definition(group, measure))
+    return drawing.noting(definition(group, measure), note)
+
+
+def _scaling(
+    sweep: dict[int, Comparison], size: str, names: dict[str, str], palette: Palette, note: str
+) -> Drawing | None:
+    quartiles = {
+        name: np.transpose([each.rows[label].quartiles("seconds") for each in sweep.values()])
+        for label, name in names.items()
+    }
+    if not np.nansum(list(quartiles.values())) > 0:
+        return None
+    drawing = suite.scaling(np.array(list(sweep)), quartiles, palette, axis_title=_AXES[size])
+    first, *_, last = sweep.values()
+    span = f"From {first.title} to {last.title}."
+    return drawing._replace(name=f"time-by-{size}").noting(span, note)
 
 
 def _longest_sweep(comparisons: Sequence[Comparison], size: str) -> dict[int, Comparison]:

@@ -9,9 +9,9 @@ from time import perf_counter
 
 from kmbench.core.trials import Trials
 from kmbench.engine.progress import listening, reach
+from kmbench.process import Died, Process, TimedOut
 from kmbench.runner.plan import Job
 from kmbench.runner.prepared import PreparedData
-from kmbench.runner.process import Died, Process, TimedOut
 from kmbench.runner.task import PROGRESS_SECONDS, Task, explain, failed, run_task
 
 # A plug-in's first trial in each child runs twice, so that compiling or loading is not timed. One

@@ -7,7 +7,7 @@ from contextlib import suppress
 from kmbench.core.method import Method
 from kmbench.core.problem import Problem
 from kmbench.engine.small import MAX_SAMPLES
-from kmbench.runner.process import Died, Process
+from kmbench.process import Died, Process
 
 Case = tuple[Method, Problem, int]  # the last is k
 COMPILING_SECONDS = 1.5  # loading cached kernels takes less than this

@@ -9,6 +9,7 @@ from kmbench.core.trials import Trials
 from kmbench.engine.progress import listening
 from kmbench.engine.threads import Pool
 from kmbench.errors import InputError
+from kmbench.process import core_count
 from kmbench.runner.children import Children
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.queue import TaskQueue
@@ -42,9 +43,7 @@ def open_workers(
     datasets: Sequence[PreparedData], jobs: int | None, scheduler: str | None
 ) -> Workers:
     if scheduler is None:
-        from joblib import cpu_count  # unlike the standard one, it heeds a container's quota
-
-        return LocalWorkers(datasets, cpu_count() if jobs is None or jobs == -1 else jobs)
+        return LocalWorkers(datasets, core_count(jobs))
     try:
         from kmbench.runner.remote import DaskWorkers
     except ModuleNotFoundError:

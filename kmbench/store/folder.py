@@ -7,13 +7,14 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import BinaryIO, Self, TypeVar
 
 from filelock import FileLock, Timeout
 
 from kmbench.errors import InputError
 
 Content = bytes | Callable[[BinaryIO], None]  # a function writes what is too large to hold
+Item = TypeVar("Item")
 
 ARCHIVE = "result.npz"
 MANIFEST = "manifest.json"
@@ -78,40 +79,44 @@ class OutputFolder:
 
     def write(self, files: Mapping[str, Content], *, clear: bool = False) -> None:
         """Write all the files or none. `clear` also removes kmbench's other, earlier files."""
-        staging = self.private / "staging"
-        drafts = {name: staging / str(number) for number, name in enumerate(files)}
-        with self._explained():
-            old = self._written()
-            shutil.rmtree(staging, ignore_errors=True)
-            staging.mkdir()
-            try:
-                new = {name: [_fill(drafts[name], content)] for name, content in files.items()}
-                changed = [name for name in new if [_digest(self.path / name)] != new[name]]
-                for path in self.require_free(changed):
-                    path.replace(self.private / f"replaced-{_digest(path)[:8]}-{path.name}")
-                # A kill among the renames leaves some files of each age, so both count as ours.
-                self._record(old | {name: old.get(name, []) + new[name] for name in new})
-                for name, draft in drafts.items():
-                    (self.path / name).parent.mkdir(exist_ok=True)
-                    draft.replace(self.path / name)
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
-            if clear:
-                for name in old.keys() - new.keys():
-                    self._remove_if_unchanged(name, old.pop(name))
-            self._record(old | new)
+        self.write_parts([files], clear=clear)
 
     def write_parts(self, parts: Iterable[Mapping[str, Content]], *, clear: bool = False) -> None:
         """Write the files of all the parts together. If making a part fails, those before it are
         still written, so that a figure cannot cost the tables."""
-        files: dict[str, Content] = {}
+        staging = self.private / "staging"
+        drafts: dict[str, Path] = {}
+        remaining = iter(parts)
         try:
-            for part in parts:
-                files |= part
-        except Exception:
-            self.write(files, clear=clear)
-            raise
-        self.write(files, clear=clear)
+            with self._explained():
+                shutil.rmtree(staging, ignore_errors=True)
+                staging.mkdir()
+            while isinstance(part := _next_or_error(remaining), Mapping):
+                with self._explained():
+                    for name, content in part.items():  # while the next part may be in the making
+                        drafts[name] = _fill(staging / str(len(drafts)), content)
+            with self._explained():
+                self._put_in_place(drafts, clear)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+        if part is not None:
+            raise part
+
+    def _put_in_place(self, drafts: Mapping[str, Path], clear: bool) -> None:
+        old = self._written()
+        new = {name: [_digest(draft)] for name, draft in drafts.items()}
+        changed = [name for name in new if [_digest(self.path / name)] != new[name]]
+        for path in self.require_free(changed):
+            path.replace(self.private / f"replaced-{_digest(path)[:8]}-{path.name}")
+        # A kill among the renames leaves some files of each age, so both count as ours.
+        self._record(old | {name: old.get(name, []) + new[name] for name in new})
+        for name, draft in drafts.items():
+            (self.path / name).parent.mkdir(exist_ok=True)
+            draft.replace(self.path / name)
+        if clear:
+            for name in old.keys() - new.keys():
+                self._remove_if_unchanged(name, old.pop(name))
+        self._record(old | new)
 
     def append_private(self, name: str, content: bytes) -> None:
         with self._explained(), (self.private / name).open("ab") as file:
@@ -152,14 +157,20 @@ def _refuse_link(path: Path) -> None:
         raise InputError(f"{path} is a link, and kmbench writes only inside its output folder")
 
 
-def _fill(draft: Path, content: Content) -> str:
-    """Write a file, and return its hash."""
+def _next_or_error(items: Iterator[Item]) -> Item | Exception | None:
+    try:
+        return next(items, None)
+    except Exception as error:
+        return error
+
+
+def _fill(draft: Path, content: Content) -> Path:
     with draft.open("wb") as file:
         if callable(content):
             content(file)
         else:
             file.write(content)
-    return _digest(draft)
+    return draft
 
 
 def _digest(path: Path) -> str:

@@ -2,6 +2,8 @@ import csv
 from io import BytesIO, StringIO
 
 import pandas as pd
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from kmbench.report import exports
 from kmbench.report.csv import csv_files
@@ -9,7 +11,7 @@ from tests.handmade import hostile, result, row
 
 
 def table_files(made):
-    return next(exports.run_files(made, [], figures=False))
+    return exports.run_files(made, [])
 
 
 def cells(write):
@@ -33,6 +35,25 @@ def test_only_what_would_be_run_is_changed():
     assert list(frame["text"]) == texts
 
 
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.lists(
+        st.tuples(
+            st.none() | st.text('a é,"\n'),
+            st.floats().map(lambda value: value + 0.0),
+            st.none() | st.integers(-9, 9),
+            st.none() | st.booleans(),
+        )
+    ),
+    st.integers(1, 4),
+)
+def test_harmless_tables_are_written_as_pandas_would(lines, width):
+    frame = pd.DataFrame(lines, columns=['a "b", c', "float", "whole", "flag"])
+    frame = frame.astype({"float": float, "whole": "Int64", "flag": "boolean"}).iloc[:, :width]
+    csv_files({"a": frame})["a"](file := BytesIO())
+    assert file.getvalue().decode() == frame.to_csv(index=False, lineterminator="\n")
+
+
 def test_trials_come_back_unrounded():
     made = result(row("a", sse=[1 / 3, 1.8634484850123e11]))
     header, *lines = cells(table_files(made)["trials.csv"])
@@ -52,5 +73,5 @@ def test_assignments_have_a_column_for_each_row():
 
 def test_a_comparison_names_each_lines_config():
     results = {name: result(row("a", correct=[7]), name=name) for name in ("one", "two")}
-    lines = cells(next(exports.comparison_files(results, [], figures=False))["summary.csv"])
+    lines = cells(exports.comparison_files(results, [])["summary.csv"])
     assert [line[0] for line in lines] == ["config", "one", "two"]

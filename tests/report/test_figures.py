@@ -11,6 +11,7 @@ from matplotlib.text import Text
 
 from kmbench.report.figures import clusters, marker_map, partitions, style, suite, trials
 from kmbench.report.figures.partitions import Grouping
+from kmbench.report.figures.rendering import render
 
 pytestmark = pytest.mark.filterwarnings("error")  # such as a layout that collapsed
 
@@ -119,12 +120,12 @@ def test_no_text_overlaps_or_is_cut_off(case):
 def test_names_stay_text():
     of_samples = partition_drawings(AWKWARD, 2, 6)[:3] + marker_drawings(AWKWARD, 6, 1)
     for drawing in trial_drawings(AWKWARD) + of_samples:
-        texts = set(ElementTree.fromstring(style.render(drawing).svg).itertext())
+        texts = set(ElementTree.fromstring(render(drawing).svg).itertext())
         assert set(AWKWARD) <= texts, drawing.name
 
 
 def test_files_are_reproducible_and_embed_truetype_fonts():
-    first, second = (style.render(trials.descent({"a": np.ones(2)}, PALETTE)) for _ in range(2))
+    first, second = (render(trials.descent({"a": np.ones(2)}, PALETTE)) for _ in range(2))
     assert first == second
     assert b"/FontFile2" in first.pdf
     assert b"/Type3" not in first.pdf

@@ -16,7 +16,7 @@ FIGURES = ["accuracy", "descent", "time", "pca", "confusion", "heat-map", "centr
 
 
 def page_files(made):
-    return list(exports.run_files(made, report_of(made), figures=True))[-1]
+    return exports.page_of(made, report_of(made))(1)
 
 
 class Parsed(HTMLParser):
@@ -60,7 +60,7 @@ def test_names_stay_text_in_figures(files, name):
 def test_a_comparison_has_the_rank_diagram():
     results = [result(*(row(a, dataset=name, correct=[7]) for a in "ab")) for name in "xy"]
     by_name, blocks = dict(zip("xy", results, strict=True)), report_of_several(results)
-    assert "figures/ranks.svg" in list(exports.comparison_files(by_name, blocks, True))[-1]
+    assert "figures/ranks.svg" in exports.comparison_page(by_name, blocks)(1)
 
 
 @pytest.mark.filterwarnings("error")
@@ -84,7 +84,7 @@ def test_the_figures_show_the_winner_by_the_measure(measure, winner):
     }
     [comparison] = comparisons_of([kmbench.run(config, trials=3, resamples=0, jobs=1)])
     with style.drawing():
-        drawing = next(illustrator._partitions(comparison, style.palette_for(comparison.rows)))
+        drawing = next(illustrator._partitions(comparison, style.palette_for(comparison.rows)))()
     assert drawing.figure.axes[0].get_title("left") == f"Clusters of {winner}"
 
 

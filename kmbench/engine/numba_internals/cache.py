@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numba
 from numba.core import caching, compiler, config, registry, serialize
+from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
 
@@ -90,7 +91,7 @@ class CheckedCache(caching.NullCache):
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum != _checksum(path, payload):
             return None
-        context.refresh()
+        rtsys.initialize(context)  # numba's own cache also loads all that only compiling needs
         callees, code = pickle.loads(payload)
         for callee in callees:  # their symbols must exist before this code is loaded
             callee.load()

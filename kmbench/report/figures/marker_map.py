@@ -103,7 +103,7 @@ def _draw_key(axes: Axes, lines: Sequence[tuple[str, int | None]]) -> None:
     axes.set(xlim=(0, 1), ylim=(len(lines) - 0.5, -0.5))
     for y, (text, shade) in enumerate(lines):
         x, weight = (0, "bold") if shade is None else (0.12, "normal")
-        axes.text(x, y, text, size=FONT, weight=weight, va="center")
+        axes.text(x, y, text, size=FONT, weight=weight, va="center", family="sans-serif")
     swatches = [(y, colour(shade)) for y, (_, shade) in enumerate(lines) if shade is not None]
     ys, colours = zip(*swatches, strict=True)
     axes.scatter([0.05] * len(ys), ys, 25, list(colours), marker="s", linewidths=0)

@@ -1,9 +1,8 @@
-"""How figures look, and how they are saved."""
+"""How figures look."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from io import BytesIO
 from itertools import count
 from typing import NamedTuple
 
@@ -11,14 +10,12 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_pdf import FigureCanvasPdf
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.text import Text
 from rich.cells import cell_len
 
 from kmbench.report import blocks
+from kmbench.report.figures.font import font_families
 
 WIDTH = 7.0  # inches: the text of a page, or both columns of a journal's
 INK = "#222222"
@@ -79,6 +76,7 @@ def drawing() -> Iterator[None]:
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_SETTINGS)  # type: ignore[arg-type]
+        mpl.rcParams["font.family"] = font_families()
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
@@ -132,17 +130,3 @@ def side_legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str], lim
         handles = [*handles[: limit - 1], Line2D([], [], linestyle="none")]
         names = [*names[: limit - 1], f"+{len(names) - limit + 1}"]
     axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), borderpad=0)
-
-
-def render(drawn: Drawing) -> blocks.Figure:
-    """Save a drawing as SVG and PDF, with no date in either."""
-    # A ligature, as in "efficient", would make the PDF embed its font twice, which is slow.
-    for text in drawn.figure.findobj(Text):
-        text.set_fontfeatures(["-liga"])
-    svg = BytesIO()
-    no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    FigureCanvasSVG(drawn.figure).print_svg(svg, metadata=no_metadata)
-    drawn.figure.set_layout_engine("none")  # layout is slow, so the PDF reuses the SVG's
-    pdf = BytesIO()
-    FigureCanvasPdf(drawn.figure).print_pdf(pdf, metadata={"CreationDate": None})
-    return blocks.Figure(drawn.name, drawn.caption, svg.getvalue(), pdf.getvalue())

@@ -10,13 +10,22 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import IO, Any, cast
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
                   "VECLIB_MAXIMUM_THREADS")  # fmt: skip
+
+
+def core_count(jobs: int | None) -> int:
+    """Return how many cores `--jobs` asks for: by default, and for -1, all."""
+    if jobs is None or jobs == -1:
+        from joblib import cpu_count  # unlike the standard one, it heeds a container's quota
+
+        return cpu_count()
+    return jobs
 
 
 class Died(Exception):
@@ -51,27 +60,52 @@ class Process:
         """Return the function's result. Raises TimedOut after `limit` seconds, or Died.
 
         With `on_note`, the function gets a last argument by which it can call that here."""
-        timer = threading.Timer(limit or 0, self.kill)
+        expired = threading.Event()
+
+        def stop() -> None:
+            expired.set()
+            self.kill()
+
+        timer = threading.Timer(limit or 0, stop)
         timer.daemon = True
         if limit:
             timer.start()
         try:
-            _send((function, arguments, on_note is not None), self._requests)
+            self.send(function, *arguments, wants_notes=on_note is not None)
+            return self.receive(on_note)
+        except Died:
+            if expired.is_set():
+                raise TimedOut(f"no result within {limit:g} s") from None
+            raise
+        finally:
+            timer.cancel()
+
+    def send(
+        self, function: Callable[..., Any], *arguments: Any, wants_notes: bool = False
+    ) -> None:
+        """Have the child begin a call. Raises Died."""
+        with self._watched():
+            _send((function, arguments, wants_notes), self._requests)
+
+    def receive(self, on_note: Callable[[Any], None] | None = None) -> Any:
+        """Wait for the result of the earliest call that has not been received. Raises Died."""
+        with self._watched():
             is_result, message = pickle.load(self._replies)
             while on_note and not is_result:
                 on_note(message)
                 is_result, message = pickle.load(self._replies)
             return message
-        except (OSError, EOFError, pickle.UnpicklingError):
-            expired = not self.alive
-            self.close()
-            if expired and limit:
-                raise TimedOut(f"no result within {limit:g} s") from None
-            code = self._child.returncode
-            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-            raise Died(f"the process died ({cause})") from None
-        finally:
-            timer.cancel()
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        if not self._replies.closed:
+            with suppress(OSError, EOFError, pickle.UnpicklingError):
+                yield
+                return
+        self.close()
+        code = self._child.returncode
+        cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+        raise Died(f"the process died ({cause})")
 
     def kill(self) -> None:
         self.alive = False
@@ -98,6 +132,8 @@ def _serve() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever a plug-in prints must not mix with the replies
+    if hasattr(os, "register_at_fork"):  # or a fork would hide this one's death from the parent
+        os.register_at_fork(after_in_child=replies.close)
     calls: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:
