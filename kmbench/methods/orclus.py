@@ -13,6 +13,7 @@ from kmbench.core.problem import Problem
 from kmbench.core.projection import project
 from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
+from kmbench.core.stages import stage
 from kmbench.core.trials import Fit, Trials, best_trial
 from kmbench.core.validation import Count
 from kmbench.engine.distinct import distinct_rows
@@ -92,6 +93,14 @@ class Search:
 
     def run(self, subspace_dim: int | str, starts: int, stream: np.ndarray) -> tuple[Clusters, int]:
         """Return the best start at the given or the chosen dimension, and all the passes made."""
+        key = "orclus", self.k, self.k0, self.alpha, subspace_dim, starts, int(stream[0])
+        cells = self.n + self.k * self.d**2
+        search = partial(self._best_clusters, subspace_dim, starts, stream)
+        return stage(self.projection.problem, key, cells, search)
+
+    def _best_clusters(
+        self, subspace_dim: int | str, starts: int, stream: np.ndarray
+    ) -> tuple[Clusters, int]:
         passes: list[int] = []
 
         def best_start(dim: int) -> Clusters:

@@ -11,6 +11,7 @@ from kmbench.core.kernel_trials import LazyFits
 from kmbench.core.problem import Problem
 from kmbench.core.result import COLUMNS, KEYS
 from kmbench.core.seeding import Starts
+from kmbench.core.stages import sharing_stages
 from kmbench.core.trials import REPORTED, Trials
 from kmbench.runner.plan import Job
 
@@ -75,8 +76,9 @@ def timed_fit(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
 def _timed_once(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
     log = _StartLog(problem, job)
     began = perf_counter()
-    trials = job.method.fit(problem, job.k, seeds, log)
-    seconds = (perf_counter() - began - log.seconds) / len(seeds)
+    with sharing_stages() as spared:
+        trials = job.method.fit(problem, job.k, seeds, log)
+    seconds = (perf_counter() - began - log.seconds + sum(spared)) / len(seeds)
     columns = {name: trials.columns[name] for name in trials.columns.keys() - _RESERVED}
     columns["seconds"] = _reported_or(columns.get("seconds", np.full(len(seeds), np.nan)), seconds)
     if log.batches:
