@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from statistics import fmean, median
-from time import perf_counter
+from time import perf_counter, process_time, sleep
 from typing import Any, NamedTuple
 
 Runner = Callable[[int], Any]  # from a seed to a result
@@ -11,6 +11,7 @@ Runner = Callable[[int], Any]  # from a seed to a result
 BUDGET_SECONDS = 1.0  # rounds go on until this has passed, within the two limits below
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 30
 SLOW_SECONDS = 3.0  # a run this long varies so little that one round will do
+_NAP_SECONDS, _MOST_NAPS = 0.005, 100
 
 
 class Timed(NamedTuple):
@@ -45,7 +46,18 @@ class _Record(NamedTuple):
     cost: float
 
 
+def _wait_for_idle_threads() -> None:
+    """OpenMP's and BLAS's threads spin for a while after their work, on the next turn's cores."""
+    for _ in range(_MOST_NAPS):
+        before = process_time()
+        sleep(_NAP_SECONDS)
+        if process_time() - before < _NAP_SECONDS / 4:
+            return
+
+
 def _run(contest: Contest, runner: Runner, seed: int) -> _Record:
+    if contest.threads > 1:
+        _wait_for_idle_threads()
     start = perf_counter()
     result = runner(seed)
     timed = result if isinstance(result, Timed) else Timed(perf_counter() - start, result)
