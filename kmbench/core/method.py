@@ -185,8 +185,7 @@ class Method:
 
     def warm_up(self, problem: Problem, k: int) -> None:
         """Load or compile the kernels on a few samples, so that no trial is charged for it."""
-        rows = np.linspace(0, problem.n - 1, min(problem.n, _WARM_UP_SAMPLES), dtype=int)
-        few = Problem(problem.X[rows])
+        few = problem.few(_WARM_UP_SAMPLES)
         with suppress(Exception):  # these few may not suit it; a real fault shows in the trials
             few.sse(np.zeros((1, few.n), np.int32))
             warm_up_deferred(problem.coords)

@@ -1,7 +1,8 @@
 """The assignment step, skipping the samples and the groups of centres that bounds rule out.
 
 With one group these are Hamerly's bounds; with several, Ding et al.'s "Yinyang" bounds. The samples
-that they leave in doubt go to the `screen`. Small data needs neither, and goes to `small`.
+that they leave in doubt go to the `screen` or, with few features, to `direct`. Small data needs no
+bounds, and goes there whole.
 
 Indices are cast to unsigned in hot loops, which spares numba's check for negative ones.
 """
@@ -11,6 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import ROUND_DOWN, ROUND_UP, round_up
+from kmbench.engine.direct import (
+    NARROW_FEATURES,
+    as_columns,
+    assign_rows,
+    assign_small,
+    is_small,
+    new_rounded,
+    round_centres,
+)
 from kmbench.engine.jit import deferred, inline, kernel, lean, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros, zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
@@ -30,7 +40,6 @@ from kmbench.engine.scores import (
 from kmbench.engine.screen import screen_tile
 from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import SINGLES, broadcast, load_first, unequal_lanes
-from kmbench.engine.small import as_columns, assign_small, is_small
 
 # Samples are sieved in blocks. Each is a task, so there should be several; but the longer one is,
 # the more of its tiles hold a single cluster. The bounds of the longest still stay in the cache.
@@ -54,9 +63,9 @@ class Bounds(NamedTuple):
 class Workspace(NamedTuple):
     """The data as the assignment step reads it."""
 
-    samples: np.ndarray  # packed; for small data, its columns
+    samples: np.ndarray  # packed; for small data, its columns; for narrow data, nothing
     origin: np.ndarray  # of the packing
-    rounded: np.ndarray  # for small data, room for the centres in float32
+    rounded: np.ndarray  # for those two, room for the centres in float32
 
 
 class _Pass(NamedTuple):
@@ -86,7 +95,9 @@ def new_workspace(X: np.ndarray, k: int) -> Workspace:
     n, d = X.shape
     origin = empty(origin_shape(d), np.float64)
     if is_small(X):
-        return Workspace(as_columns(X), origin, empty((k, d), np.float32))
+        return Workspace(as_columns(X), origin, new_rounded(k, d))
+    if d <= NARROW_FEATURES:
+        return Workspace(empty((0, 0), np.float32), origin, new_rounded(k, d))
     samples = empty(packed_shape(n, d), np.float32)
     pack_samples(X, origin, samples)
     return Workspace(samples, origin, samples)
@@ -228,6 +239,37 @@ def _assign_block(job: _Pass, start: int, stop: int) -> int:
     return _assign_rows(job, new_tile(job.screen, groups), rows, start, open_groups)
 
 
+@inline
+def _block_size(n: int, work: int) -> int:
+    return round_up(min(max(n // _BLOCKS + 1, task_size(work)), _MAX_BLOCK), TILE)
+
+
+@kernel
+def _assign_narrow_block(
+    X: np.ndarray,
+    centres: np.ndarray,
+    rounded: np.ndarray,
+    labels: np.ndarray,
+    bounds: Bounds,
+    start: int,
+    stop: int,
+) -> int:
+    """Do `_assign_block` for narrow data, whose centres are all one group."""
+    open_groups, rows = empty(stop - start, np.int32), empty(stop - start, np.int32)
+    count = _doubtful_rows(bounds, labels, len(centres), start, open_groups, rows)
+    assign_rows(X, rows[:count], centres, rounded, (labels, bounds.upper, bounds.lower[0]))
+    return count * len(centres)
+
+
+@deferred
+def _assign_narrow(
+    X: np.ndarray, centres: np.ndarray, labels: np.ndarray, bounds: Bounds, rounded: np.ndarray
+) -> float:
+    work = screening_work(len(centres), X.shape[1])
+    arguments = X, centres, rounded, labels, bounds
+    return share(_assign_narrow_block, arguments, len(X), _block_size(len(X), work), work)
+
+
 @deferred
 def _assign_large(
     X: np.ndarray,
@@ -241,9 +283,8 @@ def _assign_large(
     k = len(centres)
     screen = new_screen(centres, origin, group_size(X, k))
     work = screening_work(k, d)
-    block = round_up(min(max(n // _BLOCKS + 1, task_size(work)), _MAX_BLOCK), TILE)
     job = _Pass(X, samples, centres, screen, labels, bounds)
-    return share(_assign_block, (job,), n, block, work)
+    return share(_assign_block, (job,), n, _block_size(n, work), work)
 
 
 @lean
@@ -255,8 +296,12 @@ def assign_within_bounds(
     Return the number of distances evaluated. One that float64 repeats counts once.
     """
     samples, origin, rounded = workspace
-    if not is_small(X):
+    small = is_small(X)
+    if not small and X.shape[1] > NARROW_FEATURES:
         return int(_assign_large(X, centres, labels, bounds, samples, origin))
-    assign_small(X, centres, labels, bounds.upper, bounds.lower, samples, rounded)
+    round_centres(centres, rounded)
+    if not small:
+        return int(_assign_narrow(X, centres, labels, bounds, rounded))
+    assign_small(X, centres, labels, bounds.upper, bounds.lower[0], samples, rounded)
     checkpoint(len(centres) * X.size + _SMALL_PASS_WORK)
     return len(X) * len(centres)

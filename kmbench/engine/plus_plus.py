@@ -8,6 +8,7 @@ blocks. `doubts` (blocks x draws) has a bit for each sample that the candidate m
 import numpy as np
 
 from kmbench.engine.arrays import round_up
+from kmbench.engine.direct import is_small
 from kmbench.engine.jit import deferred, inline, kernel, lean
 from kmbench.engine.numba_internals import empty, read_only, trailing_zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
@@ -25,7 +26,6 @@ from kmbench.engine.screen import mark_within
 from kmbench.engine.seeds import random_index, uniform
 from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load, store, sum_lanes
-from kmbench.engine.small import is_small
 from kmbench.engine.tiles import as_tiles, tile_distances
 
 _BLOCK = 64  # the bits of an integer
@@ -33,7 +33,11 @@ _ALL = -1  # in `doubts`
 # Packing the samples for the screen pays from this many centres, and this much work for a sample.
 _MIN_SCREENED_CENTRES = 8
 _MIN_SCREENED_WORK = 64
-_MAX_TILED_FEATURES = 8  # up to here, all the distances by tiles cost less than screening them
+# With few features, all the distances by tiles cost less than screening them. But tiles are a copy
+# of the data, so beyond the first of these it must be of modest size, and be read often enough.
+_ALWAYS_TILED_FEATURES, _MAX_TILED_FEATURES = 8, 40
+_MAX_TILED_VALUES = 2**23
+_MIN_TILED_CANDIDATES = 8
 
 
 @lean
@@ -189,7 +193,8 @@ def plus_plus(X: np.ndarray, stream: np.ndarray, centres: np.ndarray, draws: int
     """Fill centres (k x d) with rows of X (n x d). Each but the first is the best of `draws`."""
     (n, d), k = X.shape, len(centres)
     blocks = (n + _BLOCK - 1) // _BLOCK
-    tiled = d <= _MAX_TILED_FEATURES
+    copy_pays = X.size <= _MAX_TILED_VALUES and k * draws >= _MIN_TILED_CANDIDATES
+    tiled = d <= (_MAX_TILED_FEATURES if copy_pays else _ALWAYS_TILED_FEATURES)
     tiles = as_tiles(X[: n * tiled])
     work = draws * (d if tiled else d + ROW_WORK)
     screened = k >= _MIN_SCREENED_CENTRES and work >= _MIN_SCREENED_WORK and not is_small(X)

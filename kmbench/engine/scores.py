@@ -161,14 +161,14 @@ def score_of(products: Any, scales: Any, centres: np.ndarray, j: int) -> Any:
 
 
 @inline
-def _rank(ranking: Any, score: Any, j: int) -> Any:
-    """Return the ranking with centre j entered.
+def rank(ranking: Any, score: Any, centre: Any) -> Any:
+    """Return the ranking with a centre entered, whose number is in every lane of `centre`.
 
     A ranking is three vectors: the nearest centre, its score, and the second lowest score.
     """
     nearest, first, second = ranking
     return (
-        if_less(score, first, broadcast(np.float32(j)), nearest),
+        if_less(score, first, centre, nearest),
         minimum(score, first),
         minimum(maximum(score, first), second),
     )
@@ -201,8 +201,10 @@ def _rank_group(
     left = right = infinity, infinity, infinity
     for j in range(first, end):
         at = j * TILE + lane
-        left = _rank(left, score_of(load(products, at), left_scales, centres, j), j)
-        right = _rank(right, score_of(load(products, at + SINGLES), right_scales, centres, j), j)
+        number = broadcast(np.float32(j))
+        left = rank(left, score_of(load(products, at), left_scales, centres, j), number)
+        at += SINGLES
+        right = rank(right, score_of(load(products, at), right_scales, centres, j), number)
     _enter_group(results, lane, group, left)
     _enter_group(results, lane + SINGLES, group, right)
 

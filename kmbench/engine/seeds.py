@@ -47,14 +47,18 @@ def random_index(stream: np.ndarray, limit: int) -> int:
 
 
 @inline
-def normal(stream: np.ndarray) -> float:
-    """Return a standard normal draw, by Marsaglia's polar method."""
-    while True:
-        x = 2 * uniform(stream) - 1
-        y = 2 * uniform(stream) - 1
+def fill_normal(stream: np.ndarray, draws: np.ndarray, squares: np.ndarray) -> None:
+    """Fill draws with standard normal numbers, by Marsaglia's polar method.
+
+    `squares`, of the same length, is working memory."""
+    count = 0
+    while count < len(draws):  # a branch on each rejection would often be mispredicted
+        x, y = 2 * uniform(stream) - 1, 2 * uniform(stream) - 1
         squared_radius = x * x + y * y
-        if 0 < squared_radius < 1:
-            return x * np.sqrt(-2 * np.log(squared_radius) / squared_radius)
+        draws[np.uint64(count)], squares[np.uint64(count)] = x, squared_radius
+        count += (squared_radius > 0) & (squared_radius < 1)
+    for place in range(len(draws)):
+        draws[place] *= np.sqrt(-2 * np.log(squares[place]) / squares[place])
 
 
 @inline

@@ -68,6 +68,8 @@ def _suffix(vector: ir.VectorType) -> str:
 
 def _mask_of_first(builder: Any, count: Any, lanes: int) -> Any:
     """Return a vector of booleans, of which the first `count` are true."""
+    if lanes > DOUBLES:  # so that the comparison fits one register
+        count = builder.trunc(count, _INT32)
     numbers = ir.VectorType(count.type, lanes)(list(range(lanes)))
     return builder.icmp_signed("<", numbers, _broadcast(builder, count, lanes))
 

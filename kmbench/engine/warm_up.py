@@ -5,26 +5,32 @@ from functools import cache
 import numpy as np
 
 from kmbench.engine.arrays import kernel_input
+from kmbench.engine.direct import MAX_SAMPLES, NARROW_FEATURES, is_small
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.plus_plus import plus_plus
 from kmbench.engine.rows import copy_row
-from kmbench.engine.small import MAX_SAMPLES, is_small
 
 # With these, loops are cut into tasks and k-means++ screens its candidates.
-_FEATURES = 32
+_FEATURES = 48
+_SMALL_FEATURES = 32  # the most that small data of MAX_SAMPLES has
 _CENTRES = MAX_SAMPLES
 
 
 def warm_up_deferred(X: np.ndarray) -> None:
     """Load the deferred kernels that X (n x d) may reach, though a few of its rows would not."""
-    _reach_with(MAX_SAMPLES if is_small.py_func(X) else MAX_SAMPLES + 1)
+    if is_small.py_func(X):
+        _reach_with(MAX_SAMPLES, _SMALL_FEATURES)
+        return
+    _reach_with(MAX_SAMPLES + 1, NARROW_FEATURES)  # a method may project wide data too
+    if X.shape[1] > NARROW_FEATURES:
+        _reach_with(MAX_SAMPLES + 1, _FEATURES)
 
 
 @cache
-def _reach_with(n: int) -> None:
-    X = kernel_input(np.arange(n).repeat(_FEATURES).reshape(n, _FEATURES))
-    _seed_and_fit(X, np.zeros(1, np.uint64), np.empty((_CENTRES, _FEATURES)))
+def _reach_with(n: int, d: int) -> None:
+    X = kernel_input(np.arange(n).repeat(d).reshape(n, d))
+    _seed_and_fit(X, np.zeros(1, np.uint64), np.empty((_CENTRES, d)))
 
 
 @kernel

@@ -28,7 +28,7 @@ from kmbench.engine.lloyd import (
 from kmbench.engine.numba_internals import copy_into, empty, zeros
 from kmbench.engine.plus_plus import plus_plus
 from kmbench.engine.rows import CLEARLY_LESS, copy_row, take_rows
-from kmbench.engine.seeds import normal
+from kmbench.engine.seeds import fill_normal
 from kmbench.engine.trials import TrialArrays, count_aside, new_trial_arrays, record
 from kmbench.errors import InputError
 
@@ -83,12 +83,13 @@ def information(sizes: np.ndarray, sse: float, criterion: Criterion) -> float:
 @lean
 def _straddle(centre: np.ndarray, radius: float, stream: np.ndarray, children: np.ndarray) -> None:
     """Fill children (2 x d) with opposite points about centre (d), in a random direction."""
+    fill_normal(stream, children[0], children[1])
     squared_length = 0.0
     for t in range(len(centre)):
-        children[0, t] = normal(stream)
         squared_length += children[0, t] * children[0, t]
+    scale = radius / np.sqrt(squared_length)
     for t in range(len(centre)):
-        step = children[0, t] * radius / np.sqrt(squared_length)
+        step = children[0, t] * scale
         children[0, t] = centre[t] + step
         children[1, t] = centre[t] - step
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from kmbench.core.method import Method
 from kmbench.core.problem import Problem
-from kmbench.engine.small import MAX_SAMPLES
+from kmbench.engine.direct import MAX_SAMPLES
 from kmbench.process import Died, Process
 
 Case = tuple[Method, Problem, int]  # the last is k

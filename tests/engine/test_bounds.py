@@ -27,7 +27,7 @@ KINDS = {
     seed=st.integers(0, 10**6),
     kind=st.sampled_from(list(KINDS)),
     n=st.sampled_from([37, 513, 545]),
-    d=st.sampled_from([1, 2, 5, 26, 27, 249, 251, 600]),
+    d=st.sampled_from([1, 2, 4, 5, 26, 27, 249, 251, 600]),
     k=st.sampled_from([1, 2, 5, 33]),
     far_centre=st.booleans(),
 )
@@ -62,7 +62,7 @@ def splitmix_uniforms(state):
     seed=st.integers(0, 10**6),
     kind=st.sampled_from(["normal", "far apart"]),
     n=st.sampled_from([50, 577, 640]),
-    d=st.sampled_from([2, 50, 300]),
+    d=st.sampled_from([2, 20, 50, 300]),
     draws=st.sampled_from([1, 3, 6]),
 )
 def test_screened_seeding_draws_what_the_plain_one_does(seed, kind, n, d, draws):

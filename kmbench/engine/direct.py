@@ -1,0 +1,196 @@
+"""Nearest centres straight from float32 differences, for data that would not repay the screen.
+
+That is small data, and narrow data such as points in a plane. Each lane works on one sample, and
+near ties are left to float64.
+
+`columns` ((d + 1) x a multiple of _STEP) holds samples side by side in float32, and in its last row
+how far that rounding may have moved each. `rounded` is from `new_rounded`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from kmbench.engine.arrays import round_up, sqrt_down, sqrt_up
+from kmbench.engine.jit import inline, kernel, lean, vectorised
+from kmbench.engine.numba_internals import empty, zeros
+from kmbench.engine.rows import two_nearest
+from kmbench.engine.scores import rank
+from kmbench.engine.simd import (
+    SINGLES,
+    as_integers,
+    broadcast,
+    lanes_not_less,
+    load,
+    load_broadcast,
+    multiply_add,
+    sqrt,
+    store_first,
+)
+
+MAX_SAMPLES = 512
+_MAX_VALUES = 2**14  # samples x features: so few stay in the first-level cache, or nearly
+NARROW_FEATURES = 4  # up to here, a distance costs less than its score in the screen
+_STEP = 2 * SINGLES
+_ROWS_AT_ONCE = 256  # of narrow data; a multiple of _STEP
+_EPSILON = 2.0**-23  # of float32
+_OTHER_ROUNDINGS = 8  # covers those outside the sum of squares
+_UNDERFLOW = 1e-16  # exceeds what a distance can lose where its squares underflow in float32
+
+
+@inline
+def is_small(X: np.ndarray) -> bool:
+    return len(X) <= MAX_SAMPLES and X.size <= _MAX_VALUES
+
+
+@inline
+def _slack(magnitudes: float) -> float:
+    """Return how far rounding may move a sample, from the sum of its features' magnitudes.
+
+    A centre's rounding is covered too, since it is no longer than the sample + the distance."""
+    return 2 * _EPSILON * magnitudes + _UNDERFLOW
+
+
+@inline
+def _fill_column(X: np.ndarray, i: int, columns: np.ndarray, column: int) -> None:
+    d, width = X.shape[1], columns.shape[1]
+    magnitudes = 0.0
+    for t in range(d):
+        value = np.float64(X.flat[np.uint64(i * d + t)])
+        columns.flat[np.uint64(t * width + column)] = value
+        magnitudes += abs(value)
+    columns.flat[np.uint64(d * width + column)] = _slack(magnitudes)
+
+
+@kernel
+def as_columns(X: np.ndarray) -> np.ndarray:
+    """Return the columns of X (n x d)."""
+    columns = zeros((X.shape[1] + 1, round_up(len(X), _STEP)), np.float32)
+    for i in range(len(X)):
+        _fill_column(X, i, columns, i)
+    return columns
+
+
+@kernel
+def new_rounded(k: int, d: int) -> np.ndarray:
+    """Return room for k centres in float32. A last, infinite one lets them be taken in pairs."""
+    rounded = empty((k + 1, d), np.float32)
+    for t in range(d):
+        rounded[k, t] = np.inf
+    return rounded
+
+
+@vectorised
+def round_centres(centres: np.ndarray, rounded: np.ndarray) -> None:
+    for index in range(centres.size):
+        rounded.flat[index] = centres.flat[index]
+
+
+@inline
+def _rank_centres(columns: np.ndarray, start: int, rounded: np.ndarray) -> tuple[Any, Any]:
+    """Return the rankings (see `rank`) by squared distance of two vectors of samples."""
+    d, width = rounded.shape[1], columns.shape[1]
+    infinity = broadcast(np.float32(np.inf))
+    left = right = infinity, infinity, infinity
+    for j in range(0, len(rounded) - 1, 2):
+        # Four sums, so that one addition need not wait for the last.
+        a0 = a1 = b0 = b1 = broadcast(np.float32(0))
+        for t in range(d):
+            a, b = load(columns, t * width + start), load(columns, t * width + start + SINGLES)
+            c = load_broadcast(rounded, j * d + t)
+            a0, b0 = multiply_add(a - c, a - c, a0), multiply_add(b - c, b - c, b0)
+            c = load_broadcast(rounded, (j + 1) * d + t)
+            a1, b1 = multiply_add(a - c, a - c, a1), multiply_add(b - c, b - c, b1)
+        number, other = broadcast(np.float32(j)), broadcast(np.float32(j + 1))
+        left = rank(rank(left, a0, number), a1, other)
+        right = rank(rank(right, b0, number), b1, other)
+    return left, right
+
+
+@lean
+def _assign_columns(
+    columns: np.ndarray,
+    rounded: np.ndarray,
+    labels: np.ndarray,
+    upper: np.ndarray,
+    lower: np.ndarray,
+) -> bool:
+    """Fill labels and bounds (n each) for the first n columns.
+
+    Return whether any label is open, which it is unless its upper bound is below its lower."""
+    n, d = len(labels), rounded.shape[1]
+    error = np.float32((d + _OTHER_ROUNDINGS) * _EPSILON)
+    grow, shrink = broadcast(np.float32(1) + error), broadcast(np.float32(1) - error)
+    undecided = 0
+    for start in range(0, n, _STEP):
+        at = start
+        for nearest, first, second in _rank_centres(columns, start, rounded):
+            slack = load(columns, d * columns.shape[1] + at)
+            most, least = sqrt(first) * grow + slack, sqrt(second) * shrink - slack
+            store_first(labels, at, n - at, as_integers(nearest))
+            store_first(upper, at, n - at, most)
+            store_first(lower, at, n - at, least)
+            undecided |= lanes_not_less(most, least)
+            at += SINGLES
+    return undecided != 0
+
+
+@lean
+def _decide(
+    X: np.ndarray,
+    i: int,
+    centres: np.ndarray,
+    labels: np.ndarray,
+    upper: np.ndarray,
+    lower: np.ndarray,
+) -> None:
+    """Set sample i's label and bounds by float64 distances."""
+    labels[i], to_nearest, to_second = two_nearest(X, i, centres)
+    upper[i], lower[i] = sqrt_up(to_nearest), sqrt_down(to_second)
+
+
+@inline
+def assign_small(
+    X: np.ndarray,
+    centres: np.ndarray,
+    labels: np.ndarray,
+    upper: np.ndarray,
+    lower: np.ndarray,
+    columns: np.ndarray,
+    rounded: np.ndarray,
+) -> None:
+    """Fill labels (n) with the nearest of the centres (k x d), and fill the bounds (n each)."""
+    if _assign_columns(columns, rounded, labels, upper, lower):
+        for i in range(len(X)):
+            if not upper[i] < lower[i]:
+                _decide(X, i, centres, labels, upper, lower)
+
+
+@lean
+def _assign_listed(
+    X: np.ndarray, rows: np.ndarray, centres: np.ndarray, rounded: np.ndarray, own: Any, room: Any
+) -> None:
+    """Do `assign_rows`. `room` is columns, labels and bounds for some of the rows."""
+    labels, upper, lower = own
+    columns, new_labels, new_upper, new_lower = room
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        count = min(len(rows) - start, _ROWS_AT_ONCE)
+        for column in range(round_up(count, _STEP)):
+            i = rows[np.uint64(start + min(column, count - 1))]
+            _fill_column(X, np.int64(i), columns, column)
+        _assign_columns(columns, rounded, new_labels[:count], new_upper, new_lower)
+        for column in range(count):
+            i = np.uint32(rows[np.uint64(start + column)])
+            labels[i], upper[i], lower[i] = new_labels[column], new_upper[column], new_lower[column]
+            if not new_upper[column] < new_lower[column]:
+                _decide(X, np.int64(i), centres, labels, upper, lower)
+
+
+@kernel
+def assign_rows(
+    X: np.ndarray, rows: np.ndarray, centres: np.ndarray, rounded: np.ndarray, own: Any
+) -> None:
+    """Do `assign_small` for these rows of narrow data. `own` is the labels and the two bounds."""
+    floats = empty((X.shape[1] + 3, _ROWS_AT_ONCE), np.float32)
+    room = floats[2:], empty(_ROWS_AT_ONCE, np.int32), floats[0], floats[1]
+    _assign_listed(X, rows, centres, rounded, own, room)
