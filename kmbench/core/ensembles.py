@@ -7,16 +7,45 @@ from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.distinct import distinct_rows
-from kmbench.engine.jit import kernel
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.linkage import Linkage, link_table
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import ROW_WORK, squared_distance
+from kmbench.engine.sharing import share, task_size
 from kmbench.errors import InputError
 
 EXTRA_CLUSTERS = 10  # an ensemble's members have up to this many more than k
 _TIE_BREAK = 1e-6  # the weight of Euclidean distance; far below that of one member's vote
 _COMPARISON_WORK = 4  # of two votes, as `checkpoint` counts it
+_MAX_TASKS = 256  # each searches all the samples for those of its groups
+
+
+@inline
+def _tally_distances(
+    X: np.ndarray,
+    groups: np.ndarray,
+    single: bool,
+    table: np.ndarray,
+    farthest: np.ndarray,
+    first: int,
+    end: int,
+) -> None:
+    """Fill rows first to end of the table with the sums or, if `single`, the least of the distances
+    from a group's samples to the earlier samples of each group. `farthest` gets the greatest."""
+    for a in range(first, end):
+        farthest[a] = 0.0
+        for b in range(len(table)):
+            table[a, b] = np.inf if single else 0.0
+    for i in range(len(X)):
+        if first <= groups[i] < end:
+            row, most = table[groups[i]], farthest[groups[i]]
+            for j in range(i):
+                apart = np.sqrt(squared_distance(X, i, X, j))
+                other = np.uint64(groups[j])  # unsigned, so that numba tests for no negative index
+                row[other] = min(row[other], apart) if single else row[other] + apart
+                most = max(most, apart)
+            farthest[groups[i]] = most
 
 
 @kernel
@@ -28,18 +57,13 @@ def _group_table(
     `groups` (n) has each sample's group, `votes` (groups x members) each group's cluster in each
     partition, and `sizes` (groups) its number of samples."""
     count, members = votes.shape
-    table = empty((count, count), np.float64)
-    for index in range(table.size):
-        table.flat[index] = np.inf if single else 0.0
+    table, farthest = empty((count, count), np.float64), empty(count, np.float64)
+    work = len(X) * len(X) // count * (X.shape[1] + ROW_WORK)
+    step = max(task_size(work), count // _MAX_TASKS)
+    share(_tally_distances, (X, groups, single, table, farthest), count, step, work)
     diameter = 0.0
-    for i in range(len(X)):
-        checkpoint(i * (X.shape[1] + ROW_WORK))
-        row = table[groups[i]]
-        for j in range(i):
-            apart = np.sqrt(squared_distance(X, i, X, j))
-            other = np.uint64(groups[j])  # unsigned, so that numba tests for no negative index
-            row[other] = min(row[other], apart) if single else row[other] + apart
-            diameter = max(diameter, apart)
+    for most in farthest:
+        diameter = max(diameter, most)
     weight = _TIE_BREAK / diameter if diameter else 0.0
     for a in range(count):
         checkpoint(a * (members + ROW_WORK) * _COMPARISON_WORK)

@@ -31,6 +31,7 @@ from kmbench.errors import InputError, unknown
 _WARM_UP_SAMPLES = 64
 _WARM_UP_CLUSTERS = 3
 _BATCH_LABELS = 1_000_000  # the most that one thread of `best_of` holds
+_LONG_FIT_PASSES = 32  # a method that Python steers takes at least as long as so many passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -301,7 +302,7 @@ def trial_by_trial(function: Callable[..., Fit]) -> Callable[..., Trials]:
 def best_of(method: Method, problem: Problem, k: int, seed: int, trials: int) -> Fit:
     """Return the best of a run's first trials, by the method's own objective."""
     work = pass_work(problem.n, problem.d, k)
-    with helped(threads_for(work)):
+    with helped(threads_for(work if method.definition.compiled else _LONG_FIT_PASSES * work)):
         method.check(problem, k)
         if method.deterministic:  # deriving a seed would take a tenth of a small fit
             return method.fit(problem, k, np.zeros(1, np.uint64)).fits[0]

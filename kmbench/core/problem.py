@@ -154,8 +154,7 @@ class Problem:
 
     def pairwise(self) -> np.ndarray:
         """Return the n x n distances between the rows of `coords`."""
-        table = distances_within(self.coords)
-        return np.sqrt(table, out=table)
+        return distances_within(self.coords, roots=True)
 
     def sse(self, labellings: np.ndarray) -> np.ndarray:
         """Return the SSE of each row of labels, in the data's units. Outliers (-1) are left out."""

@@ -2,6 +2,7 @@
 which new samples follow."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +12,13 @@ from kmbench.core.pca import pca
 from kmbench.core.problem import Problem
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.distinct import distinct_rows
+from kmbench.engine.threads import blas_in_turn
 
 Rule = Callable[[np.ndarray], np.ndarray]  # from samples to labels
 
 _NEGLIGIBLE_VARIANCE = 1e-24  # as a share of the largest; anything less is rounding
 _DIGITS_THAT_COUNT = 1e10  # scores that agree to this many parts are one sample
+_NARROW_COLUMNS = 128  # with no more, BLAS's threads gain nothing on the components
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,8 @@ def project(problem: Problem, k: int, how_many: Callable[[np.ndarray], int]) -> 
 
     If so few would not tell k samples apart, the data stays as it is."""
     X = problem.coords
-    components = pca(X)
+    with blas_in_turn() if X.shape[1] <= _NARROW_COLUMNS else nullcontext():
+        components = pca(X)
     largest = components.variances[0]
     variances = components.variances[components.variances > _NEGLIGIBLE_VARIANCE * largest]
     if len(variances):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kmbench.engine.jit import inline, lean
+from kmbench.engine.jit import inline, lean, vectorised
 
 # Bounds on distances are float32, and every step rounds them outwards by more than its own error.
 ROUND_UP = np.float32(1 + 2.0**-22)
@@ -61,6 +61,13 @@ def least_entry(table: np.ndarray, floors: np.ndarray) -> tuple[int, int]:
         if not table[row, column] > floors[row]:
             return row, column
         floors[row] = table[row, column]
+
+
+@vectorised
+def add_into(source: np.ndarray, target: np.ndarray) -> None:
+    """Add an array to another of its size."""
+    for index in range(source.size):
+        target.flat[index] += source.flat[index]
 
 
 @inline

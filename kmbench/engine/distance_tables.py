@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.engine.arrays import kernel_input
-from kmbench.engine.jit import inline, lean
+from kmbench.engine.arrays import kernel_input, round_up
+from kmbench.engine.jit import inline, lean, vectorised
 from kmbench.engine.rows import ROW_WORK
-from kmbench.engine.sharing import share
+from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -25,6 +25,7 @@ ROWS_AT_ONCE = 4  # the length of the tuples below; four by four sums fill the r
 _BLOCK_ROWS = 128
 _BLOCK_FEATURES = 512
 _MIRROR_COLUMNS = 16  # copied together, so that each cache line read is used whole
+_MIRROR_WORK = 4  # of an entry, as `checkpoint` counts it
 
 
 @inline
@@ -132,14 +133,26 @@ def fill_distances(A: np.ndarray, B: np.ndarray, table: np.ndarray, upper_only: 
     share(_fill_columns, (A, B, table, upper_only), len(B), _BLOCK_ROWS, A.size + len(A) * ROW_WORK)
 
 
-@lean
-def _mirror(table: np.ndarray) -> None:
-    """Copy the upper triangle of table (n x n) to the lower."""
+@vectorised
+def _mirror_rows(table: np.ndarray, roots: bool, start: int, stop: int) -> None:
+    """Copy rows start to stop of the upper triangle of table (n x n) to the lower."""
     n = len(table)
-    for first in range(0, n, _MIRROR_COLUMNS):
+    for first in range(start, stop, _MIRROR_COLUMNS):
+        end = min(first + _MIRROR_COLUMNS, stop)
+        for j in range(first, end if roots else first):
+            row = table[j, j:]
+            for i in range(len(row)):
+                row[i] = np.sqrt(row[i])
         for i in range(first + 1, n):
-            for j in range(first, min(first + _MIRROR_COLUMNS, i)):
+            for j in range(first, min(end, i)):
                 table[np.uint64(i), np.uint64(j)] = table[np.uint64(j), np.uint64(i)]
+
+
+@lean
+def _mirror(table: np.ndarray, roots: bool) -> None:
+    work = _MIRROR_WORK * len(table)
+    step = round_up(task_size(work), _MIRROR_COLUMNS)
+    share(_mirror_rows, (table, roots), len(table), step, work)
 
 
 def distances_to(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -149,9 +162,9 @@ def distances_to(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return table
 
 
-def distances_within(X: np.ndarray) -> np.ndarray:
-    """Return the squared distances (n x n) between the samples."""
+def distances_within(X: np.ndarray, roots: bool = False) -> np.ndarray:
+    """Return the squared distances (n x n) between the samples or, with `roots`, the distances."""
     table = np.empty((len(X), len(X)))
     fill_distances(kernel_input(X), kernel_input(X), table, True)
-    _mirror(table)
+    _mirror(table, roots)
     return table

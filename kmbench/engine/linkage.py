@@ -167,7 +167,6 @@ def link_points(X: np.ndarray, k: int, linkage: Linkage) -> np.ndarray:
         no_table = np.empty((0, 0))
         parents, heights = _merge_all(no_table, X.T.copy(), sizes, WARD)
         return _cut(parents, heights, k)
-    table = distances_within(X)
-    if linkage == "average":  # the others need only the order, or the squares
-        np.sqrt(table, out=table)
+    # The other linkages need only the order, or the squares.
+    table = distances_within(X, roots=linkage == "average")
     return link_table(table, sizes, k, linkage)

@@ -12,7 +12,7 @@ from kmbench.engine.direct import is_small
 from kmbench.engine.jit import deferred, inline, kernel, lean
 from kmbench.engine.numba_internals import empty, read_only, trailing_zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, squared_distance
+from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, row_sum, squared_distance
 from kmbench.engine.scores import (
     CENTRES_AT_ONCE,
     TILE,
@@ -175,14 +175,12 @@ def _index_at(weights: np.ndarray, amount: float) -> tuple[int, float]:
     return index, amount
 
 
-@lean
+@inline
 def _best_candidate(sums: np.ndarray, count: int) -> tuple[int, float]:
     """Return the first of `count` candidates that leaves the least sum of D^2, and that sum."""
     best, least = 0, np.inf
     for c in range(count):
-        total = 0.0
-        for block in range(sums.shape[1]):
-            total += sums[c, block]
+        total = row_sum(sums, c)
         if total < least * CLEARLY_LESS:
             best, least = c, total
     return best, least

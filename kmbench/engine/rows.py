@@ -70,6 +70,16 @@ def two_nearest(X: np.ndarray, i: int, centres: np.ndarray) -> tuple[int, float,
 
 
 @inline
+def row_sum(table: np.ndarray, j: int) -> float:
+    """Return the sum of table[j]."""
+    n = table.shape[1]
+    total = broadcast(0.0)
+    for i in range(0, n, DOUBLES):
+        total = total + load_first_doubles(table, j * n + i, n - i)
+    return sum_lanes(total)
+
+
+@inline
 def copy_row(source: np.ndarray, i: int, target: np.ndarray, j: int) -> None:
     """Copy source[i] to target[j]. The target has d columns, and the source at least d."""
     d = target.shape[1]

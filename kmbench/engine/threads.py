@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -65,26 +65,26 @@ def helped(threads: int) -> Iterator[None]:
     """Within this, that many threads share kernels' loops."""
     dismissed = np.zeros(1, np.int64)
     helpers = [threading.Thread(target=_help, args=(n, dismissed)) for n in range(1, threads)]
+    started = 0
     try:
         for helper in helpers:
             helper.start()
+            _count(HELPERS, 1)
+            started += 1
         yield
     finally:
         dismissed[0] = True
+        _count(HELPERS, -started)
 
 
 def _help(thread: int, dismissed: np.ndarray) -> None:
-    _count(HELPERS, 1)
     ticket = None
-    try:
-        while not dismissed[0]:
-            if ticket == BOARD[TICKET]:  # nothing has been posted meanwhile
-                time.sleep(_REST_SECONDS)
-            else:
-                help_out(thread, dismissed)
-                ticket = BOARD[TICKET]
-    finally:
-        _count(HELPERS, -1)
+    while not dismissed[0]:
+        if ticket == BOARD[TICKET]:  # nothing has been posted meanwhile
+            time.sleep(_REST_SECONDS)
+        else:
+            help_out(thread, dismissed)
+            ticket = BOARD[TICKET]
 
 
 class Pool(ThreadPoolExecutor):
@@ -114,8 +114,7 @@ def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
         pool.shutdown()
 
 
-@contextmanager
-def blas_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """Yield a `thread_map` for work that calls BLAS, which meanwhile starts no threads."""
-    with _blas().limit(limits=1) if threads > 1 else nullcontext(), thread_map(threads) as mapping:
-        yield mapping
+def blas_in_turn() -> AbstractContextManager[object]:
+    """Within this, BLAS starts no threads if there are helpers. Its own would take their cores,
+    and spin there long after its work."""
+    return _blas().limit(limits=1) if BOARD[HELPERS] else nullcontext()

@@ -9,6 +9,7 @@ import numpy as np
 
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty
+from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -21,6 +22,8 @@ from kmbench.engine.simd import (
     sum_lanes,
 )
 
+_COPY_WORK = 6  # of a value, as `checkpoint` counts it
+
 
 @inline
 def _fill_tile(X: np.ndarray, first: int, tiles: np.ndarray, tile: int) -> None:
@@ -31,12 +34,18 @@ def _fill_tile(X: np.ndarray, first: int, tiles: np.ndarray, tile: int) -> None:
             tiles[tile, t, lane] = X[i, t]
 
 
+@inline
+def _fill_tiles(X: np.ndarray, tiles: np.ndarray, start: int, stop: int) -> None:
+    for tile in range(start, stop):
+        _fill_tile(X, tile * DOUBLES, tiles, tile)
+
+
 @kernel
 def as_tiles(X: np.ndarray) -> np.ndarray:
     """Return X (n x d) as tiles (tiles x d x DOUBLES)."""
     tiles = empty(((len(X) + DOUBLES - 1) // DOUBLES, X.shape[1], DOUBLES), np.float64)
-    for tile in range(len(tiles)):
-        _fill_tile(X, tile * DOUBLES, tiles, tile)
+    work = _COPY_WORK * DOUBLES * X.shape[1]
+    share(_fill_tiles, (X, tiles), len(tiles), task_size(work), work)
     return tiles
 
 

@@ -1,6 +1,7 @@
 """Fuzzy c-means: every sample belongs to every cluster, by degrees."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -12,20 +13,36 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Init, Parameters
 from kmbench.core.trials import Fit, Trials
 from kmbench.core.validation import Count
-from kmbench.engine.arrays import kernel_input
+from kmbench.engine.arrays import add_into, kernel_input
 from kmbench.engine.clusters import means
-from kmbench.engine.jit import vectorised
-from kmbench.engine.progress import counted
-from kmbench.engine.rows import squared_distance
-from kmbench.engine.threads import blas_map, pass_work, threads_for
+from kmbench.engine.jit import kernel, vectorised
+from kmbench.engine.numba_internals import copy_into, empty, zeros
+from kmbench.engine.powers import fill_powers
+from kmbench.engine.progress import PASSES, counted, following, set_gauge
+from kmbench.engine.rows import row_sum, squared_distance
+from kmbench.engine.sharing import share
+from kmbench.engine.threads import blas_in_turn
 from kmbench.methods.kmeans import kmeans
 
 _CANCELLED = 1e-6  # a squared distance this far below the norms has lost too many digits
 _COLLAPSED = 1e-3  # a partition coefficient this near 1/k means that no cluster stands out
 _TABLES = 2  # of k x n numbers: the memberships, and an estimator's copy of them
-_BLOCK_CELLS = 50_000  # samples x clusters
-_MIN_BLOCK = 128  # samples: BLAS is slow on fewer
-_MAX_PARTS = 16  # into which the blocks are dealt for threads, however many of those there are
+_BLOCK_CELLS = 6000  # samples x clusters: a block's tables stay in the cache
+_MIN_BLOCK = 64  # samples: BLAS is slow on fewer
+_MAX_TASKS = 64  # each has sums of its own, so that the threads' number changes no rounding
+_POWER_WORK = 30  # of a membership, beyond its features, as `checkpoint` counts it
+
+
+class _Memberships(NamedTuple):
+    """The samples, and their memberships in blocks of successive ones."""
+
+    X: np.ndarray  # n x d, recentred
+    norms: np.ndarray  # n: the samples' squared lengths
+    m: float
+    tol: float
+    block: int  # samples in each but the last
+    degrees: np.ndarray  # n k: each block's are a k x block table
+    costs: np.ndarray  # n: each sample's part of the objective
 
 
 def fuzzifier_rule(n: int, d: int) -> float:
@@ -60,7 +77,8 @@ def _products_to_ratios(
             least[i] = row[i] if row[i] < least[i] else least[i]
     for row in table:
         for i in range(len(X)):
-            row[i] = least[i] / row[i] if row[i] > 0 else 1.0
+            ratio = least[i] / row[i]
+            row[i] = ratio if ratio < 1 else 1.0  # also for 0 / 0
 
 
 @vectorised
@@ -99,99 +117,130 @@ def _normalise(
     return moved == 0
 
 
-class _Block:
-    """The memberships of some samples. Powers are NumPy's, which unlike numba's are vectorised."""
-
-    def __init__(self, X: np.ndarray, k: int, m: float) -> None:
-        self.X = X
-        self.m = m
-        self.norms = np.einsum("ij,ij->i", X, X)
-        self.degrees = np.zeros((k, len(X)))
-        self.least, self.scales, self.factors = np.empty((3, len(X)))
-        self.settled = False  # whether each membership last moved by less than the tolerance
-
-    def update(self, centres: np.ndarray, tol: float, tables: np.ndarray) -> np.ndarray:
-        """Set the memberships from the centres, and return the samples' weights (k x block).
-
-        Those lie in `tables`, which is flat room for two such."""
-        weights, spare = tables[: 2 * self.degrees.size].reshape(2, *self.degrees.shape)
-        powers = np.matmul(centres, self.X.T, out=weights)
-        _products_to_ratios(self.X, self.norms, centres, weights, self.least)
-        if self.m != 2:
-            powers = np.power(weights, 1 / (self.m - 1), out=spare)
-        _reciprocal_sums(powers, self.scales)
-        np.power(self.scales, self.m - 1, out=self.factors)
-        self.settled = _normalise(powers, self.scales, self.factors, tol, self.degrees, weights)
-        return weights
+@kernel
+def _update_block(
+    state: _Memberships, centres: np.ndarray, start: int, stop: int, weights: np.ndarray
+) -> bool:
+    """Set a block's memberships, and fill weights (k x block). Return whether they have settled."""
+    k, count = weights.shape
+    X, costs = state.X[start:stop], state.costs[start:stop]
+    np.dot(centres, X.T, weights)
+    _products_to_ratios(X, state.norms[start:stop], centres, weights, costs)
+    powers = weights
+    if state.m != 2:
+        powers = empty((k, count), np.float64)
+        fill_powers(weights, 1 / (state.m - 1), powers)
+    scales, factors = empty(count, np.float64), empty(count, np.float64)
+    _reciprocal_sums(powers, scales)
+    fill_powers(scales, state.m - 1, factors)
+    for i in range(count):
+        costs[i] *= factors[i]
+    degrees = state.degrees[start * k : stop * k].reshape(k, count)
+    return _normalise(powers, scales, factors, state.tol, degrees, weights)
 
 
-class _Memberships:
-    """The memberships of all samples, in blocks whose working tables stay in the cache."""
+@kernel
+def _update_blocks(
+    state: _Memberships,
+    centres: np.ndarray,
+    Y: np.ndarray,
+    sums: np.ndarray,
+    totals: np.ndarray,
+    step: int,
+    start: int,
+    stop: int,
+) -> int:
+    """Update samples start to stop, and return how many of their blocks have not settled.
 
-    def __init__(self, X: np.ndarray, k: int, m: float) -> None:
-        self._size = max(_BLOCK_CELLS // k, _MIN_BLOCK)
-        self.blocks = [_Block(X[i : i + self._size], k, m) for i in range(0, len(X), self._size)]
-        self.parts = min(len(self.blocks), _MAX_PARTS)
-        self._tables = np.empty((self.parts, 2 * self.blocks[0].degrees.size))
+    Add their weighted rows of Y, and their weights, to entry start / step of sums and totals."""
+    own, weighted = sums[start // step], empty((len(centres), Y.shape[1]), np.float64)
+    unsettled = 0
+    for first in range(start, stop, state.block):
+        end = min(first + state.block, stop)
+        weights = empty((len(centres), end - first), np.float64)
+        unsettled += not _update_block(state, centres, first, end, weights)
+        for j in range(len(centres)):
+            totals[start // step, j] += row_sum(weights, j)
+        np.dot(weights, Y[first:end], weighted)
+        add_into(weighted, own)
+    return unsettled
 
-    def update(
-        self,
-        centres: np.ndarray,
-        tol: float,
-        Y: np.ndarray,
-        otherwise: np.ndarray,
-        mapping: Any = map,
-    ) -> np.ndarray:
-        """Set the memberships from the centres, and return the weighted means of Y (n x any).
 
-        A cluster with no weight gets its row of `otherwise`."""
+@vectorised
+def _divide(sums: np.ndarray, totals: np.ndarray, result: np.ndarray) -> None:
+    """Set each row of result to that of sums over its entry of totals, unless that is zero."""
+    for j in range(len(totals)):
+        for t in range(sums.shape[1] if totals[j] > 0 else 0):
+            result[j, t] = sums[j, t] / totals[j]
 
-        def sums_of(part: int) -> tuple[Any, Any]:
-            sums = totals = 0
-            for place in range(part, len(self.blocks), self.parts):
-                weights = self.blocks[place].update(centres, tol, self._tables[part])
-                sums += weights @ Y[place * self._size :][: self._size]
-                totals += weights.sum(axis=1, keepdims=True)
-            return sums, totals
 
-        sums, totals = map(sum, zip(*mapping(sums_of, range(self.parts)), strict=True))
-        return np.divide(sums, totals, out=otherwise.copy(), where=totals > 0)
+@kernel
+def _update(state: _Memberships, centres: np.ndarray, Y: np.ndarray, result: np.ndarray) -> bool:
+    """Set the memberships from the centres (k x d), and return whether they have settled.
+
+    Put the weighted means of Y (n x any) in result, which a cluster with no weight leaves alone."""
+    (n, width), k = Y.shape, len(centres)
+    step = state.block * ((n - 1) // (state.block * _MAX_TASKS) + 1)
+    tasks = (n - 1) // step + 1
+    sums, totals = zeros((tasks, k, width), np.float64), zeros((tasks, k), np.float64)
+    arguments = state, centres, Y, sums, totals, step
+    unsettled = share(_update_blocks, arguments, n, step, k * (width + _POWER_WORK))
+    for task in range(1, tasks):
+        add_into(sums[task], sums[0])
+        add_into(totals[task], totals[0])
+    _divide(sums[0], totals[0], result)
+    return unsettled == 0
+
+
+@kernel
+def _iterate(state: _Memberships, centres: np.ndarray, max_iter: int) -> tuple[int, bool]:
+    """Return the updates made until the memberships settle, and whether they did.
+
+    The centres (k x d) end as those that the last memberships came from."""
+    moved = empty(centres.shape, np.float64)
+    copy_into(centres, moved)
+    for updates in range(1, max_iter + 1):
+        set_gauge(PASSES, updates / max_iter)
+        copy_into(moved, centres)
+        if _update(state, centres, state.X, moved):
+            return updates, True
+    return max_iter, False
+
+
+def _tables(state: _Memberships, k: int) -> list[np.ndarray]:
+    """Return each block's memberships (k x block)."""
+    starts = range(0, state.degrees.size, k * state.block)
+    return [state.degrees[start : start + k * state.block].reshape(k, -1) for start in starts]
 
 
 def _trial(
-    problem: Problem, X: np.ndarray, k: int, start: Fit, m: float, tol: float, max_iter: int
+    problem: Problem, blank: Callable[[], _Memberships], k: int, start: Fit, max_iter: int
 ) -> Fit:
-    """Return the fit that follows from a k-means result, on the recentred coordinates X."""
-    memberships = _Memberships(X, k, m)
-    blocks = memberships.blocks
-    centres, _ = means(X, start.labels, k)
-    updates = 0
-    with blas_map(min(threads_for(pass_work(len(X), X.shape[1], k)), memberships.parts)) as mapping:
-        for _ in counted(range(max_iter)):
-            previous_centres = centres
-            centres = memberships.update(centres, tol, X, centres, mapping)
-            updates += 1
-            if converged := all(block.settled for block in blocks):
-                break
-    coefficient = float(sum(np.vdot(block.degrees, block.degrees) for block in blocks)) / problem.n
+    """Return the fit that follows from a k-means result. `blank` makes memberships of zero."""
+    state = blank()
+    centres, _ = means(state.X, start.labels, k)
+    with blas_in_turn(), following(PASSES):
+        updates, converged = _iterate(state, centres, max_iter)
+    coefficient = float(state.degrees @ state.degrees) / problem.n
     collapsed = k > 1 and coefficient < 1 / k + _COLLAPSED
 
     def model() -> dict[str, Any]:
-        last = _Memberships(X, k, m)  # again, since a batch cannot keep every trial's tables
-        features = problem.unreduced
-        lifted = last.update(previous_centres, tol, features, means(features, start.labels, k)[0])
-        membership = np.hstack([block.degrees for block in last.blocks]).T
+        last = blank()  # again, since a batch cannot keep every trial's tables
+        lifted, _ = means(problem.unreduced, start.labels, k)
+        with blas_in_turn():
+            _update(last, centres, problem.unreduced, lifted)
+        membership = np.hstack(_tables(last, k)).T
         return {"membership": membership, "cluster_centers": problem.frame.leave(lifted)}
 
     return Fit(
-        np.concatenate([block.degrees.argmax(axis=0) for block in blocks], dtype=np.int32),
+        np.concatenate([table.argmax(axis=0) for table in _tables(state, k)], dtype=np.int32),
         iterations=updates,
         total_iterations=updates + (start.iterations or 0),
         distances=updates * problem.n * k + (start.distances or 0),
         converged=converged,
-        objective=float(sum(block.least @ block.factors for block in blocks)),
-        details={"fuzzifier": m, "partition_coefficient": coefficient},
-        notes=[f"with m = {m:.3g} all memberships fell to 1/k; lower m"] if collapsed else [],
+        objective=float(state.costs.sum()),
+        details={"fuzzifier": state.m, "partition_coefficient": coefficient},
+        notes=[f"with m = {state.m:.3g} all memberships fell to 1/k; lower m"] if collapsed else [],
         model=model,
     )
 
@@ -218,7 +267,12 @@ def fuzzy_cmeans(
     tol: Annotated[float, Field(ge=0)] = 1e-6,
     max_iter: Count = 1000,
 ) -> Trials:
-    m = m or min(2.0, fuzzifier_rule(problem.n, problem.d))
+    m, tol = float(m or min(2.0, fuzzifier_rule(problem.n, problem.d))), float(tol)
     X = kernel_input(recentred(problem.coords))
+    norms, block = np.einsum("ij,ij->i", X, X), max(_BLOCK_CELLS // k, _MIN_BLOCK)
+
+    def blank() -> _Memberships:
+        return _Memberships(X, norms, m, tol, block, np.zeros(len(X) * k), np.empty(len(X)))
+
     starts = kmeans(problem, k, seeds, init).fits.values()
-    return Trials.of([_trial(problem, X, k, start, m, tol, max_iter) for start in counted(starts)])
+    return Trials.of([_trial(problem, blank, k, start, max_iter) for start in counted(starts)])

@@ -9,10 +9,10 @@ from kmbench.core.problem import Problem
 from kmbench.core.registry import register_seeding
 from kmbench.core.seeding import Starts
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.jit import inline, kernel
-from kmbench.engine.progress import checkpoint
+from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.rows import copy_row
 from kmbench.engine.seeds import random_index, uniform
+from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load, store
 from kmbench.engine.tiles import as_tiles, tile_distances
 
@@ -20,13 +20,16 @@ _MAX_PASSES = 30  # of Lloyd's iteration on the candidates, which only polishes 
 
 
 @inline
-def _assign(
-    tiles: np.ndarray, centres: np.ndarray, rows: np.ndarray, least: np.ndarray, nearest: np.ndarray
+def _assign_tiles(
+    tiles: np.ndarray,
+    centres: np.ndarray,
+    rows: np.ndarray,
+    least: np.ndarray,
+    nearest: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """Update each sample's least squared distance, and its nearest row, with these centres' rows.
-
-    `least` and `nearest` are float64, with a place for each lane of the tiles."""
-    for tile in range(len(tiles)):
+    for tile in range(start, stop):
         old, row = load(least, tile * DOUBLES), load(nearest, tile * DOUBLES)
         for j in rows:
             new = tile_distances(tiles, tile, centres, j)
@@ -34,7 +37,17 @@ def _assign(
             old = if_less(new, old, new, old)
         store(least, tile * DOUBLES, old)
         store(nearest, tile * DOUBLES, row)
-        checkpoint(2 * len(rows) * tiles[0].size)
+
+
+@lean
+def _assign(
+    tiles: np.ndarray, centres: np.ndarray, rows: np.ndarray, least: np.ndarray, nearest: np.ndarray
+) -> None:
+    """Update each sample's least squared distance, and its nearest row, with these centres' rows.
+
+    `least` and `nearest` are float64, with a place for each lane of the tiles."""
+    work = 2 * len(rows) * tiles[0].size
+    share(_assign_tiles, (tiles, centres, rows, least, nearest), len(tiles), task_size(work), work)
 
 
 @kernel

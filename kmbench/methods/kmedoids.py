@@ -17,14 +17,15 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.numba_internals import empty
-from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS
 from kmbench.engine.seeds import draw_into_place
+from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load_first, store, sum_lanes
 from kmbench.errors import InputError
 
 _LANES = 8  # partial sums for each medoid, so that successive samples need not wait for each other
 _VISIT_WORK = 4  # of an entry of the table, as `checkpoint` counts it
+_LOOK_AHEAD = 4  # the candidates rated ahead are one in so many of those visited since a swap
 
 
 class _Assignment(NamedTuple):
@@ -33,6 +34,13 @@ class _Assignment(NamedTuple):
     slots: np.ndarray  # _LANES * the nearest medoid's index + the sample's lane
     nearest: np.ndarray  # the distance to that medoid
     second: np.ndarray  # and to the next
+
+
+class _Swaps(NamedTuple):
+    """For each sample (n), the best swap that would make it a medoid."""
+
+    leaving: np.ndarray  # the medoid's index
+    changes: np.ndarray  # in cost
 
 
 @inline
@@ -83,6 +91,19 @@ def _best_swap(
 
 
 @kernel
+def _rate_candidates(
+    D: np.ndarray, assignment: _Assignment, k: int, swaps: _Swaps, first: int, start: int, stop: int
+) -> None:
+    """Fill the swaps of the candidates first + start to first + stop."""
+    losses, sums = empty(len(D) + DOUBLES, np.float64), empty(k * _LANES, np.float64)
+    for candidate in range(first + start, first + stop):
+        swaps.changes[candidate] = 0.0
+        if assignment.nearest[candidate] > 0:
+            best = _best_swap(D[candidate], assignment, losses, sums)
+            swaps.leaving[candidate], swaps.changes[candidate] = best
+
+
+@kernel
 def swap_medoids(
     D: np.ndarray, medoids: np.ndarray, eager: bool, max_sweeps: int
 ) -> tuple[np.ndarray, float, int, int, bool]:
@@ -91,8 +112,8 @@ def swap_medoids(
     `eager` swaps at the first gain (FasterPAM), and otherwise at each sweep's best (PAM)."""
     n, k = len(D), len(medoids)
     assignment = _Assignment(empty(n, np.uint32), empty(n, np.float64), empty(n, np.float64))
-    losses = empty(n + DOUBLES, np.float64)
-    sums = empty(k * _LANES, np.float64)
+    rated, rated_end = _Swaps(empty(n, np.int64), empty(n, np.float64)), 0
+    work = _VISIT_WORK * n
     cost = 0.0
     for i in range(n):
         _assign_sample(D, medoids, i, assignment)
@@ -102,15 +123,20 @@ def swap_medoids(
     entering = -1  # no swap is pending
     best_change = 0.0
     while visits_since_swap < n and visits < n * max_sweeps and k > 1:
-        checkpoint(_VISIT_WORK * n)
         candidate = visits % n
+        if candidate == 0 or candidate >= rated_end:
+            # Threads rate candidates ahead. A swap voids that, so the longer none has come, the
+            # farther they go.
+            ahead = visits_since_swap // _LOOK_AHEAD if eager else n
+            count = min(ahead + 1, n - candidate)
+            arguments = D, assignment, k, rated, candidate
+            share(_rate_candidates, arguments, count, task_size(work), work)
+            rated_end = candidate + count
         visits += 1
         visits_since_swap += 1
-        if assignment.nearest[candidate] > 0:
-            j, change = _best_swap(D[candidate], assignment, losses, sums)
-            if change < best_change - (1 - CLEARLY_LESS) * cost:
-                leaving, entering = j, candidate
-                best_change = change
+        if rated.changes[candidate] < best_change - (1 - CLEARLY_LESS) * cost:
+            leaving, entering = rated.leaving[candidate], candidate
+            best_change = rated.changes[candidate]
         if entering >= 0 and (eager or candidate == n - 1):
             old = medoids[leaving]
             medoids[leaving] = entering
@@ -120,7 +146,7 @@ def swap_medoids(
                     _assign_sample(D, medoids, i, assignment)
                 cost += assignment.nearest[i]
             swaps += 1
-            visits_since_swap = 0
+            visits_since_swap = rated_end = 0
             entering = -1
             best_change = 0.0
     labels = empty(n, np.int32)
@@ -132,24 +158,32 @@ def swap_medoids(
     return labels, cost, sweeps, swaps, visits_since_swap >= n or k == 1
 
 
+@inline
+def _fill_costs(
+    D: np.ndarray, nearest: np.ndarray, costs: np.ndarray, start: int, stop: int
+) -> None:
+    for candidate in range(start, stop):
+        cost = 0.0
+        for i in range(len(D)):
+            cost += min(nearest[i], D[candidate, i])
+        costs[candidate] = cost
+
+
 @kernel
 def build(D: np.ndarray, k: int) -> np.ndarray:
     """Return PAM's start: k times, the sample that leaves the least cost as a further medoid."""
     n = len(D)
     medoids = empty(k, np.int64)
-    nearest = empty(n, np.float64)
+    nearest, costs = empty(n, np.float64), empty(n, np.float64)
     for i in range(n):
         nearest[i] = np.inf
     for j in range(k):
-        checkpoint(_VISIT_WORK * D.size)
+        share(_fill_costs, (D, nearest, costs), n, task_size(_VISIT_WORK * n), _VISIT_WORK * n)
         least = np.inf
         for candidate in range(n):
-            cost = 0.0
-            for i in range(n):
-                cost += min(nearest[i], D[candidate, i])
-            if nearest[candidate] > 0 and cost < least * CLEARLY_LESS:
+            if nearest[candidate] > 0 and costs[candidate] < least * CLEARLY_LESS:
                 medoids[j] = candidate
-                least = cost
+                least = costs[candidate]
         for i in range(n):
             nearest[i] = min(nearest[i], D[medoids[j], i])
     return medoids

@@ -5,11 +5,12 @@ import numpy as np
 from kmbench.core.problem import Problem
 from kmbench.core.registry import register_seeding
 from kmbench.core.seeding import Starts
-from kmbench.engine.jit import inline, lean
-from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS
+from kmbench.engine.jit import inline, kernel
+from kmbench.engine.numba_internals import empty
+from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK
 from kmbench.engine.seeds import random_index
-from kmbench.engine.simd import DOUBLES, broadcast, if_less, lanes_not_less, load, store
+from kmbench.engine.sharing import share, task_size
+from kmbench.engine.simd import DOUBLES, broadcast, least_lane, load, maximum, minimum, store
 from kmbench.engine.tiles import as_tiles, tile_distances
 
 # With many features, fetching the samples costs the most. So some trials take turns on each block
@@ -20,44 +21,64 @@ _SCAN_WORK = 4  # for each value, as `checkpoint` counts it
 
 
 @inline
-def _scan(
-    X: np.ndarray, tiles: np.ndarray, block: range, latest: int, to_nearest: np.ndarray, best: int
-) -> int:
-    """Bring a block of tiles' squared distances up to date with the centre X[latest].
-
-    Return the farthest of their samples and of `best`, an earlier one or -1."""
-    farthest = to_nearest[best] if best >= 0 else -1.0
-    for tile in block:
-        first = tile * DOUBLES
-        new, old = tile_distances(tiles, tile, X, latest), load(to_nearest, first)
-        least = if_less(new, old, new, old)
-        store(to_nearest, first, least)
-        if not lanes_not_less(least, broadcast(farthest)):
-            continue
-        for i in range(first, min(first + DOUBLES, len(X))):
-            if farthest < to_nearest[i] * CLEARLY_LESS:
-                best, farthest = i, to_nearest[i]
-    return best
-
-
-@lean
-def _fill_rows(
-    X: np.ndarray, tiles: np.ndarray, streams: np.ndarray, to_nearest: np.ndarray, rows: np.ndarray
+def _update_blocks(
+    X: np.ndarray,
+    tiles: np.ndarray,
+    latest: np.ndarray,
+    to_nearest: np.ndarray,
+    peaks: np.ndarray,
+    size: int,
+    start: int,
+    stop: int,
 ) -> None:
-    """Fill rows (trials x k), which start at -1, with the samples chosen.
+    """Bring blocks of `size` tiles up to date with each trial's centre X[latest[trial]].
 
-    to_nearest (trials x the tiles' lanes) starts infinite."""
-    trials, k = rows.shape
-    step = 1 + _BLOCK_VALUES // (X.shape[1] * DOUBLES)
+    Fill their columns of peaks (trials x blocks) with the greatest squared distance in each."""
+    for block in range(start, stop):
+        for trial in range(len(latest)):
+            peak = broadcast(0.0)
+            for tile in range(block * size, min(block * size + size, len(tiles))):
+                at = trial * to_nearest.shape[1] + tile * DOUBLES
+                least = minimum(tile_distances(tiles, tile, X, latest[trial]), load(to_nearest, at))
+                store(to_nearest, at, least)
+                peak = maximum(least, peak)
+            peaks[trial, block] = -least_lane(broadcast(0.0) - peak)
+
+
+@inline
+def _farthest(to_nearest: np.ndarray, peaks: np.ndarray, samples_each: int) -> int:
+    """Return the first of the farthest samples (n), from the peaks of their blocks."""
+    highest = 0.0
+    for peak in peaks:
+        highest = max(highest, peak)
+    block = 0
+    while peaks[block] < highest * CLEARLY_LESS:
+        block += 1
+    i = block * samples_each
+    while to_nearest[i] < highest * CLEARLY_LESS:
+        i += 1
+    return i
+
+
+@kernel
+def _choose_rows(X: np.ndarray, tiles: np.ndarray, streams: np.ndarray, k: int) -> np.ndarray:
+    """Return the samples chosen (k x trials)."""
+    trials = len(streams)
+    size = 1 + _BLOCK_VALUES // ((X.shape[1] + ROW_WORK) * DOUBLES)
+    blocks = (len(tiles) + size - 1) // size
+    rows, peaks = empty((k, trials), np.int64), empty((trials, blocks), np.float64)
+    to_nearest = empty((trials, len(tiles) * DOUBLES), np.float64)
     for trial in range(trials):
-        rows[trial, 0] = random_index(streams[trial], len(X))
+        rows[0, trial] = random_index(streams[trial], len(X))
+        for i in range(to_nearest.shape[1]):
+            to_nearest[trial, i] = np.inf
+    work = _SCAN_WORK * trials * size * tiles[0].size
     for j in range(1, k):
-        for start in range(0, len(tiles), step):
-            block = range(start, min(start + step, len(tiles)))
-            for trial in range(trials):
-                latest, best = rows[trial, j - 1], rows[trial, j]
-                rows[trial, j] = _scan(X, tiles, block, latest, to_nearest[trial], best)
-            checkpoint(_SCAN_WORK * trials * len(block) * tiles[0].size)
+        arguments = X, tiles, rows[j - 1], to_nearest, peaks, size
+        share(_update_blocks, arguments, blocks, task_size(work), work)
+        for trial in range(trials):
+            rows[j, trial] = _farthest(to_nearest[trial], peaks[trial], size * DOUBLES)
+    return rows
 
 
 @register_seeding(
@@ -67,10 +88,8 @@ def _fill_rows(
 )
 def maximin(problem: Problem, k: int, streams: np.ndarray) -> Starts:
     X = problem.coords
-    tiles, rows = as_tiles(X), np.full((len(streams), k), -1)
-    size = min(_TRIALS_AT_ONCE, 1 + X.shape[1] // 4)  # or to_nearest would outweigh the samples
-    for first in range(0, len(streams), size):
-        group = slice(first, first + size)
-        to_nearest = np.full((len(rows[group]), len(tiles) * DOUBLES), np.inf)
-        _fill_rows(X, tiles, streams[group], to_nearest, rows[group])
+    tiles = as_tiles(X)
+    size = min(_TRIALS_AT_ONCE, 1 + X.shape[1] // 4)  # or the distances would outweigh the samples
+    groups = np.split(streams, range(size, len(streams), size))
+    rows = np.concatenate([_choose_rows(X, tiles, group, k).T for group in groups])
     return Starts(X[rows], distances=(k - 1) * problem.n)

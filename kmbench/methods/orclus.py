@@ -60,8 +60,8 @@ class Search:
         self.k = k
         self.k0, _ = distinct_rows(self.X, _first_count(self.n, k, k0))
         self.alpha = alpha
-        centred = self.X - self.X.mean(axis=0)
-        self.covariance = centred.T @ centred / self.n
+        no_ridge = np.zeros((self.d, self.d))
+        self.covariance = moments(self.X, np.zeros(self.n, np.int32), 1, no_ridge).covariances[0]
 
     def one_start(self, dim: int, stream: np.ndarray) -> Clusters:
         """Return k clusters in subspaces of this dimension, merged down from k0 random ones."""

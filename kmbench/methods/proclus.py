@@ -33,7 +33,7 @@ _CANDIDATES_PER_CLUSTER = 10
 _SMALL_CLUSTER = 0.1  # a cluster below this share of the mean size has a bad medoid
 _NEGLIGIBLE_VARIANCE = 1e-24  # relative to the squared mean; anything less is rounding
 _BLOCK = 256  # samples that stay in the cache while each medoid visits them
-_MEDOIDS_AT_ONCE = 8  # in one task
+_MEDOIDS_AT_ONCE = 2  # in one task; a try changes the localities of only a few
 
 
 @inline
@@ -108,13 +108,26 @@ def _mark_outliers(
         checkpoint(medoids.size)
 
 
+@inline
+def _cost_of_rows(
+    X: np.ndarray,
+    labels: np.ndarray,
+    centres: np.ndarray,
+    weights: np.ndarray,
+    start: int,
+    stop: int,
+) -> float:
+    summed = 0.0
+    for i in range(start, stop):
+        summed += _segmental(X, i, centres, labels[i], weights)
+    return summed
+
+
 @lean
 def _cost(X: np.ndarray, labels: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> float:
     """Return the mean segmental distance of the samples to their own rows of centres (k x d)."""
-    summed = 0.0
-    for i in range(len(X)):
-        summed += _segmental(X, i, centres, labels[i], weights)
-    return summed / len(X)
+    n, work = len(X), X.shape[1] + ROW_WORK
+    return share(_cost_of_rows, (X, labels, centres, weights), n, task_size(work), work) / n
 
 
 @inline

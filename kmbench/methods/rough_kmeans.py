@@ -3,7 +3,6 @@
 A cluster's upper approximation is the samples near its centre, and its lower approximation those
 of them that are near no other."""
 
-import hashlib
 from collections.abc import Iterator
 from itertools import islice
 from math import ceil
@@ -18,21 +17,23 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Init, Parameters
 from kmbench.core.trials import Fit, Trials
 from kmbench.core.validation import Count
-from kmbench.engine.arrays import argmin, round_up
+from kmbench.engine.arrays import add_into, argmin, round_up
 from kmbench.engine.clusters import means
 from kmbench.engine.distance_tables import ROWS_AT_ONCE, four_distances
-from kmbench.engine.jit import kernel, lean
+from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.lloyd import assign_to_nearest
 from kmbench.engine.numba_internals import empty, trailing_zeros, zeros
 from kmbench.engine.progress import checkpoint, counted
 from kmbench.engine.rows import ROW_WORK, add_row, squared_distance
+from kmbench.engine.seeds import scramble
 from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, lanes_not_less, least_lane, load, minimum, store
 from kmbench.methods.kmeans import kmeans
 
 _BITS = 64  # clusters in a word of `upper`
 _LARGEST = np.finfo(float).max
-_MAX_TASKS = 64  # each keeps a record of every centre's closest sample
+_MAX_TASKS = 64  # each keeps a record of every centre's closest sample, or sums of its own
+_SAMPLES_PER_SUM = 64  # in a task, for each cluster, so that joining the sums costs little
 _TABLES = 1 / 3  # of n x k numbers, which is what an estimator's tables of booleans come to
 
 
@@ -135,28 +136,61 @@ def _approximate(X: np.ndarray, centres: np.ndarray, rule: _Rule) -> np.ndarray:
     return upper
 
 
-@kernel
-def _move_centres(X: np.ndarray, upper: np.ndarray, rule: _Rule, centres: np.ndarray) -> int:
-    """Move the centres (k x d) to where `upper` puts them in X. Return the size of the boundary.
+@inline
+def _sum_rows(
+    X: np.ndarray,
+    upper: np.ndarray,
+    sums: np.ndarray,
+    sizes: np.ndarray,
+    hashes: np.ndarray,
+    step: int,
+    start: int,
+    stop: int,
+) -> int:
+    """Add samples start to stop to entry start / step of the sums, sizes and hashes.
 
-    A centre mixes the mean of its lower approximation with that of an outer set: the upper
-    approximation for Peters, and the boundary alone for Lingras and West.
-    An empty cluster stays put."""
-    k, d = centres.shape
-    # Rows 0 to k are of the lower approximations, and the next k of the boundaries.
-    sums, sizes = zeros((2 * k, round_up(d, DOUBLES)), np.float64), zeros(2 * k, np.float64)
-    boundary = 0
-    for i in range(len(X)):
+    Return how many lie in a boundary."""
+    own_sums, own_sizes = sums[start // step], sizes[start // step]
+    k = len(own_sizes) // 2
+    boundary, hashed = 0, np.uint64(start + 1)
+    for i in range(start, stop):
         count = 0  # of its clusters, or 2 for each word that has several
         for bits in upper[i]:
             count += (bits != 0) + (bits & bits - 1 != 0)
+            hashed = scramble(hashed + np.uint64(bits))
         boundary += count > 1
         for word, bits in enumerate(upper[i]):
             while bits:
                 row = word * _BITS + trailing_zeros(bits) + (k if count > 1 else 0)
                 bits &= bits - 1
-                add_row(sums, row, X, i, 1.0, 0, d)
-                sizes[row] += 1
+                add_row(own_sums, row, X, i, 1.0, 0, X.shape[1])
+                own_sizes[row] += 1
+    hashes[start // step] = hashed
+    return boundary
+
+
+@kernel
+def _move_centres(
+    X: np.ndarray, upper: np.ndarray, rule: _Rule, centres: np.ndarray
+) -> tuple[int, np.uint64]:
+    """Move the centres (k x d) to where `upper` puts them in X.
+
+    A centre mixes the mean of its lower approximation with that of an outer set: the upper
+    approximation for Peters, and the boundary alone for Lingras and West. An empty cluster stays
+    put. Return the size of the boundary, and a hash of `upper`."""
+    k, d = centres.shape
+    work = d + ROW_WORK * upper.shape[1]
+    step = max(task_size(work), len(X) // _MAX_TASKS, _SAMPLES_PER_SUM * k)
+    tasks = (len(X) + step - 1) // step
+    # Rows 0 to k are of the lower approximations, and the next k of the boundaries.
+    all_sums = zeros((tasks, 2 * k, round_up(d, DOUBLES)), np.float64)
+    all_sizes, hashes = zeros((tasks, 2 * k), np.float64), empty(tasks, np.uint64)
+    boundary = share(_sum_rows, (X, upper, all_sums, all_sizes, hashes, step), len(X), step, work)
+    sums, sizes = all_sums[0], all_sizes[0]
+    for task in range(1, tasks):
+        add_into(all_sums[task], sums)
+        add_into(all_sizes[task], sizes)
+        hashes[0] = scramble(hashes[0]) + hashes[task]
     for j in range(k):
         lower_size, outer_size = sizes[j], sizes[k + j] + rule.peters * sizes[j]
         w = 0.0 if lower_size == 0 else 1.0 if outer_size == 0 else rule.w
@@ -164,33 +198,35 @@ def _move_centres(X: np.ndarray, upper: np.ndarray, rule: _Rule, centres: np.nda
             lower = sums[j, t] / max(lower_size, 1.0)
             outer = (sums[k + j, t] + rule.peters * sums[j, t]) / max(outer_size, 1.0)
             centres[j, t] = w * lower + (1 - w) * outer
-    return boundary
+    return int(boundary), hashes[0]
 
 
-def _passes(X: np.ndarray, centres: np.ndarray, rule: _Rule) -> Iterator[tuple[np.ndarray, int]]:
-    """Move the centres in one pass after another, and yield `upper` and the boundary's size."""
+def _passes(
+    X: np.ndarray, centres: np.ndarray, rule: _Rule
+) -> Iterator[tuple[np.ndarray, int, int]]:
+    """Move the centres pass after pass, and yield `upper`, the boundary's size and a hash."""
     while True:
         upper = _approximate(X, centres, rule)
-        yield upper, _move_centres(X, upper, rule, centres)
+        yield upper, *_move_centres(X, upper, rule, centres)
 
 
 def _trial(problem: Problem, k: int, start: Fit, rule: _Rule, max_iter: int) -> Fit:
     """Return the fit that follows from a k-means result. It ends when a state comes again."""
     X = problem.coords
     centres, _ = means(X, start.labels, k)
-    states: list[bytes] = []
+    states: list[int] = []
     for last in counted(islice(_passes(X, centres, rule), max_iter), max_iter):
-        states.append(hashlib.sha256(last[0].data).digest())
+        states.append(last[2])
         if states[-1] in states[:-1]:
             break
     passes = len(states)
-    upper, boundary = last
+    upper, boundary, _ = last
 
     def model() -> dict[str, Any]:
         lifted = centres
         if problem.reduced:  # the passes again, to follow the centres in all the features
             lifted, _ = means(problem.unreduced, start.labels, k)
-            for each, _ in islice(_passes(X, means(X, start.labels, k)[0], rule), passes):
+            for each, _, _ in islice(_passes(X, means(X, start.labels, k)[0], rule), passes):
                 _move_centres(problem.unreduced, each, rule, lifted)
         near = np.unpackbits(upper.view(np.uint8), axis=1, count=k, bitorder="little").view(bool)
         return {
