@@ -22,6 +22,7 @@ from kmbench.core.seeding import (
 )
 from kmbench.core.trials import Fit, Trials, best_trial
 from kmbench.core.validation import Declared, validate, validate_value
+from kmbench.engine.head_start import arrange_head_start
 from kmbench.engine.seeds import trial_seeds
 from kmbench.engine.threads import helped, pass_work, thread_map, threads_for
 from kmbench.engine.warm_up import warm_up_deferred
@@ -32,6 +33,8 @@ _WARM_UP_SAMPLES = 64
 _WARM_UP_CLUSTERS = 3
 _BATCH_LABELS = 1_000_000  # the most that one thread of `best_of` holds
 _LONG_FIT_PASSES = 32  # a method that Python steers takes at least as long as so many passes
+
+arrange_head_start()
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ Kernels are declared with the decorators of `jit`, and vector operations in `sim
 
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
+from kmbench.engine.numba_internals.cache import cache_is_empty
 from kmbench.engine.numba_internals.compiler import make_kernel, on_compile
 from kmbench.engine.numba_internals.intrinsics import (
     bind,
@@ -26,6 +27,7 @@ __all__ = [
     "Vector",
     "bind",
     "c_function",
+    "cache_is_empty",
     "call_bound",
     "copy_into",
     "empty",

@@ -29,6 +29,11 @@ _CACHE_FOLDER = _cache_folder()
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
+def cache_is_empty() -> bool:
+    """Return whether no kernel of this version of the engine has been stored."""
+    return not _CACHE_FOLDER.exists()
+
+
 def _checksum(path: Path, payload: bytes) -> bytes:
     """Return a digest that also covers the name, so that no file can pass for another."""
     return hashlib.sha256(path.name.encode() + payload).digest()

@@ -49,6 +49,13 @@ class _Library(codegen.JITCodeLibrary):
         """Leave that to the passes over the whole module, which would repeat it."""
         module.data_layout = self._codegen._data_layout
 
+    def _optimize_final_module(self) -> None:
+        """Skip numba's first round of passes, which frees vector loops of reference counts. Those
+        are in lean kernels, which have none."""
+        made = self._codegen._module_pass_manager()
+        passes, *builder = made if isinstance(made, tuple) else [made]  # numba 0.61 has no builder
+        passes.run(self._final_module, *builder)
+
 
 class _InlineLibrary(_Library):
     """Code that exists only to be copied into its callers, and is optimised there."""
