@@ -67,6 +67,7 @@ def _pack_rows(
         for first in range(0, d, 2 * CHUNK):
             squares = broadcast(0.0)
             for t in range(first, min(first + 2 * CHUNK, d), DOUBLES):
+                prefetch(X, (i + 1) * d + t // 2)  # half of the next row in each loop
                 values = _centred(X, i, t, origin)
                 squares = multiply_add(values, values, squares)
             longest = max(longest, sum_lanes(squares))
@@ -75,7 +76,7 @@ def _pack_rows(
         norm = error = broadcast(0.0)
         features = i * packed.shape[1] + FEATURES
         for t in range(0, d, DOUBLES):
-            prefetch(X, (i + 1) * d + t)
+            prefetch(X, (i + 1) * d + (d + t) // 2)
             scaled = _centred(X, i, t, origin) * factor
             whole = rint(scaled)
             norm = multiply_add(whole, whole, norm)
