@@ -4,7 +4,6 @@ import gc
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from importlib import import_module
 from typing import Self
 
 from kmbench.errors import InputError
@@ -57,9 +56,11 @@ class Drawer:
 # The rest runs in the child.
 def _load() -> None:
     gc.disable()  # importing makes many objects, and all of them last
-    for module in "exports", "document", "html", "illustrator":
-        import_module(f"kmbench.report.{module}")
-    import_module("kmbench.report.figures.rendering").warm_up()
+    from kmbench.report import exports, html, illustrator  # noqa: F401 (a page will need them)
+    from kmbench.report.figures import rendering
+
+    html.template()
+    rendering.warm_up()
     gc.freeze()
     gc.enable()
 

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,20 @@ import yaml
 from kmbench.report.blocks import Block, Code, Figure, Lines, Section, Text, printable, walk
 
 
-def html_files(title: str, blocks: Sequence[Block]) -> dict[str, bytes]:
-    """Return report.html and the files of its figures, by path."""
+@cache
+def template() -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True)
     environment.filters.update(printable=printable, base64=lambda data: b64encode(data).decode())
-    template = Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8")
+    source = Path(__file__).with_name("page.html.j2").read_text(encoding="utf-8")
+    return environment.from_string(source)
+
+
+def html_files(title: str, blocks: Sequence[Block]) -> dict[str, bytes]:
+    """Return report.html and the files of its figures, by path."""
     # The contents follow the opening prose, so that the page opens on the answer.
     opening = list(takewhile(lambda block: isinstance(block, Text | Lines | Figure), blocks))
     body = blocks[len(opening) :]
-    page = environment.from_string(template).render(title=title, opening=opening, body=body)
+    page = template().render(title=title, opening=opening, body=body)
     files = {"report.html": page.encode()}
     for block, _ in walk(blocks):
         if isinstance(block, Figure):

@@ -146,7 +146,7 @@ def test_the_spread_marks_the_means_the_paper_and_the_majority_class():
     marks = {line.get_label(): line.get_xdata() for line in axes.lines}
     expected = {"mean": [2, 3], "paper": [np.nan, 3.5], "majority class": [2.5, 2.5]}
     np.testing.assert_equal(marks, expected)
-    assert [label.get_text() for label in axes.get_yticklabels()] == ["a", "c"]
+    assert [text.get_text() for text in axes.texts] == ["a", "c"]
     assert axes.collections[0].get_offsets().tolist() == [[1, 0], [4, 0]]
     assert drawing.caption.startswith("Gap over trials.")
 
@@ -165,7 +165,7 @@ def test_a_confusion_matrix_counts_each_distinct_partition_that_fits():
         partitions.distinct_partitions(labels, classes), classes, PALETTE
     )
     (axes,) = drawing.figure.axes
-    assert [text.get_text() for text in axes.texts] == ["17", "3", "10", "a and 1 more"]
+    assert [text.get_text() for text in axes.texts] == ["17", "3", "10", "a and 1 more", "A", "B"]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "0"]
     assert drawing.caption.endswith("The same partition: a, b. There is no room for 1 other.")
 
@@ -175,4 +175,10 @@ def test_a_heat_map_sorts_samples_by_group_and_features_by_where_they_are_high()
     groups = Grouping.of_classes(list("BABA"))
     axes = partitions.heat_map(values, ["x", "y"], groups, name="", caption="").figure.axes[0]
     np.testing.assert_allclose(axes.images[0].get_array(), [[1, 1, -1, -1], [-1, -1, 1, 1]])
-    assert [label.get_text() for label in axes.get_yticklabels()] == ["y", "x"]
+    assert [text.get_text() for text in axes.texts] == ["y", "x"]
+
+
+def test_a_figure_names_only_the_font_that_everyone_has():
+    figure = render(trials.descent({"a": np.ones(2)}, PALETTE))
+    assert b"font-family: 'DejaVu Sans'," in figure.svg
+    assert b"Basic" not in figure.svg + figure.pdf

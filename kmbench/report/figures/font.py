@@ -31,6 +31,11 @@ def font_families() -> list[str]:
     return ["sans-serif"]
 
 
+def without_basic_font(svg: bytes) -> bytes:
+    """Return an SVG that does not ask for that font, which no editor or browser has."""
+    return svg.replace(f"font-family: '{_BASIC}', ".encode(), b"font-family: ")
+
+
 def _write_basic_font(path: Path) -> None:
     """Write it in one step, since other processes may be reading it."""
     options = subset.Options(legacy_kern=True, hinting=False, name_IDs=[*_NAMES, 0, 6])

@@ -8,10 +8,10 @@ from io import BytesIO
 
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.text import Text
 
 from kmbench.report.blocks import Figure
 from kmbench.report.figures import style
+from kmbench.report.figures.font import without_basic_font
 from kmbench.report.figures.style import Drawing
 
 Sketch = Callable[[], Drawing | None]  # draws a figure, unless there is nothing to show
@@ -23,16 +23,13 @@ _inherited: list[Sketch] = []  # in a forked process
 
 def render(drawn: Drawing) -> Figure:
     """Save a drawing as SVG and PDF, with no date in either."""
-    # A ligature, as in "efficient", would make the PDF embed its font twice, which is slow.
-    for text in drawn.figure.findobj(Text):
-        text.set_fontfeatures(["-liga"])
     svg = BytesIO()
     no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
     FigureCanvasSVG(drawn.figure).print_svg(svg, metadata=no_metadata)
     drawn.figure.set_layout_engine("none")  # layout is slow, so the PDF reuses the SVG's
     pdf = BytesIO()
     FigureCanvasPdf(drawn.figure).print_pdf(pdf, metadata={"CreationDate": None})
-    return Figure(drawn.name, drawn.caption, svg.getvalue(), pdf.getvalue())
+    return Figure(drawn.name, drawn.caption, without_basic_font(svg.getvalue()), pdf.getvalue())
 
 
 def render_all(sketches: Sequence[Sketch], cores: int) -> list[Figure | None]:
@@ -46,7 +43,8 @@ def render_all(sketches: Sequence[Sketch], cores: int) -> list[Figure | None]:
             return list(map(_rendered, sketches))
         fork = multiprocessing.get_context("fork")
         with ProcessPoolExecutor(processes, fork, _inherited.extend, (sketches,)) as pool:
-            return list(pool.map(_render_inherited, range(len(sketches))))
+            # Backwards, since the slowest figures tend to come last.
+            return list(pool.map(_render_inherited, reversed(range(len(sketches)))))[::-1]
 
 
 def _rendered(sketch: Sketch) -> Figure | None:

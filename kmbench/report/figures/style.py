@@ -12,12 +12,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 from rich.cells import cell_len
 
 from kmbench.report import blocks
 from kmbench.report.figures.font import font_families
 
 WIDTH = 7.0  # inches: the text of a page, or both columns of a journal's
+_NAME_GAP = 0.06  # inches between a row and its name
 INK = "#222222"
 GREY = "#777777"
 FAINT = "#bbbbbb"
@@ -118,8 +120,11 @@ def new_figure(height: float) -> Figure:
 
 def name_rows(axes: Axes, names: Sequence[str], size: float | None = None) -> None:
     """Name the rows at y = 0, 1, ..., from the top down."""
-    axes.tick_params("y", left=False, labelsize=size)
-    axes.set_yticks(range(len(names)), names)
+    axes.yaxis.set_visible(False)  # plain text is drawn far sooner than ticks' labels
+    gap = ScaledTranslation(-_NAME_GAP, 0, axes.figure.dpi_scale_trans)
+    beside = axes.get_yaxis_transform() + gap
+    for y, name in enumerate(names):
+        axes.text(0, y, name, transform=beside, size=size, ha="right", va="center_baseline")
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.spines["left"].set_visible(False)
 
