@@ -299,6 +299,7 @@ def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @_returns_same_vector
 def minimum(builder: Any, a: Any, b: Any) -> Any:
+    """Return the lesser in each lane, or b where either is NaN."""
     return _least(builder, a, b)
 
 

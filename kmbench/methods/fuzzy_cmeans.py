@@ -21,6 +21,7 @@ from kmbench.engine.powers import fill_powers
 from kmbench.engine.progress import PASSES, counted, following, set_gauge
 from kmbench.engine.rows import row_sum, squared_distance
 from kmbench.engine.sharing import share
+from kmbench.engine.simd import DOUBLES, broadcast, load_first, minimum, store_first
 from kmbench.engine.threads import blas_in_turn
 from kmbench.methods.kmeans import kmeans
 
@@ -75,10 +76,11 @@ def _products_to_ratios(
                     row[i] = squared_distance(X, i, centres, j)
         for i in range(len(X)):
             least[i] = row[i] if row[i] < least[i] else least[i]
-    for row in table:
-        for i in range(len(X)):
-            ratio = least[i] / row[i]
-            row[i] = ratio if ratio < 1 else 1.0  # also for 0 / 0
+    n = len(X)
+    for j in range(len(centres)):
+        for i in range(0, n, DOUBLES):
+            ratio = load_first(least, i, n - i) / load_first(table, j * n + i, n - i)
+            store_first(table, j * n + i, n - i, minimum(ratio, broadcast(1.0)))  # 1 for 0 / 0
 
 
 @vectorised
@@ -229,7 +231,7 @@ def _trial(
         lifted, _ = means(problem.unreduced, start.labels, k)
         with blas_in_turn():
             _update(last, centres, problem.unreduced, lifted)
-        membership = np.hstack(_tables(last, k)).T
+        membership = np.concatenate([table.T for table in _tables(last, k)])
         return {"membership": membership, "cluster_centers": problem.frame.leave(lifted)}
 
     return Fit(
