@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -27,6 +27,7 @@ _MIN_WORK_PER_THREAD = 4e6
 _REST_SECONDS = 0.0005  # how long an idle helper leaves its core to others
 
 _counting = threading.Lock()
+_limits: list[Any] = []  # the limit on BLAS, once for each `blas_in_turn` that is open
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
     os.register_at_fork(after_in_child=lambda: BOARD.fill(0))
 
@@ -114,7 +115,19 @@ def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
         pool.shutdown()
 
 
-def blas_in_turn() -> AbstractContextManager[object]:
+@contextmanager
+def blas_in_turn() -> Iterator[None]:
     """Within this, BLAS starts no threads if there are helpers. Its own would take their cores,
     and spin there long after its work."""
-    return _blas().limit(limits=1) if BOARD[HELPERS] else nullcontext()
+    if not BOARD[HELPERS]:
+        yield
+        return
+    with _counting:  # the limit is the whole process's, and fits in other threads may overlap
+        _limits.append(_limits[0] if _limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _counting:
+            limit = _limits.pop()
+            if not _limits:
+                limit.restore_original_limits()

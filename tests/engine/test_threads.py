@@ -2,12 +2,12 @@
 
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from kmbench import estimators
 from kmbench.engine import threads
@@ -15,7 +15,7 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import new_state
 from kmbench.engine.numba_internals import empty, stack_address
-from kmbench.engine.sharing import BOARD, HELPERS, share
+from kmbench.engine.sharing import share
 from kmbench.engine.simd import atomic_add, atomic_load
 
 
@@ -54,8 +54,6 @@ def meeting(arrivals, stacks):
 def test_a_helper_works_beside_the_poster():
     stacks = np.zeros(2, np.uint64)
     with threads.helped(2):
-        while not BOARD[HELPERS]:
-            time.sleep(0.001)
         assert meeting(np.zeros(1, np.int64), stacks) == 2
     assert stacks[0] != stacks[1]
 
@@ -87,6 +85,12 @@ def test_a_task_that_finds_no_memory_fails_the_loop():
         (estimators.RoughKMeans(70, max_iter=3), 3000, 5),
         (estimators.PROCLUS(20, patience=2), 3000, 5),
         (estimators.ORCLUS(3, subspace_dim=3, starts=1), 3000, 5),
+        (estimators.KMeans(30), 30_001, 2),
+        (estimators.KMeans(9, init="maximin"), 20_001, 7),
+        (estimators.KMeans(9, init="kmeans-parallel"), 20_001, 7),
+        (estimators.KMedoids(9), 1500, 5),
+        (estimators.KMedoids(4, method="pam"), 700, 5),
+        (estimators.ConsensusKMeans(4, members=4), 1500, 5),
     ],
     ids=str,
 )
@@ -113,10 +117,23 @@ def test_fits_in_several_threads_do_not_disturb_one_another(use_threads):
         assert list(pool.map(labels, range(6))) == expected
 
 
+def test_overlapping_fits_leave_blas_its_threads():
+    def limits():
+        return {library.num_threads for library in threads._blas_libraries()}
+
+    with threadpool_limits(2), threads.helped(2):
+        before, first, second = limits(), threads.blas_in_turn(), threads.blas_in_turn()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert limits() == {1}
+        second.__exit__(None, None, None)
+        assert limits() == before
+
+
 ENDLESS = [
     (estimators.SwapKMeans(20, effort=1e6), 1),
     (estimators.SwapKMeans(20, effort=1e6, n_init=2), 2),
     (estimators.GlobalKMeans(500), 2),
+    (estimators.FuzzyCMeans(20, tol=0, max_iter=10**9), 2),
 ]
 
 
@@ -125,6 +142,7 @@ def test_ctrl_c_ends_a_fit(use_threads, estimator, count):
     X = overlapping(5000, 8)
     use_threads(count)
     estimators.SwapKMeans(2).fit(X), estimators.GlobalKMeans(2, candidates="sampled").fit(X)
+    estimators.FuzzyCMeans(20, max_iter=1).fit(X)
     threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         estimator.fit(X)
