@@ -19,11 +19,11 @@ lint: .venv/installed-dev
 regression: .venv/installed
 	$(BIN)/kmbench check
 
-# ARGS="--data FOLDER --only WORD"; see `python -m benchmarks --help`.
 test-widths: .venv/installed-dev
 	NUMBA_CPU_FEATURES= NUMBA_CPU_NAME=nehalem $(BIN)/pytest tests/engine tests/frozen
 	NUMBA_CPU_FEATURES= NUMBA_CPU_NAME=haswell $(BIN)/pytest tests/engine tests/frozen
 
+# ARGS="--data FOLDER --only WORD"; see `python -m benchmarks --help`.
 bench: .venv/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 

@@ -170,9 +170,17 @@ def two_threads(folder: Path | None) -> Iterator[Contest]:
         ("`swap-kmeans`", ours.SwapKMeans, {}),
         ("fuzzy c-means", ours.FuzzyCMeans, {"max_iter": 50}),
         ("rough k-means", ours.RoughKMeans, {}),
+        ("X-means", ours.XMeans, {}),
+        ("`hk-divisive`", ours.HKMeans, {}),
+        ("PROCLUS", ours.PROCLUS, {}),
     ):
         yield _on_two_threads(name, estimator, X, 20, **parameters)
     yield _on_two_threads("global k-means", ours.GlobalKMeans, X[:1000], 4)
+    yield _on_two_threads("k-medoids", ours.KMedoids, X[:5000], 20)
+    yield _on_two_threads("ORCLUS", ours.ORCLUS, X[:20_000], 10, subspace_dim=6, starts=1)
+    yield _on_two_threads(
+        "`hk-agglomerative`", ours.HKMeans, X[:6000], 10, hierarchy="agglomerative"
+    )
 
 
 def global_kmeans(folder: Path | None) -> Iterator[Contest]:

@@ -12,8 +12,16 @@ from threadpoolctl import threadpool_limits
 
 import kmbench
 from benchmarks.commands import KMBENCH, SCRATCH, execute, expression_file, run_afresh
-from benchmarks.inputs import builtin, noise, points
-from kmbench.estimators import KMeans, SwapKMeans
+from benchmarks.inputs import blobs, builtin, noise, points
+from kmbench.estimators import (
+    ORCLUS,
+    PROCLUS,
+    FuzzyCMeans,
+    HKMeans,
+    KMeans,
+    RoughKMeans,
+    SwapKMeans,
+)
 
 Lines = Iterator[tuple[str, str]]
 HIGH_EFFORT = 2000
@@ -123,6 +131,20 @@ def growth(folder: Path | None) -> Lines:
     )
 
 
+def many_clusters(folder: Path | None) -> Lines:
+    X = blobs(200_000, 10, 500, 1)
+    for name, model in (
+        ("PROCLUS", PROCLUS()),
+        ("rough k-means", RoughKMeans()),
+        ("`hk-divisive`", HKMeans()),
+        ("fuzzy c-means, 50 passes", FuzzyCMeans(max_iter=50)),
+        ("ORCLUS, one start in 5 dimensions", ORCLUS(subspace_dim=5, starts=1)),
+    ):
+        model.set_params(n_clusters=20, random_state=0).fit(X[:3000])
+        time = seconds(lambda model=model: model.set_params(n_clusters=500).fit(X))
+        yield f"blobs 200,000 x 10, k = 500, two cores: {name}", f"{time:.1f} s"
+
+
 def known_optima(folder: Path | None) -> Lines:
     if not folder:
         return
@@ -138,4 +160,4 @@ def known_optima(folder: Path | None) -> Lines:
     yield what, "; not ".join([result, *missed])
 
 
-MEASURES = [start_up, runner, memory, growth, known_optima]
+MEASURES = [start_up, runner, memory, growth, many_clusters, known_optima]
