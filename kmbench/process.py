@@ -38,7 +38,8 @@ class TimedOut(Died):
 
 class Process:
     def __init__(self) -> None:
-        settings = dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        path = os.pathsep.join(map(str, sys.path))  # a notebook may have added a Path
+        settings = dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": path}
         self._child = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", __name__],
             stdin=subprocess.PIPE,

@@ -14,8 +14,9 @@ Result = TypeVar("Result")
 
 
 def with_room(function: Callable[[], Result]) -> Result:
-    """Return `function()`."""
+    """Return `function()`, whose frames go in the large chunk that this one's opens."""
     return function()
 
 
+# The frame claims a huge stack of values, which it never uses.
 with_room.__code__ = with_room.__code__.replace(co_stacksize=_SLOTS)

@@ -6,7 +6,7 @@ config key `measure`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 import numpy as np
 
@@ -57,8 +57,10 @@ class Measure:
     # Whether a row's values may be set against those of other rows.
     is_fair: Callable[[Row], bool] = lambda row: True
 
-    def __reduce__(self) -> tuple[Callable[[str], "Measure"], tuple[str]]:
-        return _named, (self.name,)  # its lambdas cannot be pickled
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if MEASURES.get(self.name) is self:  # by name, since lambdas cannot be pickled
+            return _named, (self.name,)
+        return super().__reduce_ex__(protocol)
 
     @property
     def needs_classes(self) -> bool:

@@ -34,7 +34,7 @@ _WARM_UP_CLUSTERS = 3
 _BATCH_LABELS = 1_000_000  # the most that one thread of `best_of` holds
 _LONG_FIT_PASSES = 32  # a method that Python steers takes at least as long as so many passes
 
-arrange_head_start()
+arrange_head_start()  # here, since every fit comes through this module
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,7 +30,7 @@ class Problem:
 
     These are float64. `compact` spares large float32 data that copy."""
 
-    _may_use_gram = True
+    _may_use_gram = True  # see `few`
 
     def __init__(self, X: np.ndarray, reduce: bool = True) -> None:
         X = np.asarray(X)
@@ -121,11 +121,12 @@ class Problem:
     @property
     def gram(self) -> np.ndarray | None:
         """The products (n x n) of `coords` less its first row, if they are few enough to pay."""
-        return None if self._gram is None else kernel_input(self._gram)
+        return None if self._gram is None else kernel_input(self._gram)  # frozen, like the others
 
     def few(self, count: int) -> "Problem":
         """Return a problem of at most so many of the samples, which reaches the same kernels."""
         few = Problem(self.X[np.linspace(0, self.n - 1, min(self.n, count), dtype=int)])
+        # Fewer samples may make the Gram matrix pay, which leads to other kernels.
         few._may_use_gram = self.gram is not None
         return few
 

@@ -54,7 +54,7 @@ def argmin(values: np.ndarray) -> int:
 def least_entry(table: np.ndarray, floors: np.ndarray) -> tuple[int, int]:
     """Return the row and column of a table's first least entry.
 
-    `floors` has a number at most each row's least, which spares most rows. It is raised here."""
+    `floors` has a lower bound on each row, which spares most rows. Some are tightened here."""
     while True:
         row = argmin(floors)
         column = argmin(table[row])

@@ -1,7 +1,7 @@
 """Nearest centres straight from float32 differences, for data that would not repay the screen.
 
 That is small data, and narrow data such as points in a plane. Each lane works on one sample, and
-near ties are left to float64.
+near ties are left to float64. No step is a fused multiply-add, so every CPU finds the same bounds.
 
 `columns` ((d + 1) x a multiple of _STEP) holds samples side by side in float32, and in its last row
 how far that rounding may have moved each. `rounded` is from `new_rounded`.
@@ -23,7 +23,6 @@ from kmbench.engine.simd import (
     lanes_not_less,
     load,
     load_broadcast,
-    multiply_add,
     sqrt,
     store_first,
 )
@@ -98,9 +97,9 @@ def _rank_centres(columns: np.ndarray, start: int, rounded: np.ndarray) -> tuple
         for t in range(d):
             a, b = load(columns, t * width + start), load(columns, t * width + start + SINGLES)
             c = load_broadcast(rounded, j * d + t)
-            a0, b0 = multiply_add(a - c, a - c, a0), multiply_add(b - c, b - c, b0)
+            a0, b0 = a0 + (a - c) * (a - c), b0 + (b - c) * (b - c)
             c = load_broadcast(rounded, (j + 1) * d + t)
-            a1, b1 = multiply_add(a - c, a - c, a1), multiply_add(b - c, b - c, b1)
+            a1, b1 = a1 + (a - c) * (a - c), b1 + (b - c) * (b - c)
         number, other = broadcast(np.float32(j)), broadcast(np.float32(j + 1))
         left = rank(rank(left, a0, number), a1, other)
         right = rank(rank(right, b0, number), b1, other)
@@ -191,6 +190,7 @@ def assign_rows(
     X: np.ndarray, rows: np.ndarray, centres: np.ndarray, rounded: np.ndarray, own: Any
 ) -> None:
     """Do `assign_small` for these rows of narrow data. `own` is the labels and the two bounds."""
-    floats = empty((X.shape[1] + 3, _ROWS_AT_ONCE), np.float32)
-    room = floats[2:], empty(_ROWS_AT_ONCE, np.int32), floats[0], floats[1]
+    columns = empty((X.shape[1] + 1, _ROWS_AT_ONCE), np.float32)
+    upper, lower = empty(_ROWS_AT_ONCE, np.float32), empty(_ROWS_AT_ONCE, np.float32)
+    room = columns, empty(_ROWS_AT_ONCE, np.int32), upper, lower
     _assign_listed(X, rows, centres, rounded, own, room)

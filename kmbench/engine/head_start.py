@@ -13,7 +13,7 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.bounds import new_workspace
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import Outcome, lloyd, new_state, update_centres
-from kmbench.engine.numba_internals import cache_is_empty, on_compile
+from kmbench.engine.numba_internals import begin_cache, on_compile
 from kmbench.engine.trials import TrialArrays, new_trial_arrays, record
 from kmbench.process import Died, Process, core_count
 
@@ -25,7 +25,7 @@ def arrange_head_start() -> None:
 
 def _start_child() -> None:
     # Workers, joblib's and kmbench's own, are held to one thread. They have no core to spare.
-    if cache_is_empty() and os.environ.get("OMP_NUM_THREADS") != "1" and core_count(None) > 1:
+    if begin_cache() and os.environ.get("OMP_NUM_THREADS") != "1" and core_count(None) > 1:
         with suppress(OSError):
             threading.Thread(target=_wait_for, args=(Process(),), daemon=True).start()
 

@@ -55,16 +55,16 @@ def _refine_by_products(
     for index in range(count):
         each_pass = assign_within_bounds(X, centres[index], run.labels, run.bounds, scratch)
         passes = passes_by_products(gram, run.labels, run.explained[:max_passes], products)
-        outcome = Outcome(passes, True, passes * each_pass)
-        final = run.explained[passes - 1]
         if passes == GIVEN_UP:
             start_at_centres(run, centres[index])
             record(arrays, first + index, X, run, lloyd(X, run, scratch, None, max_passes))
-        elif is_precise(products.scatter - final, products.scatter):
-            record_known(arrays, first + index, run, outcome, products.scatter - final, final)
-        else:
+            continue
+        final = run.explained[passes - 1]
+        sse = products.scatter - final
+        if not is_precise(sse, products.scatter):
             sse = sse_about(X, run.labels, means(X, run.labels, k)[0])
-            record_known(arrays, first + index, run, outcome, sse, final)
+        outcome = Outcome(passes, True, passes * each_pass)
+        record_known(arrays, first + index, run, outcome, sse, final)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import BinaryIO
 
 import numpy as np
@@ -22,7 +22,7 @@ def csv_files(frames: Mapping[str, pd.DataFrame]) -> dict[str, Content]:
 
 def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> None:
     """Write what `to_csv` would, with an apostrophe before text that a spreadsheet would run."""
-    _write_lines([[_quoted(str(name))] for name in frame.columns], file)
+    _write_lines([[_cell(name)] for name in frame.columns], file)
     for start in range(0, len(frame), _LINES_AT_ONCE):
         part = frame.iloc[start : start + _LINES_AT_ONCE]
         _write_lines([_cells(column) for _, column in part.items()], file)
@@ -35,14 +35,16 @@ def _write_lines(columns: Sequence[Sequence[str]], file: BinaryIO) -> None:
 
 def _cells(column: pd.Series) -> list[str]:
     """Return a column as text. Trials repeat few values, so each is written out only once."""
+    if not pd.api.types.is_numeric_dtype(column):
+        return list(map(lru_cache(None, typed=True)(_cell), column.tolist()))
     codes, values = pd.factorize(column)
-    if pd.api.types.is_numeric_dtype(column):
-        texts = list(map(str, values.to_numpy()))
+    texts = np.array([*map(str, values.to_numpy()), ""], object)
+    return texts[codes].tolist()  # the code of a missing value is -1
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        text = _FORMULA.sub(r"\1'", value.replace("\r", "\n"))
     else:
-        texts = [_quoted(value) if isinstance(value, str) else str(value) for value in values]
-    return np.array([*texts, ""], object)[codes].tolist()  # the code of a missing value is -1
-
-
-def _quoted(text: str) -> str:
-    text = _FORMULA.sub(r"\1'", text.replace("\r", "\n"))
+        text = "" if pd.isna(value) else str(value)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,6 +1,7 @@
 """Drawing pages in a child process, which loads matplotlib while the command is still starting."""
 
 import gc
+import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -21,7 +22,8 @@ class Drawer:
         self._child = Process() if wanted and jobs != 1 else None
         self._loading = True
         if self._child:
-            self._child.send(_load)
+            self._scratch = tempfile.TemporaryDirectory(prefix="kmbench-")
+            self._child.send(_load, self._scratch.name)
 
     def __enter__(self) -> Self:
         return self
@@ -29,6 +31,7 @@ class Drawer:
     def __exit__(self, *error: object) -> None:
         if self._child:
             self._child.close()
+            self._scratch.cleanup()
 
     def begin(self, page: Page) -> Iterator[dict[str, bytes]]:
         """Start on a page, if pages are wanted. Return an iterator that waits for its files."""
@@ -54,7 +57,8 @@ class Drawer:
 
 
 # The rest runs in the child.
-def _load() -> None:
+def _load(scratch: str) -> None:
+    tempfile.tempdir = scratch  # the parent clears it, since this process ends by being killed
     gc.disable()  # importing makes many objects, and all of them last
     from kmbench.report import exports, html, illustrator  # noqa: F401 (a page will need them)
     from kmbench.report.figures import rendering

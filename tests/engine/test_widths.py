@@ -15,7 +15,7 @@ from kmbench.engine.lloyd import lloyd_from
 def fingerprint():
     rng = np.random.default_rng(0)
     found = []
-    for n, d, k in (100, 9, 3), (20_000, 2, 30), (3000, 70, 90), (700, 600, 20):
+    for n, d, k in (100, 9, 3), (20_000, 2, 30), (200_000, 3, 9), (3000, 70, 90), (700, 600, 20):
         X = rng.standard_t(5, (n, d)) + rng.normal(size=(k, d))[rng.integers(k, size=n)]
         state, outcome = lloyd_from(kernel_input(X), X[:k].copy(), None)
         found.append((int(state.labels @ np.arange(n)), outcome.passes, outcome.distances))

@@ -39,7 +39,7 @@ def test_only_what_would_be_run_is_changed():
 @given(
     st.lists(
         st.tuples(
-            st.none() | st.text('a é,"\n'),
+            st.none() | st.text('a é,"\n\0') | st.sampled_from([1, 1.0, True, (1, 2)]),
             st.floats().map(lambda value: value + 0.0),
             st.none() | st.integers(-9, 9),
             st.none() | st.booleans(),
@@ -48,7 +48,7 @@ def test_only_what_would_be_run_is_changed():
     st.integers(1, 4),
 )
 def test_harmless_tables_are_written_as_pandas_would(lines, width):
-    frame = pd.DataFrame(lines, columns=['a "b", c', "float", "whole", "flag"])
+    frame = pd.DataFrame(lines, columns=['a "b", c', "float", "whole", "flag"], dtype=object)
     frame = frame.astype({"float": float, "whole": "Int64", "flag": "boolean"}).iloc[:, :width]
     csv_files({"a": frame})["a"](file := BytesIO())
     assert file.getvalue().decode() == frame.to_csv(index=False, lineterminator="\n")

@@ -29,9 +29,13 @@ _CACHE_FOLDER = _cache_folder()
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def cache_is_empty() -> bool:
-    """Return whether no kernel of this version of the engine has been stored."""
-    return not _CACHE_FOLDER.exists()
+def begin_cache() -> bool:
+    """Make the folder for this version of the engine. Return False if it exists, or cannot."""
+    try:
+        _CACHE_FOLDER.mkdir(parents=True)
+    except OSError:
+        return False
+    return True
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:

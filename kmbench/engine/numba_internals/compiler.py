@@ -51,8 +51,8 @@ class _Library(codegen.JITCodeLibrary):
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        """Skip numba's first round of passes, which frees vector loops of reference counts. Those
-        are in lean kernels, which have none."""
+        """Run one round of passes, where numba runs two. Its first removes reference counts so that
+        loops can be vectorised, but our hot loops are in lean kernels, which count none."""
         made = self._codegen._module_pass_manager()
         passes, *builder = made if isinstance(made, tuple) else [made]  # numba 0.61 has no builder
         passes.run(self._final_module, *builder)

@@ -33,7 +33,7 @@ def render(drawn: Drawing) -> Figure:
 
 
 def render_all(sketches: Sequence[Sketch], cores: int) -> list[Figure | None]:
-    """Draw and render each sketch. With several cores, the process must be doing nothing else.
+    """Draw and render each sketch. With several cores, no other thread may be at work.
 
     A new process would take longer to load matplotlib than to draw, so this one is forked. Only
     Linux does that safely."""
