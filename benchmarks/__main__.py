@@ -33,16 +33,21 @@ def line(outcome: Outcome) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def blas_kernels(owner: str = "") -> set[str]:
+    """The kernels that the loaded copies of OpenBLAS run, or those of one package's copy."""
+    pools = [pool for pool in threadpool_info() if pool["internal_api"] == "openblas"]
+    return {pool["architecture"] for pool in pools if owner in pool["filepath"]}
+
+
 def machine() -> str:
     processor = platform.processor()
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text("utf-8"))[0]
-    blas = {pool.get("architecture") for pool in threadpool_info() if "numpy" in pool["filepath"]}
     installed = [*map(metadata.distribution, ["numpy", "scipy", "numba", "scikit-learn", "pandas"])]
     installed += sorted(metadata.distributions(path=peers.PATHS), key=lambda each: each.name)
     return (
         f"Measured on {processor}, {os.cpu_count()} cores, {platform.system()}, BLAS kernel "
-        f"{', '.join(map(str, blas))}, Python {platform.python_version()}, "
+        f"{', '.join(sorted(blas_kernels()))}, Python {platform.python_version()}, "
         + ", ".join(f"{each.name} {each.version}" for each in installed)
         + "."
     )
@@ -55,6 +60,9 @@ def main() -> None:
     options = parser.parse_args()
     peers.install()
     sys.path += peers.PATHS
+    # faiss has an old OpenBLAS of its own, which runs its slowest kernel on a CPU that is newer.
+    for kernel in blas_kernels("numpy"):
+        os.environ.setdefault("OPENBLAS_CORETYPE", kernel)
     with suppress(ImportError):
         import_module("faiss")  # now, so that the thread limits reach its own libraries
     warnings.simplefilter("ignore")
