@@ -48,6 +48,7 @@ _OTHER_ROUNDINGS = 16  # covers those outside the sum over chunks
 # multiple of the error on those two spares looking |c|^2 up.
 _UPPER_ERRORS = 7
 
+_LINE_WORDS = 16  # in a cache line
 _FILL_CENTRES = 16  # filling a tile costs as much as this many centres
 _RANK_FEATURES = 16  # and ranking a centre as much as this many features
 _SPEED = 12  # how many products the screen makes for each that float64 does
@@ -113,16 +114,22 @@ def new_tile(screen: Screen, groups: int) -> Tile:
 
 @lean
 def _fill_words(tile: Tile, samples: np.ndarray, lanes: int, start: int, stop: int) -> None:
-    """Fill the tile with words start to stop of its samples, and fetch those that come next."""
-    width = samples.shape[1]
-    upcoming, ahead = (0, stop) if stop < width else (TILE, 0)
+    """Fill the tile with words start to stop of its samples."""
     for lane in range(0, lanes, SINGLES):
         for word in range(0, stop - start, SINGLES):
             column = word * TILE + lane
             transpose(samples, tile.starts[lane:], start + word, tile.words, column, TILE)
-            if width > SINGLES:  # the CPU finds shorter rows by itself
-                for row in range(upcoming + lane, upcoming + lane + SINGLES):
-                    prefetch(samples, tile.starts[np.uint64(row)] + ahead + word)
+
+
+@inline
+def _fetch_next(tile: Tile, samples: np.ndarray, stop: int, first: int, end: int) -> None:
+    """Start fetching, for lanes first to end, the words that will follow those up to `stop`."""
+    width = samples.shape[1]
+    upcoming, ahead = (0, stop) if stop < width else (TILE, 0)
+    for lane in range(first, min(end, TILE) if width > _LINE_WORDS else 0):  # or the CPU finds them
+        row = tile.starts[np.uint64(upcoming + lane)]
+        for word in range(ahead, min(ahead + CHUNK, width) + _LINE_WORDS - 1, _LINE_WORDS):
+            prefetch(samples, row + word)
 
 
 @inline
@@ -215,7 +222,10 @@ def score_groups(screen: Screen, tile: Tile, samples: np.ndarray, lanes: int, gr
     centres, size, results = screen.packed, screen.group_size, tile.results
     width = samples.shape[1]
     infinity = broadcast(np.float32(np.inf))
+    # Memory is fetched a little at a time, while the products keep the CPU busy.
+    fetched_each = TILE * CENTRES_AT_ONCE // screen.k + 1
     for start in range(0, width, CHUNK):
+        fetched = 0
         stop = min(start + CHUNK, width)
         _fill_words(tile, samples, lanes, start, stop)
         for lane in range(0, 0 if start else lanes, SINGLES):
@@ -226,6 +236,9 @@ def score_groups(screen: Screen, tile: Tile, samples: np.ndarray, lanes: int, gr
             first, end = group * size, min(group * size + size, screen.k)
             for lane in range(0, lanes if groups >> group & 1 else 0, 2 * SINGLES):
                 for j in range(first, end, CENTRES_AT_ONCE):
+                    _fetch_next(tile, samples, stop, fetched, fetched + fetched_each)
+                    fetched += fetched_each
                     _multiply(tile, centres, j, lane, start, stop)
                 if stop == width:
                     _rank_group(tile, centres, lane, group, first, end)
+        _fetch_next(tile, samples, stop, fetched, TILE)
