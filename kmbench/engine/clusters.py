@@ -4,7 +4,7 @@ import numpy as np
 
 from kmbench.engine.arrays import round_up
 from kmbench.engine.jit import inline, kernel, lean
-from kmbench.engine.numba_internals import empty
+from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import ROW_WORK, add_row, copy_row, squared_distance
 from kmbench.engine.sharing import share, task_size, team_size
@@ -131,6 +131,22 @@ def means(X: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, np.nda
         copy_row(sums, j, centres, j)  # leaves zeros for an empty cluster
         set_mean(centres, j, sums, sizes)
     return centres, sizes
+
+
+@kernel
+def rows_by_cluster(labels: np.ndarray, k: int) -> np.ndarray:
+    """Return the indices of the samples (n), cluster after cluster, by a counting sort."""
+    starts = zeros(k + 1, np.int32)
+    for label in labels:
+        starts[np.uint32(label + 1)] += 1
+    for j in range(k):
+        starts[j + 1] += starts[j]
+    rows = empty(len(labels), np.int32)
+    for i in range(len(labels)):
+        label = np.uint32(labels[i])
+        rows[np.uint32(starts[label])] = i
+        starts[label] += 1
+    return rows
 
 
 @kernel

@@ -145,7 +145,7 @@ def _decide(
 ) -> None:
     """Set sample i's label and bounds by float64 distances."""
     labels[i], to_nearest, to_second = two_nearest(X, i, centres)
-    upper[i], lower[i] = sqrt_up(to_nearest), sqrt_down(to_second)
+    upper[i], lower.flat[i] = sqrt_up(to_nearest), sqrt_down(to_second)
 
 
 @inline
@@ -161,7 +161,7 @@ def assign_small(
     """Fill labels (n) with the nearest of the centres (k x d), and fill the bounds (n each)."""
     if _assign_columns(columns, rounded, labels, upper, lower):
         for i in range(len(X)):
-            if not upper[i] < lower[i]:
+            if not upper[i] < lower.flat[i]:
                 _decide(X, i, centres, labels, upper, lower)
 
 
@@ -180,7 +180,8 @@ def _assign_listed(
         _assign_columns(columns, rounded, new_labels[:count], new_upper, new_lower)
         for column in range(count):
             i = np.uint32(rows[np.uint64(start + column)])
-            labels[i], upper[i], lower[i] = new_labels[column], new_upper[column], new_lower[column]
+            labels[i] = new_labels[column]
+            upper[i], lower.flat[i] = new_upper[column], new_lower[column]
             if not new_upper[column] < new_lower[column]:
                 _decide(X, np.int64(i), centres, labels, upper, lower)
 

@@ -7,7 +7,8 @@ SSE by joining it, and takes away D m / (m - 1) by leaving it.
 import numpy as np
 
 from kmbench.engine.arrays import ROUND_UP, sqrt_up
-from kmbench.engine.bounds import Workspace, assign_within_bounds
+from kmbench.engine.assignment import Workspace, assign_within_bounds
+from kmbench.engine.bounds import forget_bounds, least_lower
 from kmbench.engine.clusters import has_cancelled, mark_clusters, set_mean, sum_clusters
 from kmbench.engine.distance_tables import ROWS_AT_ONCE, four_distances
 from kmbench.engine.jit import inline, kernel, lean
@@ -16,7 +17,6 @@ from kmbench.engine.lloyd import (
     LloydState,
     Outcome,
     explained_now,
-    forget_bounds,
     update_centres,
 )
 from kmbench.engine.numba_internals import copy_into, empty
@@ -104,6 +104,7 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
     upper, lower, drift = state.bounds
     centres_at_start = empty((k, d), np.float64)  # of the sweep
     nearest_at_start = empty(n, np.int32)  # the labels that the bounds refer to
+    rivals = empty(n, np.float32)  # at most the distance to any other centre
     join_factors = empty(k, np.float64)
     squared = empty(k + DOUBLES, np.float64)
     marks = empty(k, np.int64)
@@ -117,6 +118,7 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
         distances += assign_within_bounds(
             X, state.centres, nearest_at_start, state.bounds, workspace
         )
+        least_lower(lower, rivals)
         copy_into(state.centres, centres_at_start)
         most_drift = np.float32(0)
         least_factor = 1.0
@@ -130,11 +132,8 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
             # Skip a sample if joining any cluster surely costs more than leaving its own saves.
             own = state.labels[i]
             size = state.sizes[own]
-            rival = np.float32(np.inf)
-            for group in range(len(lower)):
-                rival = min(rival, lower[group, i])
             to_own = np.float64(upper[i]) + drift[own]  # at most
-            to_other = np.float64(rival) - most_drift  # at least; may be negative
+            to_other = np.float64(rivals[i]) - most_drift  # at least; may be negative
             least_cost = to_other * abs(to_other) * least_factor
             if nearest_at_start[i] == own and least_cost * (size - 1) > to_own**2 * size:
                 continue
@@ -172,5 +171,5 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
 
     for i in range(n):  # leave the bounds true of the labels, for whatever carries on
         if nearest_at_start[i] != state.labels[i]:
-            forget_bounds(state, i)
+            forget_bounds(state.bounds, i)
     return Outcome(sweeps, converged, distances)

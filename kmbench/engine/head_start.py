@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 import numpy as np
 
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.bounds import new_workspace
+from kmbench.engine.assignment import new_workspace
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import Outcome, lloyd, new_state, update_centres
 from kmbench.engine.numba_internals import begin_cache, on_compile

@@ -1,7 +1,7 @@
 """Lloyd's iteration: the one loop that every method of the k-means family runs.
 
-A pass assigns each sample to its nearest centre (`bounds` or `kdtree`), then moves each centre to
-its cluster's mean (`update_centres`).
+A pass assigns each sample to its nearest centre (`assignment` or `kdtree`), then moves each centre
+to its cluster's mean (`update_centres`).
 """
 
 from typing import NamedTuple
@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import sqrt_down, sqrt_up
-from kmbench.engine.bounds import Bounds, Workspace, assign_within_bounds, group_size, new_workspace
+from kmbench.engine.assignment import Workspace, assign_within_bounds, new_workspace
+from kmbench.engine.bounds import (
+    Bounds,
+    bounds_per_sample,
+    forget_bounds,
+    lower_index,
+    new_bounds,
+    void_bounds,
+)
 from kmbench.engine.clusters import (
     fill_empty,
     has_cancelled,
@@ -20,7 +28,7 @@ from kmbench.engine.clusters import (
 )
 from kmbench.engine.jit import deferred, inline, kernel, lean, vectorised
 from kmbench.engine.kdtree import Tree, assign_by_tree
-from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros
+from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros, zeros
 from kmbench.engine.progress import PASSES, set_gauge
 from kmbench.engine.rows import ROW_WORK, add_row, copy_row, prefetch_row, squared_distance
 from kmbench.engine.sharing import share, task_size
@@ -63,18 +71,13 @@ def restart(state: LloydState) -> None:
     for i in range(len(state.labels)):
         state.labels[i] = 0
         state.summed[i] = _UNSUMMED
-        state.bounds.upper[i] = np.inf
-    for index in range(state.bounds.lower.size):
-        state.bounds.lower.flat[index] = 0
-    for j in range(len(state.centres)):
-        state.bounds.drift[j] = 0
+    void_bounds(state.bounds)
 
 
 @kernel
 def new_state(X: np.ndarray, k: int) -> LloydState:
     """Return the state for clustering X into k. Set its centres before running it."""
     n, d = X.shape
-    groups = (k - 1) // group_size(X, k) + 1
     state = LloydState(
         centres=empty((k, d), np.float64),
         labels=empty(n, np.int32),
@@ -82,7 +85,7 @@ def new_state(X: np.ndarray, k: int) -> LloydState:
         moves=empty((n, 2), np.int32),
         sums=new_sums(k, d),
         sizes=empty(k, np.int64),
-        bounds=Bounds(empty(n, np.float32), empty((groups, n), np.float32), empty(k, np.float32)),
+        bounds=new_bounds(n, k, bounds_per_sample(X, k)),
         explained=empty(MAX_PASSES, np.float64),
     )
     for j in range(k):
@@ -116,30 +119,23 @@ def _bound_by_centre(
     stop: int,
 ) -> None:
     """Make the bounds of samples start to stop true of centre j, wherever it is."""
+    column = j if lower.shape[1] > 1 else 0
     for i in range(start, stop):
         squared = squared_distance(X, i, centres, j)
         if labels[i] == j:
             upper[i] = sqrt_up(squared)
         else:
-            lower[i] = min(lower[i], sqrt_down(squared))
+            at = np.uint64(lower_index(lower, i, column))
+            lower.flat[at] = min(lower.flat[at], sqrt_down(squared))
 
 
 @lean
 def relocate(X: np.ndarray, state: LloydState, j: int, source: np.ndarray, row: int) -> None:
     """Put centre j at source[row] and keep the bounds true, so that the next pass is cheap."""
     copy_row(source, row, state.centres, j)
-    lower = state.bounds.lower[j // group_size(X, len(state.centres))]
-    arguments = X, state.centres, j, state.labels, state.bounds.upper, lower
+    arguments = X, state.centres, j, state.labels, state.bounds.upper, state.bounds.lower
     work = X.shape[1] + ROW_WORK
     share(_bound_by_centre, arguments, len(X), task_size(work), work)
-
-
-@inline
-def forget_bounds(state: LloydState, i: int) -> None:
-    """Void sample i's bounds, so that the next pass compares it with every centre."""
-    state.bounds.upper[i] = np.inf
-    for group in range(len(state.bounds.lower)):
-        state.bounds.lower[group, i] = 0
 
 
 @lean
@@ -234,7 +230,7 @@ def _repair(X: np.ndarray, state: LloydState) -> int:
     for i in range(len(X)):
         if state.summed[i] != state.labels[i]:
             state.summed[i] = state.labels[i]
-            forget_bounds(state, i)
+            forget_bounds(state.bounds, i)
             moved += 1
     return moved
 
@@ -295,7 +291,7 @@ def lloyd_from(X: np.ndarray, centres: np.ndarray, tree: Tree | None) -> tuple[L
 @kernel
 def assign_to_nearest(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return the index (n) of each sample's nearest row of centres (k x d)."""
-    state = new_state(X, len(centres))
-    workspace = new_workspace(X, len(centres))
-    assign_within_bounds(X, centres, state.labels, state.bounds, workspace)
-    return state.labels
+    n, k = len(X), len(centres)
+    labels = zeros(n, np.int32)
+    assign_within_bounds(X, centres, labels, new_bounds(n, k, 1), new_workspace(X, k))
+    return labels

@@ -7,14 +7,12 @@ blocks. `doubts` (blocks x draws) has a bit for each sample that the candidate m
 
 import numpy as np
 
-from kmbench.engine.arrays import round_up
 from kmbench.engine.direct import is_small
 from kmbench.engine.jit import deferred, inline, kernel, lean
 from kmbench.engine.numba_internals import empty, read_only, trailing_zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, row_sum, squared_distance
 from kmbench.engine.scores import (
-    CENTRES_AT_ONCE,
     TILE,
     Screen,
     Tile,
@@ -73,7 +71,7 @@ def _screen_blocks(
     stop: int,
 ) -> None:
     """Fill blocks start to stop of the doubts. Row `chosen` has the present D^2."""
-    _screen_with(new_tile(screen, 1), screen, samples, n, weights, chosen, doubts, start, stop)
+    _screen_with(new_tile(screen), screen, samples, n, weights, chosen, doubts, start, stop)
 
 
 @deferred
@@ -87,7 +85,7 @@ def _screen_candidates(
     doubts: np.ndarray,
 ) -> int:
     count, d = candidates.shape
-    screen = new_screen(candidates, origin, round_up(count, CENTRES_AT_ONCE))
+    screen = new_screen(candidates, origin)
     work = _BLOCK * screening_work(count, d)
     arguments = screen, samples, n, weights, chosen, doubts
     return int(share(_screen_blocks, arguments, len(doubts), task_size(work), work))

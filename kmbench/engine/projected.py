@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import round_up
-from kmbench.engine.bounds import rows_by_cluster
-from kmbench.engine.clusters import distances_to_own, fill_empty, means
+from kmbench.engine.clusters import distances_to_own, fill_empty, means, rows_by_cluster
 from kmbench.engine.jit import kernel, lean
 from kmbench.engine.lloyd import assign_to_nearest, lloyd_from
 from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros, zeros

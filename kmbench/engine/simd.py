@@ -29,7 +29,7 @@ _returns_array_vector = vector_operation(lambda array, *_: Vector(array.dtype))
 _returns_doubles = vector_operation(lambda *_: Vector(types.float64))
 _returns_integer = vector_operation(lambda *_: types.int64)
 _returns_same_vector = vector_operation(lambda vector, *_: vector)
-_returns_lane = vector_operation(lambda vector: vector.dtype)
+_returns_lane = vector_operation(lambda vector, *_: vector.dtype)
 _returns_nothing = vector_operation(lambda *_: types.void)
 
 
@@ -118,6 +118,10 @@ def load_broadcast(builder: Any, data: Any, index: Any) -> Any:
 @_returns_nothing
 def store(builder: Any, data: Any, index: Any, vector: Any) -> None:
     """Write the vector to data.flat[index] and on."""
+    if vector.type.element != _INT32:
+        # Where some lanes keep their old value, LLVM would otherwise choose a slow masked store.
+        name = f"llvm.arithmetic.fence.{_suffix(vector.type)}"
+        vector = _call_llvm(builder, name, vector.type, vector)
     builder.store(vector, _address(builder, data, index), align=_UNALIGNED)
 
 
@@ -140,12 +144,13 @@ def store_first(builder: Any, data: Any, index: Any, count: Any, vector: Any) ->
 
 
 @_returns_nothing
-def store_as_pairs(builder: Any, data: Any, index: Any, count: Any, vector: Any) -> None:
-    """Do `store_first` with whole float64 numbers as int16, two in each of `count` float32."""
-    integers = builder.fptosi(vector, ir.VectorType(_INT32, DOUBLES))
-    short = builder.trunc(integers, ir.VectorType(_INT16, DOUBLES))
-    pairs = builder.bitcast(short, ir.VectorType(ir.FloatType(), DOUBLES // 2))
-    _store_masked(builder, _address(builder, data, index, DOUBLES // 2), count, pairs)
+def store_as_pairs(builder: Any, data: Any, index: Any, count: Any, a: Any, b: Any) -> None:
+    """Do `store_first` with two vectors of whole float64 numbers as int16, two in each float32."""
+    both = _shuffle(builder, a, b, range(2 * DOUBLES))
+    integers = builder.fptosi(both, ir.VectorType(_INT32, 2 * DOUBLES))
+    short = builder.trunc(integers, ir.VectorType(_INT16, 2 * DOUBLES))
+    pairs = builder.bitcast(short, ir.VectorType(ir.FloatType(), DOUBLES))
+    _store_masked(builder, _address(builder, data, index, DOUBLES), count, pairs)
 
 
 @_returns_nothing
@@ -208,6 +213,10 @@ def _least(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.add(a, b) if a.type.element == _INT32 else builder.fadd(a, b)
+
+
 def _fold(builder: Any, vector: Any, join: Any) -> Any:
     """Return the lanes joined into one value, half by half."""
     while (lanes := vector.type.count) > 1:
@@ -218,8 +227,13 @@ def _fold(builder: Any, vector: Any, join: Any) -> Any:
 
 
 @_returns_lane
+def lane_of(builder: Any, vector: Any, lane: Any) -> Any:
+    return builder.extract_element(vector, lane)
+
+
+@_returns_lane
 def sum_lanes(builder: Any, vector: Any) -> Any:
-    return _fold(builder, vector, builder.fadd)
+    return _fold(builder, vector, partial(_add, builder))
 
 
 @_returns_lane
@@ -232,16 +246,18 @@ def sum_lanes_of_four(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     """Return a vector whose first four lanes hold the sums of the lanes of a, b, c and d."""
     lanes = a.type.count
 
-    def add_neighbours(x: Any, y: Any) -> Any:
-        even = _shuffle(builder, x, y, range(0, 2 * lanes, 2))
-        odd = _shuffle(builder, x, y, range(1, 2 * lanes, 2))
-        return builder.fadd(even, odd)
+    def add_halves(x: Any, y: Any, order: list[int]) -> Any:
+        """Add, within each four lanes, those in this order to the ones two further on."""
+        low = [four + lane for four in range(0, lanes, 4) for lane in order]
+        high = [lane + 2 for lane in low]
+        return _add(builder, _shuffle(builder, x, y, low), _shuffle(builder, x, y, high))
 
-    vector = add_neighbours(add_neighbours(a, b), add_neighbours(c, d))
-    lanes_each = lanes // 4
-    while lanes_each > 1:
-        vector = add_neighbours(vector, vector)
-        lanes_each //= 2
+    in_turn, in_pairs = [0, lanes, 1, lanes + 1], [0, 1, lanes, lanes + 1]
+    vector = add_halves(add_halves(a, b, in_turn), add_halves(c, d, in_turn), in_pairs)
+    half = lanes
+    while (half := half // 2) >= 4:
+        upper = _shuffle(builder, vector, vector, [half + lane % half for lane in range(lanes)])
+        vector = _add(builder, vector, upper)
     return vector
 
 
@@ -322,6 +338,12 @@ def lanes_not_less(builder: Any, a: Any, b: Any) -> Any:
 def unequal_lanes(builder: Any, a: Any, b: Any) -> Any:
     """Return an integer with a bit set for each lane in which two vectors of integers differ."""
     return _as_bits(builder, builder.icmp_signed("!=", a, b))
+
+
+@_returns_integer
+def count_ones(builder: Any, mask: Any) -> Any:
+    """Return how many bits of an int64 are set."""
+    return builder.ctpop(mask)
 
 
 @_returns_integer

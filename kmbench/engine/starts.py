@@ -4,7 +4,7 @@ Each draw needs at least as many distinct rows as centres."""
 
 import numpy as np
 
-from kmbench.engine.bounds import new_workspace
+from kmbench.engine.assignment import new_workspace
 from kmbench.engine.clusters import new_sums, set_mean, sum_clusters
 from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.lloyd import LloydState, lloyd, new_state, restart, update_centres

@@ -8,10 +8,12 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.direct import MAX_SAMPLES, NARROW_FEATURES, is_small
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import lloyd_from
+from kmbench.engine.packing import WIDE_FEATURES
 from kmbench.engine.plus_plus import plus_plus
 from kmbench.engine.rows import copy_row
 
-# With these, loops are cut into tasks and k-means++ screens its candidates.
+# With these, loops are cut into tasks and k-means++ screens its candidates. With so many
+# centres, wide data has a bound for each.
 _FEATURES = 48
 _SMALL_FEATURES = 32  # the most that small data of MAX_SAMPLES has
 _CENTRES = MAX_SAMPLES
@@ -25,6 +27,8 @@ def warm_up_deferred(X: np.ndarray) -> None:
     _reach_with(MAX_SAMPLES + 1, NARROW_FEATURES)  # a method may project wide data too
     if X.shape[1] > NARROW_FEATURES:
         _reach_with(MAX_SAMPLES + 1, _FEATURES)
+    if X.shape[1] >= WIDE_FEATURES:
+        _reach_with(MAX_SAMPLES + 1, WIDE_FEATURES)
 
 
 @cache

@@ -11,7 +11,7 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Trials
 from kmbench.core.validation import Count
-from kmbench.engine.bounds import assign_within_bounds, new_workspace
+from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.jit import kernel, lean
 from kmbench.engine.lloyd import MAX_PASSES, lloyd, lloyd_from, new_state, restart

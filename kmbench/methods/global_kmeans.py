@@ -15,7 +15,7 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, best_trial
 from kmbench.engine.arrays import count_unequal, kernel_input
-from kmbench.engine.bounds import assign_within_bounds, new_workspace
+from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import distances_to_own, means, sse_about, sum_clusters
 from kmbench.engine.distance_tables import distances_to
 from kmbench.engine.distinct import distinct_rows

@@ -8,7 +8,7 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Init
 from kmbench.core.trials import Trials
 from kmbench.core.validation import Count
-from kmbench.engine.bounds import new_workspace
+from kmbench.engine.assignment import new_workspace
 from kmbench.engine.hartigan import hartigan
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import MAX_PASSES, new_state

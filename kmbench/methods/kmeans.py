@@ -9,7 +9,7 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Init
 from kmbench.core.trials import Trials
 from kmbench.core.validation import Count
-from kmbench.engine.bounds import assign_within_bounds, new_workspace
+from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import means, sse_about
 from kmbench.engine.gram import GIVEN_UP, new_products, passes_by_products
 from kmbench.engine.jit import kernel

@@ -9,10 +9,11 @@ from kmbench.core.kernel_trials import as_trials
 from kmbench.core.problem import Problem
 from kmbench.core.registry import register
 from kmbench.core.trials import Trials
-from kmbench.engine.bounds import Workspace, assign_within_bounds, new_workspace
+from kmbench.engine.assignment import Workspace, assign_within_bounds, new_workspace
+from kmbench.engine.bounds import least_lower
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.hartigan import hartigan
-from kmbench.engine.jit import kernel, lean
+from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import (
     MAX_PASSES,
     LloydState,
@@ -77,7 +78,7 @@ def _polish(
     return hartigan(X, run, scratch, MAX_PASSES)
 
 
-@lean
+@kernel
 def _rate_centres(
     X: np.ndarray,
     run: LloydState,
@@ -91,14 +92,14 @@ def _rate_centres(
     Both are estimates, from fresh bounds that are made in `spare`."""
     restart(spare)
     evaluated = assign_within_bounds(X, run.centres, spare.labels, spare.bounds, scratch)
+    rivals = empty(len(X), np.float32)
+    least_lower(spare.bounds.lower, rivals)
     for j in range(len(run.centres)):
         removal_costs[j] = 0.0
         cluster_sse[j] = 0.0
     for i in range(len(X)):
         nearest = np.sqrt(squared_distance(X, i, run.centres, np.int64(spare.labels[i])))
-        second = np.inf
-        for group in range(len(spare.bounds.lower)):
-            second = min(second, spare.bounds.lower[group, i])
+        second = np.float64(rivals[i])
         second += spare.bounds.upper[i] - nearest  # the two bounds are about equally loose
         removal_costs[spare.labels[i]] += second * second - nearest * nearest
         cluster_sse[spare.labels[i]] += nearest * nearest

@@ -12,8 +12,8 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Trials
 from kmbench.core.validation import Count
-from kmbench.engine.bounds import new_workspace, rows_by_cluster
-from kmbench.engine.clusters import sse_about, sse_of_each
+from kmbench.engine.assignment import new_workspace
+from kmbench.engine.clusters import rows_by_cluster, sse_about, sse_of_each
 from kmbench.engine.jit import kernel, lean
 from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import (

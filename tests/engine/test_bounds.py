@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.bounds import assign_within_bounds, group_size, new_workspace
-from kmbench.engine.lloyd import new_state
+from kmbench.engine.assignment import assign_within_bounds, new_workspace
+from kmbench.engine.bounds import new_bounds
+from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.plus_plus import plus_plus
 
 KINDS = {
@@ -20,6 +21,16 @@ KINDS = {
         rng.normal(size=shape) + 1e5 * rng.integers(2, size=(shape[0], 1))
     ),
 }
+
+
+def assert_sound(X, centres, labels, bounds):
+    distances = cdist(X, centres)
+    own = distances[np.arange(len(X)), labels]
+    assert np.all(own <= distances.min(axis=1) * (1 + 1e-12))
+    assert np.all(own <= bounds.upper)
+    distances[np.arange(len(X)), labels] = np.inf
+    by_sample = np.concatenate(bounds.lower.transpose(0, 2, 1))[: len(X)]
+    assert np.all(distances >= by_sample)
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)
@@ -37,16 +48,43 @@ def test_bounds_hold_and_labels_are_nearest(seed, kind, n, d, k, far_centre):
     centres = X[:k] + X[-k:] * rng.choice([0, 1e-6, 1])
     if far_centre:
         centres[-1] = 2.0**50
-    state = new_state(X, k)
-    assign_within_bounds(X, centres, state.labels, state.bounds, new_workspace(X, k))
+    bounds, labels = new_bounds(n, k, 1), np.zeros(n, np.int32)
+    assign_within_bounds(X, centres, labels, bounds, new_workspace(X, k))
+    assert_sound(X, centres, labels, bounds)
 
-    distances = cdist(X, centres)
-    own = distances[np.arange(n), state.labels]
-    assert np.all(own <= distances.min(axis=1) * (1 + 1e-12))
-    assert np.all(own <= state.bounds.upper)
-    distances[np.arange(n), state.labels] = np.inf
-    rivals = np.minimum.reduceat(distances, range(0, k, group_size(X, k)), axis=1)
-    assert np.all(rivals >= state.bounds.lower.T)
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    seed=st.integers(0, 10**6),
+    kind=st.sampled_from(list(KINDS)),
+    n=st.sampled_from([130, 161, 192]),
+    d=st.sampled_from([128, 129, 251, 256, 513, 1100]),
+    k=st.sampled_from([2, 5, 70]),
+    far_centre=st.booleans(),
+    by_centre=st.booleans(),
+)
+def test_bounds_on_wide_data_hold_as_centres_drift(seed, kind, n, d, k, far_centre, by_centre):
+    rng = np.random.default_rng(seed)
+    X = kernel_input(KINDS[kind](rng, (n, d)))
+    centres = X[:k] + X[-k:] * rng.choice([0, 1e-6, 1])
+    if far_centre:
+        centres[-1] = 2.0**50
+    bounds, labels = new_bounds(n, k, k if by_centre else 1), np.zeros(n, np.int32)
+    workspace = new_workspace(X, k)
+    for _ in range(6):
+        assign_within_bounds(X, centres, labels, bounds, workspace)
+        assert_sound(X, centres, labels, bounds)
+        steps = rng.choice([0, 0, 1e-6, 0.01, 1], (k, 1)) * (X[rng.integers(n, size=k)] - centres)
+        before, centres = centres, centres + steps
+        bounds.drift[:] = np.linalg.norm(centres - before, axis=1) * (1 + 1e-6)
+
+
+def test_overlapping_clusters_in_many_dimensions_need_under_half_their_distances():
+    rng = np.random.default_rng(0)
+    X = rng.standard_t(5, (3000, 600)) + rng.normal(0, 0.25, (40, 600))[np.arange(3000) % 40]
+    state, outcome = lloyd_from(kernel_input(X), X[rng.choice(3000, 40, replace=False)], None)
+    assert np.array_equal(state.labels, cdist(X, state.centres).argmin(axis=1))
+    assert outcome.distances < outcome.passes * 3000 * 40 / 2
 
 
 def splitmix_uniforms(state):
