@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 from kmbench.engine.arrays import kernel_input
+from kmbench.engine.diameter import farthest_pair
 from kmbench.engine.direct import MAX_SAMPLES, NARROW_FEATURES, is_small
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import lloyd_from
@@ -35,6 +36,8 @@ def warm_up_deferred(X: np.ndarray) -> None:
 def _reach_with(n: int, d: int) -> None:
     X = kernel_input(np.arange(n).repeat(d).reshape(n, d))
     _seed_and_fit(X, np.zeros(1, np.uint64), np.empty((_CENTRES, d)))
+    if not is_small.py_func(X):
+        farthest_pair(X, np.arange(n), np.full(n, np.inf))
 
 
 @kernel

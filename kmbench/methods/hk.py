@@ -13,16 +13,14 @@ from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit
 from kmbench.engine.clusters import VARIED, distances_to_own, mark_clusters, means
-from kmbench.engine.jit import kernel, lean
+from kmbench.engine.diameter import farthest_pair
+from kmbench.engine.jit import kernel
 from kmbench.engine.linkage import Linkage, link_points, needs_table
 from kmbench.engine.lloyd import LloydState, Outcome, lloyd_from
 from kmbench.engine.numba_internals import empty, zeros
-from kmbench.engine.progress import checkpoint, counted
-from kmbench.engine.rows import CLEARLY_LESS, copy_row, squared_distance
+from kmbench.engine.progress import counted
+from kmbench.engine.rows import CLEARLY_LESS, copy_row
 from kmbench.engine.trials import count_aside, new_trial_arrays, record
-
-# The first guess at a diameter is cut by this, so that the search meets that very pair again.
-_BELOW_GUESS = 1 - 1e-9
 
 
 @kernel
@@ -40,41 +38,6 @@ def _widest_cluster(X: np.ndarray, labels: np.ndarray, to_own: np.ndarray, k: in
         if marks[j] == VARIED and (widest < 0 or sse[widest] < sse[j] * CLEARLY_LESS):
             widest = j
     return widest
-
-
-@lean
-def _farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[int, int]:
-    """Return the two of these rows of X that lie farthest apart. Overwrites `rows`.
-
-    `radii` (n) has each sample's distance to its centre. Two samples are no farther apart than
-    the sum of their radii, which rules out most pairs."""
-    outermost = rows[0]
-    for i in rows:
-        if radii[i] > radii[outermost]:
-            outermost = i
-    squared = 0.0
-    for i in rows:
-        squared = max(squared, squared_distance(X, i, X, outermost))
-    squared *= _BELOW_GUESS
-    diameter = np.sqrt(squared)
-    count = 0
-    for i in rows:
-        if radii[i] + radii[outermost] >= diameter:
-            rows[count] = i
-            count += 1
-    a = b = outermost
-    for place in range(count):
-        checkpoint(count * X.shape[1])
-        i = rows[place]
-        for j in rows[place + 1 : count]:
-            if (
-                radii[i] + radii[j] >= diameter
-                and squared < squared_distance(X, i, X, j) * CLEARLY_LESS
-            ):
-                a, b = i, j
-                squared = squared_distance(X, i, X, j)
-                diameter = np.sqrt(squared)
-    return a, b
 
 
 @kernel
@@ -95,7 +58,7 @@ def trisect(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> np.ndarra
         radii[i] = np.sqrt(to_own[i])
         members[count] = i
         count += labels[i] == widest  # a branch here would often be mispredicted
-    a, b = _farthest_pair(X, members[:count], radii)
+    a, b = farthest_pair(X, members[:count], radii)
     starts = empty((k + 1, d), np.float64)
     for j in range(k):
         copy_row(centres, j, starts, j)

@@ -10,14 +10,15 @@ from kmbench.engine.seeds import trial_seeds
 
 loaded, load = [], CheckedCache.load_overload
 CheckedCache.load_overload = lambda self, *rest: loaded.append(self._function) or load(self, *rest)
-method = find("kmeans++")
-for shape in (300, 50), (40, 60), (3000, 2), (3000, 70):
-    problem = Problem(np.random.default_rng(0).normal(size=shape)).prepare()
-    method.warm_up(problem, 9)
-    assert loaded, shape
-    loaded.clear()
-    method.fit(problem, 9, trial_seeds(0, 0, 2))
-    assert not loaded, (shape, loaded)
+for name in "kmeans++", "hk-divisive":
+    method = find(name)
+    for shape in (300, 50), (40, 60), (3000, 2), (3000, 70), (1000, 400):
+        problem = Problem(np.random.default_rng(0).normal(size=shape)).prepare()
+        method.warm_up(problem, 9)
+        assert loaded or name == "hk-divisive", shape  # which finds most of its kernels loaded
+        loaded.clear()
+        method.fit(problem, 9, trial_seeds(0, 0, 2))
+        assert not loaded, (name, shape, loaded)
 """
 
 
