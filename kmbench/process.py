@@ -10,13 +10,14 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO, Any, cast
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS",
                   "VECLIB_MAXIMUM_THREADS")  # fmt: skip
+_BROKEN = OSError, EOFError, pickle.UnpicklingError  # what a pipe to a dead child gives
 
 
 def core_count(jobs: int | None) -> int:
@@ -85,28 +86,33 @@ class Process:
         self, function: Callable[..., Any], *arguments: Any, wants_notes: bool = False
     ) -> None:
         """Have the child begin a call. Raises Died."""
-        with self._watched():
-            _send((function, arguments, wants_notes), self._requests)
+        try:
+            _send((function, arguments, wants_notes), self._open(self._requests))
+        except _BROKEN:
+            raise self._death() from None
 
     def receive(self, on_note: Callable[[Any], None] | None = None) -> Any:
         """Wait for the result of the earliest call that has not been received. Raises Died."""
-        with self._watched():
-            is_result, message = pickle.load(self._replies)
+        try:
+            is_result, message = pickle.load(self._open(self._replies))
             while on_note and not is_result:
                 on_note(message)
                 is_result, message = pickle.load(self._replies)
             return message
+        except _BROKEN:
+            raise self._death() from None
 
-    @contextmanager
-    def _watched(self) -> Iterator[None]:
-        if not self._replies.closed:
-            with suppress(OSError, EOFError, pickle.UnpicklingError):
-                yield
-                return
+    def _open(self, pipe: IO[bytes]) -> IO[bytes]:
+        if pipe.closed:
+            raise self._death()
+        return pipe
+
+    def _death(self) -> Died:
+        """Clear up after the child, and return the error that says how it ended."""
         self.close()
         code = self._child.returncode
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        raise Died(f"the process died ({cause})")
+        return Died(f"the process died ({cause})")
 
     def kill(self) -> None:
         self.alive = False

@@ -139,10 +139,11 @@ def _mirror_rows(table: np.ndarray, roots: bool, start: int, stop: int) -> None:
     n = len(table)
     for first in range(start, stop, _MIRROR_COLUMNS):
         end = min(first + _MIRROR_COLUMNS, stop)
-        for j in range(first, end if roots else first):
-            row = table[j, j:]
-            for i in range(len(row)):
-                row[i] = np.sqrt(row[i])
+        if roots:
+            for j in range(first, end):
+                row = table[j, j:]
+                for i in range(len(row)):
+                    row[i] = np.sqrt(row[i])
         for i in range(first + 1, n):
             for j in range(first, min(end, i)):
                 table[np.uint64(i), np.uint64(j)] = table[np.uint64(j), np.uint64(i)]

@@ -34,8 +34,8 @@ def _union_trace(clusters: tuple, a: int, b: int) -> float:
     for t in range(centres.shape[1]):
         of_a += covariances[a, t, t]
         of_b += covariances[b, t, t]
-    share = _share_of(clusters, a, b)
-    return (1 - share) * (of_a + share * squared_distance(centres, a, centres, b)) + share * of_b
+    weight = _share_of(clusters, a, b)
+    return (1 - weight) * (of_a + weight * squared_distance(centres, a, centres, b)) + weight * of_b
 
 
 @lean
@@ -43,14 +43,14 @@ def _fill_union(clusters: tuple, a: int, b: int, union: np.ndarray) -> None:
     """Fill the lower half of union (d x d padded to whole vectors) with their covariance."""
     _, centres, covariances = clusters
     d, width = union.shape
-    share = _share_of(clusters, a, b)
+    weight = _share_of(clusters, a, b)
     for u in range(0, d, DOUBLES):
         apart = load_first(centres, a * d + u, d - u) - load_first(centres, b * d + u, d - u)
         for t in range(u, d):
             between = broadcast(centres[a, t] - centres[b, t]) * apart
-            of_a = load_first(covariances, (a * d + t) * d + u, d - u) + broadcast(share) * between
+            of_a = load_first(covariances, (a * d + t) * d + u, d - u) + broadcast(weight) * between
             of_b = load_first(covariances, (b * d + t) * d + u, d - u)
-            store(union, t * width + u, broadcast(1 - share) * of_a + broadcast(share) * of_b)
+            store(union, t * width + u, broadcast(1 - weight) * of_a + broadcast(weight) * of_b)
 
 
 @vectorised
@@ -107,9 +107,9 @@ def _absorb(clusters: tuple, a: int, b: int, union: np.ndarray) -> None:
     """Give cluster a the moments of its union with b. `union` is a padded matrix to work in."""
     sizes, centres, covariances = clusters
     _fill_union(clusters, a, b, union)
-    share = _share_of(clusters, a, b)
+    weight = _share_of(clusters, a, b)
     for t in range(len(union)):
-        centres[a, t] += share * (centres[b, t] - centres[a, t])
+        centres[a, t] += weight * (centres[b, t] - centres[a, t])
         for u in range(t + 1):
             covariances[a, t, u] = covariances[a, u, t] = union[t, u]
     sizes[a] += sizes[b]

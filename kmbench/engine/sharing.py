@@ -56,7 +56,7 @@ _yield_core = c_function("kmbench_yield", ctypes.cast(_yield, ctypes.c_void_p).v
 def _look_again(looks: int) -> int:
     """Count one more look at the board, and now and then offer the core to other threads."""
     if looks % _LOOKS_PER_YIELD == _LOOKS_PER_YIELD - 1:
-        _yield_core(())
+        _yield_core()
     return looks + 1
 
 

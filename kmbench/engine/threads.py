@@ -65,17 +65,14 @@ def _count(entry: int, change: int) -> None:
 def helped(threads: int) -> Iterator[None]:
     """Within this, that many threads share kernels' loops."""
     dismissed = np.zeros(1, np.int64)
-    helpers = [threading.Thread(target=_help, args=(n, dismissed)) for n in range(1, threads)]
-    started = 0
+    _count(HELPERS, threads - 1)
     try:
-        for helper in helpers:
-            helper.start()
-            _count(HELPERS, 1)
-            started += 1
+        for thread in range(1, threads):
+            threading.Thread(target=_help, args=(thread, dismissed)).start()
         yield
     finally:
         dismissed[0] = True
-        _count(HELPERS, -started)
+        _count(HELPERS, 1 - threads)
 
 
 def _help(thread: int, dismissed: np.ndarray) -> None:

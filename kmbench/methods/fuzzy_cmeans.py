@@ -172,8 +172,9 @@ def _update_blocks(
 def _divide(sums: np.ndarray, totals: np.ndarray, result: np.ndarray) -> None:
     """Set each row of result to that of sums over its entry of totals, unless that is zero."""
     for j in range(len(totals)):
-        for t in range(sums.shape[1] if totals[j] > 0 else 0):
-            result[j, t] = sums[j, t] / totals[j]
+        if totals[j] > 0:
+            for t in range(sums.shape[1]):
+                result[j, t] = sums[j, t] / totals[j]
 
 
 @kernel

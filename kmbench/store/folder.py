@@ -86,12 +86,12 @@ class OutputFolder:
         still written, so that a figure cannot cost the tables."""
         staging = self.private / "staging"
         drafts: dict[str, Path] = {}
-        remaining = iter(parts)
+        failures: list[Exception] = []
         try:
             with self._explained():
                 shutil.rmtree(staging, ignore_errors=True)
                 staging.mkdir()
-            while isinstance(part := _next_or_error(remaining), Mapping):
+            for part in _until_failure(parts, failures):
                 with self._explained():
                     for name, content in part.items():  # while the next part may be in the making
                         drafts[name] = _fill(staging / str(len(drafts)), content)
@@ -99,8 +99,8 @@ class OutputFolder:
                 self._put_in_place(drafts, clear)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-        if part is not None:
-            raise part
+        if failures:
+            raise failures[0]
 
     def _put_in_place(self, drafts: Mapping[str, Path], clear: bool) -> None:
         old = self._written()
@@ -157,11 +157,12 @@ def _refuse_link(path: Path) -> None:
         raise InputError(f"{path} is a link, and kmbench writes only inside its output folder")
 
 
-def _next_or_error(items: Iterator[Item]) -> Item | Exception | None:
+def _until_failure(items: Iterable[Item], failures: list[Exception]) -> Iterator[Item]:
+    """Yield the items. If making one fails, end there and add its error to `failures`."""
     try:
-        return next(items, None)
+        yield from items
     except Exception as error:
-        return error
+        failures.append(error)
 
 
 def _fill(draft: Path, content: Content) -> Path:

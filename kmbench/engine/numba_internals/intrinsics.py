@@ -121,19 +121,15 @@ def global_array(symbol: str, array: np.ndarray) -> Any:
 
 
 def c_function(symbol: str, address: int) -> Any:
-    """Return a function by which kernels call a C function that takes pointers and returns nothing.
-
-    They pass it a tuple of arrays."""
+    """Return a function by which kernels call a C function without arguments or result."""
     binding.add_symbol(symbol, address)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        arrays = zip(signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True)
-        pointers = [context.make_array(kind)(context, builder, each).data for kind, each in arrays]
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), pointers)
+        kind = ir.FunctionType(ir.VoidType(), [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), [])
         return context.get_dummy_value()
 
-    return intrinsic(lambda typing_context, arrays: (types.none(arrays), generate))
+    return intrinsic(lambda typing_context: (types.none(), generate))
 
 
 @intrinsic
