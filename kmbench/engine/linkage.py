@@ -9,34 +9,83 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from kmbench.engine.arrays import least_entry
 from kmbench.engine.distance_tables import distances_within
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty
-from kmbench.engine.progress import checkpoint
+from kmbench.engine.sharing import share, task_size
+from kmbench.engine.simd import (
+    DOUBLES,
+    broadcast,
+    least_lane,
+    load,
+    load_broadcast,
+    load_first,
+    minimum,
+    store,
+)
 
 Linkage = Literal["ward", "average", "complete", "single"]
 WARD, AVERAGE, COMPLETE, SINGLE = range(4)  # the same, as kernels take them
 # Up to this many features, Ward's costs are quicker to compute than to look up in a table.
 _MAX_FEATURES_WITHOUT_TABLE = 32
 _SLOT_WORK = 24  # of weighing a merge, beyond the features
+_BLOCK = 64  # slots, of which the search for the nearest skips all or none
+_TASK_SPLIT = 4  # a whole search is only a few ordinary tasks, so these are smaller
+
+
+@inline
+def _ward_costs(
+    centres: np.ndarray, sizes: np.ndarray, a: int, first: int, costs: np.ndarray
+) -> None:
+    """Enter the rise in SSE from merging slot a with each slot of the block from `first` on.
+
+    The centres are columns (d x n, padded to whole blocks), so that each lane works on one slot.
+    """
+    width, size = centres.shape[1], broadcast(sizes[a])
+    for slot in range(first, first + _BLOCK, 2 * DOUBLES):
+        left = right = broadcast(0.0)
+        for row in range(0, centres.size, width):
+            own = load_broadcast(centres, row + a)
+            step = load(centres, row + slot) - own
+            left = left + step * step
+            step = load(centres, row + slot + DOUBLES) - own
+            right = right + step * step
+        for at, squared in (slot, left), (slot + DOUBLES, right):
+            other = load_first(sizes, at, len(sizes) - at)
+            store(costs, at, squared * (size * other / (size + other)))
 
 
 @vectorised
-def _ward_costs(centres: np.ndarray, sizes: np.ndarray, a: int, costs: np.ndarray) -> None:
-    """Fill costs (slots) with the rise in SSE from merging each cluster with that in slot a.
+def _fill_costs(
+    table: np.ndarray,
+    centres: np.ndarray,
+    sizes: np.ndarray,
+    items: np.ndarray,
+    a: int,
+    costs: np.ndarray,
+    floors: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Fill rows start to stop of costs (blocks x _BLOCK) for merging each slot with slot a.
 
-    The centres are columns (d x n), so that the loops over slots are vectorised.
-    """
-    for slot in range(len(costs)):
-        costs[slot] = 0.0
-    for t in range(len(centres)):
-        feature = centres[t]
-        own = centres[t, a]
-        for slot in range(len(costs)):
-            costs[slot] += (feature[slot] - own) * (feature[slot] - own)
-    size = sizes[a]
-    for slot in range(len(costs)):
-        costs[slot] *= size * sizes[slot] / (size + sizes[slot])
+    `floors` (blocks) gets each row's least. Past the last of the items, costs are infinite."""
+    for block in range(start, stop):
+        first = block * _BLOCK
+        row, count = costs[block], min(len(items) - first, _BLOCK)
+        if len(table):
+            from_a, others = table[items[a]], items[first:]
+            for place in range(count):
+                row[place] = from_a[np.uint64(others[place])]
+        else:
+            _ward_costs(centres, sizes, a, first, costs)
+        for place in range(count, _BLOCK):
+            row[place] = np.inf
+        least = broadcast(np.inf)
+        for place in range(0, _BLOCK, DOUBLES):
+            least = minimum(load(row, place), least)
+        floors[block] = least_lane(least)
 
 
 @inline
@@ -71,7 +120,7 @@ def _merge_all(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each item, the item that absorbs it (n) and the cost of that merge (n).
 
-    The costs come from table (n x n) or, if that is empty, from centres (d x n) by Ward's rule.
+    The costs come from table (n x n) or, if that is empty, from centres (see `_ward_costs`).
     Both are overwritten, as is sizes (n). The last item left absorbs itself, at infinite cost.
     """
     count = len(sizes)  # of the clusters that remain
@@ -81,32 +130,30 @@ def _merge_all(
     for slot in range(count):
         items[slot] = parents[slot] = slot
         heights[slot] = np.inf
-    costs = empty(count, np.float64)
+    blocks = (count + _BLOCK - 1) // _BLOCK
+    costs, floors = empty((blocks, _BLOCK), np.float64), empty(blocks, np.float64)
+    work = _BLOCK * (len(centres) + _SLOT_WORK)
+    # Passing a table's rows between cores costs more than looking them up on one.
+    step = blocks if len(table) else task_size(_TASK_SPLIT * work)
     chain = empty(count, np.int64)
     length = 0
     while count > 1:
-        checkpoint(count * (len(centres) + _SLOT_WORK))
         if length == 0:
             chain[0] = 0
             length = 1
         tip = chain[length - 1]
-        if len(table):
-            from_tip = table[items[tip]]
-            for slot in range(count):
-                costs[slot] = from_tip[np.uint64(items[slot])]
-        else:
-            _ward_costs(centres, sizes, tip, costs[:count])
+        blocks = (count + _BLOCK - 1) // _BLOCK
+        arguments = table, centres, sizes, items[:count], tip, costs, floors
+        share(_fill_costs, arguments, blocks, step, work)
 
         # Ties go to the link before the tip, and rounding must not lead back to an earlier one.
         for link in range(length):
             if link != length - 2:
-                costs[chain[link]] = np.inf
+                costs.flat[chain[link]] = np.inf
         nearest = chain[length - 2] if length > 1 else tip
-        least = costs[nearest]
-        for slot in range(count):
-            if costs[slot] < least:
-                nearest = slot
-                least = costs[slot]
+        block, place = least_entry(costs, floors[:blocks])
+        if costs[block, place] < costs.flat[nearest]:
+            nearest = block * _BLOCK + place
         if length == 1 or nearest != chain[length - 2]:
             chain[length] = nearest
             length += 1
@@ -116,7 +163,7 @@ def _merge_all(
         a, b = min(tip, nearest), max(tip, nearest)
         length -= 2
         parents[items[b]] = items[a]
-        heights[items[b]] = least
+        heights[items[b]] = costs.flat[nearest]
         if len(table):
             _merge_in_table(table, items[:count], sizes, a, b, linkage)
         count -= 1
@@ -165,7 +212,8 @@ def link_points(X: np.ndarray, k: int, linkage: Linkage) -> np.ndarray:
     sizes = np.ones(len(X))
     if not needs_table(X, linkage):
         no_table = np.empty((0, 0))
-        parents, heights = _merge_all(no_table, X.T.copy(), sizes, WARD)
+        columns = np.pad(X.T, ((0, 0), (0, -len(X) % _BLOCK))).copy(order="C")
+        parents, heights = _merge_all(no_table, columns, sizes, WARD)
         return _cut(parents, heights, k)
     # The other linkages need only the order, or the squares.
     table = distances_within(X, roots=linkage == "average")
