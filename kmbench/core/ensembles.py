@@ -10,7 +10,7 @@ from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.linkage import Linkage, link_table
 from kmbench.engine.numba_internals import empty
-from kmbench.engine.progress import checkpoint
+from kmbench.engine.progress import CHECKPOINT_WORK, checkpoint
 from kmbench.engine.rows import ROW_WORK, squared_distance
 from kmbench.engine.sharing import share, task_size
 from kmbench.errors import InputError
@@ -28,16 +28,15 @@ def _tally_distances(
     single: bool,
     table: np.ndarray,
     farthest: np.ndarray,
+    start: int,
+    stop: int,
     first: int,
     end: int,
 ) -> None:
-    """Fill rows first to end of the table with the sums or, if `single`, the least of the distances
-    from a group's samples to the earlier samples of each group. `farthest` gets the greatest."""
-    for a in range(first, end):
-        farthest[a] = 0.0
-        for b in range(len(table)):
-            table[a, b] = np.inf if single else 0.0
-    for i in range(len(X)):
+    """Enter the distances from samples start to stop to all earlier ones, for groups first to end.
+
+    The table has their sums or, if `single`, their least. `farthest` has each group's greatest."""
+    for i in range(start, stop):
         if first <= groups[i] < end:
             row, most = table[groups[i]], farthest[groups[i]]
             for j in range(i):
@@ -58,9 +57,19 @@ def _group_table(
     partition, and `sizes` (groups) its number of samples."""
     count, members = votes.shape
     table, farthest = empty((count, count), np.float64), empty(count, np.float64)
-    work = len(X) * len(X) // count * (X.shape[1] + ROW_WORK)
-    step = max(task_size(work), count // _MAX_TASKS)
-    share(_tally_distances, (X, groups, single, table, farthest), count, step, work)
+    for a in range(count):
+        farthest[a] = 0.0
+        for b in range(count):
+            table[a, b] = np.inf if single else 0.0
+    # A block of samples at a time, or one large group would keep Ctrl-C waiting.
+    sample_work = len(X) * (X.shape[1] + ROW_WORK)
+    block = CHECKPOINT_WORK // sample_work + 1
+    for start in range(0, len(X), block):
+        stop = min(start + block, len(X))
+        work = (stop - start) * sample_work // count
+        step = max(task_size(work), count // _MAX_TASKS)
+        arguments = X, groups, single, table, farthest, start, stop
+        share(_tally_distances, arguments, count, step, work)
     diameter = 0.0
     for most in farthest:
         diameter = max(diameter, most)
