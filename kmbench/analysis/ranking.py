@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from kmbench.analysis.comparison import Comparison
 from kmbench.analysis.intervals import ALPHA
@@ -91,10 +92,20 @@ def rank(scores: pd.DataFrame, baseline: str, measure: Measure) -> Ranking:
 
 def critical_difference(algorithms: int, studies: int) -> float:
     """Return the least difference of mean ranks that Nemenyi's test finds (Demšar 2006)."""
-    from scipy.stats import studentized_range
-
-    quantile = studentized_range.ppf(1 - ALPHA, algorithms, np.inf)
+    quantile = _range_quantile(algorithms)
     return float(quantile * np.sqrt(algorithms * (algorithms + 1) / (12 * studies)))
+
+
+def _range_quantile(count: int) -> float:
+    """Return the width that the range of so many standard normals exceeds with chance ALPHA.
+
+    `scipy.stats.studentized_range` has it, but takes a second to import in each process that draws.
+    """
+    highest, step = np.linspace(-8, 8, 161, retstep=True)
+    widths = np.linspace(0, 12, 1201)
+    others_within = (ndtr(highest) - ndtr(highest - widths[:, None])) ** (count - 1)
+    density = np.exp(-(highest**2) / 2) / np.sqrt(2 * np.pi)
+    return float(np.interp(1 - ALPHA, count * step * others_within @ density, widths))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

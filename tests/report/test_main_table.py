@@ -2,6 +2,7 @@ import re
 
 import numpy as np
 import pytest
+from scipy.stats import studentized_range
 
 import kmbench
 from kmbench.analysis.comparison import comparisons_of
@@ -66,6 +67,13 @@ def test_the_main_table_compiles_in_a_paper(tmp_path):
 
 def test_the_critical_difference_is_demsars():
     assert critical_difference(4, 14) == pytest.approx(1.25, abs=0.005)  # his worked example
+
+
+@pytest.mark.parametrize("algorithms", [2, 3, 12, 100, 2000])
+def test_the_critical_difference_is_scipys(algorithms):
+    quantile = studentized_range.ppf(0.95, algorithms, float("inf"))
+    expected = quantile * (algorithms * (algorithms + 1) / 12 / 9) ** 0.5
+    assert critical_difference(algorithms, 9) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.fixture(scope="module")
