@@ -50,15 +50,14 @@ def bounds_per_sample(X: np.ndarray, k: int) -> int:
 
 @kernel
 def new_bounds(n: int, k: int, per_sample: int) -> Bounds:
-    """Return bounds that rule out nothing."""
+    """Return room for bounds. Void them before use."""
     lower = empty(((n + TILE - 1) // TILE, per_sample, TILE), np.float32)
-    bounds = Bounds(empty(n, np.float32), lower, empty(k, np.float32))
-    void_bounds(bounds)
-    return bounds
+    return Bounds(empty(n, np.float32), lower, empty(k, np.float32))
 
 
 @vectorised
 def void_bounds(bounds: Bounds) -> None:
+    """Make the bounds rule out nothing."""
     for i in range(len(bounds.upper)):
         bounds.upper[i] = np.inf
     for index in range(bounds.lower.size):

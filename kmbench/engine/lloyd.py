@@ -292,6 +292,7 @@ def lloyd_from(X: np.ndarray, centres: np.ndarray, tree: Tree | None) -> tuple[L
 def assign_to_nearest(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return the index (n) of each sample's nearest row of centres (k x d)."""
     n, k = len(X), len(centres)
-    labels = zeros(n, np.int32)
-    assign_within_bounds(X, centres, labels, new_bounds(n, k, 1), new_workspace(X, k))
+    labels, bounds = zeros(n, np.int32), new_bounds(n, k, 1)
+    void_bounds(bounds)
+    assign_within_bounds(X, centres, labels, bounds, new_workspace(X, k))
     return labels

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
-from kmbench.engine.bounds import new_bounds
+from kmbench.engine.bounds import new_bounds, void_bounds
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.plus_plus import plus_plus
 
@@ -49,6 +49,7 @@ def test_bounds_hold_and_labels_are_nearest(seed, kind, n, d, k, far_centre):
     if far_centre:
         centres[-1] = 2.0**50
     bounds, labels = new_bounds(n, k, 1), np.zeros(n, np.int32)
+    void_bounds(bounds)
     assign_within_bounds(X, centres, labels, bounds, new_workspace(X, k))
     assert_sound(X, centres, labels, bounds)
 
@@ -70,6 +71,7 @@ def test_bounds_on_wide_data_hold_as_centres_drift(seed, kind, n, d, k, far_cent
     if far_centre:
         centres[-1] = 2.0**50
     bounds, labels = new_bounds(n, k, k if by_centre else 1), np.zeros(n, np.int32)
+    void_bounds(bounds)
     workspace = new_workspace(X, k)
     for _ in range(6):
         assign_within_bounds(X, centres, labels, bounds, workspace)
