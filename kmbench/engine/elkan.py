@@ -80,8 +80,6 @@ def _loosen(job: Pass, first: int, lower: np.ndarray, upper: np.ndarray) -> int:
             upper[lane] = -_INFINITY
     doubtful = 0
     for j in range(len(drift)):
-        for lane in range(0, TILE, LINE_WORDS):
-            prefetch(lower, lower.size + j * TILE + lane)  # the next tile's
         for at in range(j * TILE, (j + 1) * TILE, SINGLES):
             store(lower, at, (load(lower, at) - load_broadcast(drift, j)) * broadcast(ROUND_DOWN))
         doubtful |= _within(lower, j, upper)
@@ -117,6 +115,8 @@ def _tighten(job: Pass, first: int, doubtful: int, tile: Tile, results: Results)
 def _renew(screen: Screen, tile: Tile, lower: np.ndarray) -> None:
     """Make the lower bounds afresh, wherever the tile has a product."""
     for j in range(screen.k):
+        for lane in range(0, TILE, LINE_WORDS):
+            prefetch(lower, lower.size + j * TILE + lane)  # the next tile's, while the CPU is busy
         centre_slack = broadcast(screen.packed[j, SLACK])
         for lane in range(0, TILE, SINGLES):
             at = j * TILE + lane
