@@ -36,7 +36,7 @@ _DRIFT_MARGIN = 2
 def _best_cluster(
     X: np.ndarray, i: int, state: LloydState, join_factors: np.ndarray, squared: np.ndarray
 ) -> int:
-    """Return the cluster in which sample i adds least to the SSE; at a tie, its own.
+    """Return the cluster in which sample i adds least to the SSE; at a tie, its own or the first.
 
     join_factors (k) holds each cluster's m / (m + 1). `squared` (k + DOUBLES) is working memory.
     """
@@ -48,11 +48,13 @@ def _best_cluster(
     to_own = squared[own]
     squared[own] = np.inf
     best = own
-    least_cost = np.inf
+    least_cost = to_beat = np.inf
     for j in range(k):
         cost = squared[j] * join_factors[j]
-        best = j if cost < least_cost else best
-        least_cost = cost if cost < least_cost else least_cost
+        wins = cost < to_beat
+        best = j if wins else best
+        least_cost = cost if wins else least_cost
+        to_beat = cost * CLEARLY_LESS if wins else to_beat
     if size > 1 and least_cost * (size - 1) < to_own * size * CLEARLY_LESS:
         return best
     return own

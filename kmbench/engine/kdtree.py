@@ -7,7 +7,7 @@ import numpy as np
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, squared_distance
+from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, is_nearer, squared_distance
 
 # The columns of `Tree.nodes`. A node holds the samples order[start:stop].
 _START = 0
@@ -119,7 +119,7 @@ def assign_by_tree(X: np.ndarray, centres: np.ndarray, labels: np.ndarray, tree:
                 least = np.inf
                 for j in survivors:
                     squared = squared_distance(X, i, centres, j)
-                    if squared < least:
+                    if is_nearer(X, i, centres, j, labels[i], squared, least):
                         labels[i] = j
                         least = squared
                 checkpoint(count * (X.shape[1] + ROW_WORK))

@@ -6,7 +6,7 @@ Rows that are only read may be float32.
 
 import numpy as np
 
-from kmbench.engine.jit import inline, kernel
+from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.numba_internals import empty, read_only
 from kmbench.engine.simd import (
     DOUBLES,
@@ -51,6 +51,26 @@ def squared_distance(A: np.ndarray, i: int, B: np.ndarray, j: int) -> float:
     return sum_lanes(even + multiply_add(difference, difference, odd))
 
 
+@lean
+def _plain_distance(X: np.ndarray, i: int, centres: np.ndarray, j: int) -> float:
+    """Do `squared_distance` one feature after another, which rounds alike on every CPU."""
+    total = 0.0
+    for t in range(X.shape[1]):
+        difference = X[i, t] - centres[j, t]
+        total += difference * difference
+    return total
+
+
+@inline
+def is_nearer(
+    X: np.ndarray, i: int, centres: np.ndarray, j: int, best: int, squared: float, least: float
+) -> bool:
+    """Return whether centre j is nearer X[i] than the best so far, given both squared distances."""
+    if abs(squared - least) < (1 - CLEARLY_LESS) * least:
+        return _plain_distance(X, i, centres, j) < _plain_distance(X, i, centres, best)
+    return squared < least
+
+
 @inline
 def two_nearest(X: np.ndarray, i: int, centres: np.ndarray) -> tuple[int, float, float]:
     """Return which of the centres (k x d) is nearest X[i], and the two least squared distances.
@@ -61,10 +81,11 @@ def two_nearest(X: np.ndarray, i: int, centres: np.ndarray) -> tuple[int, float,
     first = second = np.inf
     for j in range(len(centres)):
         squared = squared_distance(X, i, centres, j)
+        wins = is_nearer(X, i, centres, j, nearest, squared, first)
         # Written as selections, since a branch here would often be mispredicted.
-        nearest = j if squared < first else nearest
-        loser = first if squared < first else squared
-        first = squared if squared < first else first
+        nearest = j if wins else nearest
+        loser = first if wins else squared
+        first = squared if wins else first
         second = loser if loser < second else second
     return nearest, first, second
 

@@ -13,7 +13,7 @@ from kmbench.engine.arrays import sqrt_down, sqrt_up
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros
 from kmbench.engine.packing import NORM, SCALE, SLACK
-from kmbench.engine.rows import prefetch_row, squared_distance
+from kmbench.engine.rows import is_nearer, prefetch_row, squared_distance
 from kmbench.engine.scores import TILE, Screen, Tile, fill_products, footer, rank, score_of
 from kmbench.engine.simd import (
     SINGLES,
@@ -122,15 +122,16 @@ def _decide(
 ) -> None:
     """Put right the results of X[i], by float64 distances to the centres that may be nearest."""
     packed, scale, cut_off = screen.packed, tile.footers[SCALE, lane], results.cut_off[lane]
+    nearest = 0
     first = second = np.inf
     for j in range(screen.k):
         product = tile.products[j, lane] * scale
         if product * packed[j, SCALE] + packed[j, NORM] <= cut_off:
             squared = squared_distance(X, i, centres, j)
             second = min(second, max(first, squared))
-            if squared < first:
-                results.nearest[lane] = j
-                first = squared
+            if is_nearer(X, i, centres, j, nearest, squared, first):
+                nearest, first = j, squared
+    results.nearest[lane] = nearest
     results.upper[lane] = sqrt_up(first)
     # The bound left out a centre that may now have lost.
     results.lower[lane] = min(results.lower[lane], sqrt_down(second))

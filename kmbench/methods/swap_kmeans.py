@@ -10,7 +10,7 @@ from kmbench.core.problem import Problem
 from kmbench.core.registry import register
 from kmbench.core.trials import Trials
 from kmbench.engine.assignment import Workspace, assign_within_bounds, new_workspace
-from kmbench.engine.bounds import least_lower
+from kmbench.engine.bounds import new_bounds, void_bounds
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.hartigan import hartigan
 from kmbench.engine.jit import kernel
@@ -82,27 +82,25 @@ def _polish(
 def _rate_centres(
     X: np.ndarray,
     run: LloydState,
-    spare: LloydState,
     scratch: Workspace,
     removal_costs: np.ndarray,
     cluster_sse: np.ndarray,
 ) -> int:
     """Fill removal_costs (k) and cluster_sse (k), and return the distances evaluated.
 
-    Both are estimates, from fresh bounds that are made in `spare`."""
-    restart(spare)
-    evaluated = assign_within_bounds(X, run.centres, spare.labels, spare.bounds, scratch)
-    rivals = empty(len(X), np.float32)
-    least_lower(spare.bounds.lower, rivals)
+    Both are estimates, from fresh bounds."""
+    labels, bounds = zeros(len(X), np.int32), new_bounds(len(X), len(run.centres), 1)
+    void_bounds(bounds)
+    evaluated = assign_within_bounds(X, run.centres, labels, bounds, scratch)
     for j in range(len(run.centres)):
         removal_costs[j] = 0.0
         cluster_sse[j] = 0.0
     for i in range(len(X)):
-        nearest = np.sqrt(squared_distance(X, i, run.centres, np.int64(spare.labels[i])))
-        second = np.float64(rivals[i])
-        second += spare.bounds.upper[i] - nearest  # the two bounds are about equally loose
-        removal_costs[spare.labels[i]] += second * second - nearest * nearest
-        cluster_sse[spare.labels[i]] += nearest * nearest
+        nearest = np.sqrt(squared_distance(X, i, run.centres, np.int64(labels[i])))
+        second = np.float64(bounds.lower.flat[i])
+        second += bounds.upper[i] - nearest  # the two bounds are about equally loose
+        removal_costs[labels[i]] += second * second - nearest * nearest
+        cluster_sse[labels[i]] += nearest * nearest
     return evaluated
 
 
@@ -177,7 +175,7 @@ def _run_trials(X: np.ndarray, k: int, swaps: int, arrays: TrialArrays) -> None:
         while count > 0 and k > 1:
             if improved:
                 arrays.distances[trial] += _rate_centres(
-                    X, current, attempt, scratch, removal_costs, cluster_sse
+                    X, current, scratch, removal_costs, cluster_sse
                 )
             copy_state(current, attempt)
             _guided_swaps(X, attempt, removal_costs, cluster_sse, count, stream)

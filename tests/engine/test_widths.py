@@ -10,6 +10,7 @@ import pytest
 
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.lloyd import lloyd_from
+from kmbench.estimators import HartiganKMeans, HKMeans
 
 
 def fingerprint():
@@ -19,6 +20,10 @@ def fingerprint():
         X = rng.standard_t(5, (n, d)) + rng.normal(size=(k, d))[rng.integers(k, size=n)]
         state, outcome = lloyd_from(kernel_input(X), X[:k].copy(), None)
         found.append((int(state.labels @ np.arange(n)), outcome.passes, outcome.distances))
+    for d in 30, 100, 200:  # sparse counts, in which many distances tie
+        X = rng.poisson(0.05, (600, d))
+        for model in HartiganKMeans(60, init="forgy", random_state=0), HKMeans(20):
+            found.append(int(model.fit(X).labels_ @ np.arange(600)))
     return str(found)
 
 
