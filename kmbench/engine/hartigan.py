@@ -47,15 +47,14 @@ def _best_cluster(
     size = state.sizes[own]
     to_own = squared[own]
     squared[own] = np.inf
-    best = own
-    least_cost = to_beat = np.inf
+    least_cost = np.inf
     for j in range(k):
         cost = squared[j] * join_factors[j]
-        wins = cost < to_beat
-        best = j if wins else best
-        least_cost = cost if wins else least_cost
-        to_beat = cost * CLEARLY_LESS if wins else to_beat
+        least_cost = cost if cost < least_cost else least_cost
     if size > 1 and least_cost * (size - 1) < to_own * size * CLEARLY_LESS:
+        best = 0
+        while least_cost < squared[best] * join_factors[best] * CLEARLY_LESS:
+            best += 1
         return best
     return own
 
