@@ -11,6 +11,7 @@ from kmbench.engine.numba_internals import empty, read_only
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
+    fused_multiply_add,
     load,
     load_doubles,
     load_first_doubles,
@@ -51,14 +52,25 @@ def squared_distance(A: np.ndarray, i: int, B: np.ndarray, j: int) -> float:
     return sum_lanes(even + multiply_add(difference, difference, odd))
 
 
-@lean
-def _plain_distance(X: np.ndarray, i: int, centres: np.ndarray, j: int) -> float:
-    """Do `squared_distance` one feature after another, which rounds alike on every CPU."""
-    total = 0.0
-    for t in range(X.shape[1]):
+@inline
+def _lane_sum(X: np.ndarray, i: int, centres: np.ndarray, j: int, lane: int) -> float:
+    """Return what one of four lanes would sum in `squared_distance`."""
+    d = X.shape[1]
+    even = odd = 0.0
+    for t in range(lane, d, 4):
         difference = X[i, t] - centres[j, t]
-        total += difference * difference
-    return total
+        if t // 4 % 2 or t // 4 == (d - 1) // 4:  # the last vector always goes to the odd sum
+            odd = fused_multiply_add(difference, difference, odd)
+        else:
+            even = fused_multiply_add(difference, difference, even)
+    return even + odd
+
+
+@lean
+def _portable_distance(X: np.ndarray, i: int, centres: np.ndarray, j: int) -> float:
+    """Do `squared_distance` on any CPU as the commonest kind, with 256-bit vectors, rounds it."""
+    left = _lane_sum(X, i, centres, j, 0) + _lane_sum(X, i, centres, j, 2)
+    return left + (_lane_sum(X, i, centres, j, 1) + _lane_sum(X, i, centres, j, 3))
 
 
 @inline
@@ -67,7 +79,7 @@ def is_nearer(
 ) -> bool:
     """Return whether centre j is nearer X[i] than the best so far, given both squared distances."""
     if abs(squared - least) < (1 - CLEARLY_LESS) * least:
-        return _plain_distance(X, i, centres, j) < _plain_distance(X, i, centres, best)
+        return _portable_distance(X, i, centres, j) < _portable_distance(X, i, centres, best)
     return squared < least
 
 

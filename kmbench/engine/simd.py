@@ -267,6 +267,12 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call_llvm(builder, f"llvm.fmuladd.{_suffix(a.type)}", a.type, a, b, c)
 
 
+@vector_operation(lambda *_: types.float64)
+def fused_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c for single float64 numbers, rounded once even where that is slow."""
+    return builder.fma(a, b, c)
+
+
 @vector_operation(lambda *_: Vector(types.int32))
 def multiply_add_pairs(builder: Any, a: Any, b: Any, sums: Any) -> Any:
     """Return the int32 sums plus a0 * b0 + a1 * b1, where each lane of a and b holds two int16."""
