@@ -18,7 +18,19 @@ from kmbench.errors import InputError
 EXTRA_CLUSTERS = 10  # an ensemble's members have up to this many more than k
 _TIE_BREAK = 1e-6  # the weight of Euclidean distance; far below that of one member's vote
 _COMPARISON_WORK = 4  # of two votes, as `checkpoint` counts it
+_FILL_WORK = 16  # of writing an entry of a new table, as `checkpoint` counts it
 _MAX_TASKS = 256  # each searches all the samples for those of its groups
+
+
+@inline
+def _clear_tallies(
+    single: bool, table: np.ndarray, farthest: np.ndarray, first: int, end: int
+) -> None:
+    """Make groups first to end ready for `_tally_distances`."""
+    for a in range(first, end):
+        farthest[a] = 0.0
+        for b in range(len(table)):
+            table[a, b] = np.inf if single else 0.0
 
 
 @inline
@@ -57,10 +69,8 @@ def _group_table(
     partition, and `sizes` (groups) its number of samples."""
     count, members = votes.shape
     table, farthest = empty((count, count), np.float64), empty(count, np.float64)
-    for a in range(count):
-        farthest[a] = 0.0
-        for b in range(count):
-            table[a, b] = np.inf if single else 0.0
+    work = count * _FILL_WORK
+    share(_clear_tallies, (single, table, farthest), count, task_size(work), work)
     # A block of samples at a time, or one large group would keep Ctrl-C waiting.
     sample_work = len(X) * (X.shape[1] + ROW_WORK)
     block = CHECKPOINT_WORK // sample_work + 1
