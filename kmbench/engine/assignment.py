@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmbench.engine.bounds import Bounds
+from kmbench.engine.bounds import Bounds, Pass, new_bounds, void_bounds
 from kmbench.engine.direct import (
     NARROW_FEATURES,
     as_columns,
@@ -19,10 +19,11 @@ from kmbench.engine.direct import (
 )
 from kmbench.engine.elkan import assign_by_elkan
 from kmbench.engine.hamerly import assign_by_hamerly, assign_narrow
-from kmbench.engine.jit import kernel, lean
-from kmbench.engine.numba_internals import empty
+from kmbench.engine.jit import deferred, kernel, lean
+from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
+from kmbench.engine.scores import new_screen, screening_work
 
 _SMALL_PASS_WORK = 2000  # what the least of passes takes
 
@@ -49,6 +50,22 @@ def new_workspace(X: np.ndarray, k: int) -> Workspace:
     return Workspace(samples, origin, samples)
 
 
+@deferred
+def _assign_packed(
+    X: np.ndarray,
+    centres: np.ndarray,
+    labels: np.ndarray,
+    bounds: Bounds,
+    samples: np.ndarray,
+    origin: np.ndarray,
+) -> float:
+    job = Pass(X, samples, centres, new_screen(centres, origin), labels, bounds)
+    work = screening_work(len(centres), X.shape[1])
+    if bounds.lower.shape[1] > 1:
+        return assign_by_elkan(job, work)
+    return assign_by_hamerly(job, work)
+
+
 @lean
 def assign_within_bounds(
     X: np.ndarray, centres: np.ndarray, labels: np.ndarray, bounds: Bounds, workspace: Workspace
@@ -58,14 +75,23 @@ def assign_within_bounds(
     Return the number of distances evaluated. One that float64 repeats counts once.
     """
     samples, origin, rounded = workspace
-    if bounds.lower.shape[1] > 1:
-        return int(assign_by_elkan(X, centres, labels, bounds, samples, origin))
     small = is_small(X)
     if not small and X.shape[1] > NARROW_FEATURES:
-        return int(assign_by_hamerly(X, centres, labels, bounds, samples, origin))
+        return int(_assign_packed(X, centres, labels, bounds, samples, origin))
     round_centres(centres, rounded)
     if not small:
         return int(assign_narrow(X, centres, labels, bounds, rounded))
     assign_small(X, centres, labels, bounds.upper, bounds.lower, samples, rounded)
     checkpoint(len(centres) * X.size + _SMALL_PASS_WORK)
     return len(X) * len(centres)
+
+
+@kernel
+def assign_afresh(
+    X: np.ndarray, centres: np.ndarray, workspace: Workspace
+) -> tuple[np.ndarray, Bounds]:
+    """Return the labels (n), and one lower bound for each sample, from all n x k distances."""
+    labels, bounds = zeros(len(X), np.int32), new_bounds(len(X), len(centres), 1)
+    void_bounds(bounds)
+    assign_within_bounds(X, centres, labels, bounds, workspace)
+    return labels, bounds

@@ -12,7 +12,7 @@ from kmbench.engine.jit import deferred, inline, kernel, lean
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.packing import NORM, SCALE, SLACK, origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, copy_row, squared_distance, take_rows
+from kmbench.engine.rows import CLEARLY_LESS, squared_distance, take_rows
 from kmbench.engine.scores import (
     TILE,
     Screen,
@@ -23,6 +23,7 @@ from kmbench.engine.scores import (
     new_tile,
     score_of,
     screening_work,
+    start_tile,
 )
 from kmbench.engine.screen import upper_bounds
 from kmbench.engine.sharing import share, task_size
@@ -38,8 +39,7 @@ def _extend_reaches(
     screen: Screen, tile: Tile, samples: np.ndarray, n: int, reaches: np.ndarray, first: int
 ) -> None:
     """Raise the reaches of the tile from sample `first` on, of n, to cover the screen's centres."""
-    for lane in range(2 * TILE):
-        tile.starts[lane] = min(first + lane, n - 1) * samples.shape[1]
+    start_tile(tile, samples, first, n)
     fill_products(screen, tile, samples, TILE)
     for lane in range(0, TILE, SINGLES):
         scales, highest = footer(tile, SCALE, lane), broadcast(np.float32(-np.inf))
@@ -64,16 +64,14 @@ def _screen_reaches(X: np.ndarray, rows: np.ndarray, reaches: np.ndarray) -> int
     """Fill reaches (rows, padded to tiles) with a bound on each row's distance to any later one."""
     n, d = len(rows), X.shape[1]
     samples, origin = empty(packed_shape(n, d), np.float32), empty(origin_shape(d), np.float64)
-    pack_samples(take_rows(X, rows), origin, samples)
+    points = take_rows(X, rows)
+    pack_samples(points, origin, samples)
     for place in range(len(reaches)):
         reaches[place] = 0
     work = screening_work(_TARGETS, d)
     for first in range(0, n, _TARGETS):
         stop = min(first + _TARGETS, n)
-        targets = empty((stop - first, d), np.float64)
-        for place in range(first, stop):
-            copy_row(X, rows[place], targets, place - first)
-        arguments = new_screen(targets, origin), samples, n, reaches
+        arguments = new_screen(points[first:stop], origin), samples, n, reaches
         share(_extend_block, arguments, stop, round_up(task_size(work), TILE), work)
     return 0
 
@@ -106,7 +104,8 @@ def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[i
     rows = rows[:count]
 
     reaches = empty(round_up(count, TILE), np.float32)
-    if count > MAX_SAMPLES:
+    screened = count > MAX_SAMPLES
+    if screened:
         _screen_reaches(X, rows, reaches)
         farthest = 0
         for place in range(count):
@@ -116,7 +115,7 @@ def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[i
 
     a = b = outermost
     for place in range(count):
-        if count > MAX_SAMPLES and reaches[place] < diameter:
+        if screened and reaches[place] < diameter:
             continue
         checkpoint(count * X.shape[1])
         i = rows[place]

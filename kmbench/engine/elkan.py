@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import ROUND_DOWN, ROUND_UP, round_up
-from kmbench.engine.bounds import Bounds, Pass
+from kmbench.engine.bounds import Pass
 from kmbench.engine.jit import deferred, inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros
 from kmbench.engine.packing import NORM, SCALE, SLACK
 from kmbench.engine.pairs import fill_pairs, pairs_pay, product
+from kmbench.engine.scalars import count_ones
 from kmbench.engine.scores import (
     LINE_WORDS,
     TILE,
@@ -24,17 +25,15 @@ from kmbench.engine.scores import (
     Tile,
     fill_products,
     footer,
-    new_screen,
     new_tile,
     score_of,
-    screening_work,
+    start_tile,
 )
 from kmbench.engine.screen import Results, find_nearest, least_rounded, new_results, upper_bounds
 from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import (
     SINGLES,
     broadcast,
-    count_ones,
     if_less,
     lanes_not_less,
     load,
@@ -53,7 +52,6 @@ class _Room(NamedTuple):
 
     tile: Tile
     results: Results
-    rows: np.ndarray  # 2 TILE: the tile's samples, and the next tile's
     needs: np.ndarray  # k: a mask of the samples that need each centre
 
 
@@ -130,15 +128,13 @@ def _renew(screen: Screen, tile: Tile, lower: np.ndarray) -> None:
 @inline
 def _assign_tile(job: Pass, first: int, room: _Room) -> int:
     """Give new labels and bounds to the tile from X[first] on. Return the distances evaluated."""
-    tile, results, rows, needs = room
+    tile, results, needs = room
     X, samples, centres, screen, labels, bounds = job
     lower = bounds.lower[first // TILE]
     doubtful = _loosen(job, first, lower, results.upper)
     if not doubtful:
         return 0
-    for lane in range(2 * TILE):  # the last row fills any spare lanes
-        rows[lane] = min(first + lane, len(X) - 1)
-        tile.starts[lane] = rows[lane] * samples.shape[1]
+    start_tile(tile, samples, first, len(X))
     _tighten(job, first, doubtful, tile, results)
     distances = count_ones(doubtful)
     for j in range(screen.k):
@@ -150,7 +146,7 @@ def _assign_tile(job: Pass, first: int, room: _Room) -> int:
         fill_products(screen, tile, samples, TILE)
         count = min(len(X) - first, TILE)
         doubtful, distances = (1 << count) - 1, count * screen.k
-    find_nearest(X, rows, centres, screen, tile, doubtful, results)
+    find_nearest(X, centres, screen, tile, doubtful, results)
     _renew(screen, tile, lower)
     while doubtful:
         lane = trailing_zeros(doubtful)
@@ -171,20 +167,12 @@ def _assign_tiles(job: Pass, start: int, stop: int, room: _Room) -> int:
 
 @kernel
 def _assign_block(job: Pass, start: int, stop: int) -> int:
-    rows, needs = empty(2 * TILE, np.int32), empty(job.screen.k, np.int64)
-    return _assign_tiles(job, start, stop, _Room(new_tile(job.screen), new_results(), rows, needs))
+    needs = empty(job.screen.k, np.int64)
+    return _assign_tiles(job, start, stop, _Room(new_tile(job.screen), new_results(), needs))
 
 
 @deferred
-def assign_by_elkan(
-    X: np.ndarray,
-    centres: np.ndarray,
-    labels: np.ndarray,
-    bounds: Bounds,
-    samples: np.ndarray,
-    origin: np.ndarray,
-) -> float:
-    """Do `assign_within_bounds` with a bound for each centre. `samples` is X packed."""
-    job = Pass(X, samples, centres, new_screen(centres, origin), labels, bounds)
-    work = screening_work(len(centres), X.shape[1])
-    return share(_assign_block, (job,), len(X), round_up(_SAVING * task_size(work), TILE), work)
+def assign_by_elkan(job: Pass, work: int) -> float:
+    """Make the pass with a bound for each centre. `work` is that of screening one sample."""
+    step = round_up(_SAVING * task_size(work), TILE)
+    return share(_assign_block, (job,), len(job.X), step, work)

@@ -11,7 +11,7 @@ from kmbench.engine.bounds import Bounds, Pass
 from kmbench.engine.direct import assign_rows
 from kmbench.engine.jit import deferred, inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros
-from kmbench.engine.scores import TILE, Tile, fill_products, new_screen, new_tile, screening_work
+from kmbench.engine.scores import TILE, Tile, fill_products, new_tile, screening_work
 from kmbench.engine.screen import Results, find_nearest, new_results
 from kmbench.engine.sharing import share, task_size
 from kmbench.engine.simd import SINGLES, lanes_not_less, load_first
@@ -64,7 +64,7 @@ def _screen_rows(job: Pass, rows: np.ndarray, tile: Tile, results: Results) -> N
             tile.starts[lane] = rows[np.uint64(min(first + lane, len(rows) - 1))] * samples.shape[1]
         count = min(len(rows) - first, TILE)
         fill_products(screen, tile, samples, round_up(count, 2 * SINGLES))
-        find_nearest(X, rows[first:], centres, screen, tile, (1 << count) - 1, results)
+        find_nearest(X, centres, screen, tile, (1 << count) - 1, results)
         for lane in range(count):
             i = np.uint32(rows[np.uint64(first + lane)])
             labels[i] = results.nearest[lane]
@@ -113,15 +113,6 @@ def assign_narrow(
 
 
 @deferred
-def assign_by_hamerly(
-    X: np.ndarray,
-    centres: np.ndarray,
-    labels: np.ndarray,
-    bounds: Bounds,
-    samples: np.ndarray,
-    origin: np.ndarray,
-) -> float:
-    """Do `assign_within_bounds` with one lower bound for each sample. `samples` is X packed."""
-    job = Pass(X, samples, centres, new_screen(centres, origin), labels, bounds)
-    work = screening_work(len(centres), X.shape[1])
-    return share(_assign_block, (job,), len(X), _block_size(len(X), work), work)
+def assign_by_hamerly(job: Pass, work: int) -> float:
+    """Make the pass with one lower bound for each sample. `work` is that of screening one."""
+    return share(_assign_block, (job,), len(job.X), _block_size(len(job.X), work), work)

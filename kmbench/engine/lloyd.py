@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import sqrt_down, sqrt_up
-from kmbench.engine.assignment import Workspace, assign_within_bounds, new_workspace
+from kmbench.engine.assignment import Workspace, assign_afresh, assign_within_bounds, new_workspace
 from kmbench.engine.bounds import (
     Bounds,
     bounds_per_sample,
@@ -28,7 +28,7 @@ from kmbench.engine.clusters import (
 )
 from kmbench.engine.jit import deferred, inline, kernel, lean, vectorised
 from kmbench.engine.kdtree import Tree, assign_by_tree
-from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros, zeros
+from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros
 from kmbench.engine.progress import PASSES, set_gauge
 from kmbench.engine.rows import ROW_WORK, add_row, copy_row, prefetch_row, squared_distance
 from kmbench.engine.sharing import share, task_size
@@ -291,8 +291,5 @@ def lloyd_from(X: np.ndarray, centres: np.ndarray, tree: Tree | None) -> tuple[L
 @kernel
 def assign_to_nearest(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return the index (n) of each sample's nearest row of centres (k x d)."""
-    n, k = len(X), len(centres)
-    labels, bounds = zeros(n, np.int32), new_bounds(n, k, 1)
-    void_bounds(bounds)
-    assign_within_bounds(X, centres, labels, bounds, new_workspace(X, k))
+    labels, _ = assign_afresh(X, centres, new_workspace(X, len(centres)))
     return labels

@@ -1,7 +1,7 @@
 """Rows as 16-bit whole numbers, for the screen: a quarter of float64's bytes, and exact products.
 
 Each row, less an origin inside the data, is scaled to fill that range and rounded. A packed row
-is a run of 32-bit words: its features, two to a word, and then three float32 that describe it.
+is made of 32-bit words: its features, two to a word, and then three float32 that describe it.
 In wide data each part is padded to whole vectors, the features with zeros.
 """
 

@@ -11,12 +11,12 @@ from kmbench.engine.arrays import round_up
 from kmbench.engine.jit import inline, lean
 from kmbench.engine.numba_internals import trailing_zeros
 from kmbench.engine.packing import RUN
+from kmbench.engine.scalars import count_ones
 from kmbench.engine.scores import LINE_WORDS, TILE, Screen, Tile
 from kmbench.engine.simd import (
     SINGLES,
     as_floats,
     broadcast,
-    count_ones,
     lane_of,
     load,
     multiply_add_pairs,

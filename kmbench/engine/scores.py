@@ -104,6 +104,13 @@ def new_tile(screen: Screen) -> Tile:
     )
 
 
+@inline
+def start_tile(tile: Tile, samples: np.ndarray, first: int, n: int) -> None:
+    """Give the tile the packed samples from `first` on. The last of n fills any spare lanes."""
+    for lane in range(2 * TILE):
+        tile.starts[lane] = min(first + lane, n - 1) * samples.shape[1]
+
+
 @lean
 def _fill_words(tile: Tile, samples: np.ndarray, lanes: int, start: int, stop: int) -> None:
     """Fill the tile with words start to stop of its samples."""

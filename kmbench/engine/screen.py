@@ -14,7 +14,16 @@ from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros
 from kmbench.engine.packing import NORM, SCALE, SLACK
 from kmbench.engine.rows import is_nearer, prefetch_row, squared_distance
-from kmbench.engine.scores import TILE, Screen, Tile, fill_products, footer, rank, score_of
+from kmbench.engine.scores import (
+    TILE,
+    Screen,
+    Tile,
+    fill_products,
+    footer,
+    rank,
+    score_of,
+    start_tile,
+)
 from kmbench.engine.simd import (
     SINGLES,
     as_integers,
@@ -137,10 +146,15 @@ def _decide(
     results.lower[lane] = min(results.lower[lane], sqrt_down(second))
 
 
+@inline
+def _row_in(screen: Screen, tile: Tile, lane: int) -> int:
+    """Return the index of the sample in this lane."""
+    return tile.starts[lane] // screen.packed.shape[1]
+
+
 @vectorised
 def find_nearest(
     X: np.ndarray,
-    rows: np.ndarray,
     centres: np.ndarray,
     screen: Screen,
     tile: Tile,
@@ -149,7 +163,7 @@ def find_nearest(
 ) -> None:
     """Fill the results from the tile's products, for the lanes that have a bit in `wanted`.
 
-    The lanes hold these rows of X, and the centres are k x d."""
+    The tile's samples are rows of X (n x d), and the centres are k x d."""
     undecided = 0
     for lane in range(0, TILE, 2 * SINGLES):
         if wanted >> lane:
@@ -159,12 +173,12 @@ def find_nearest(
     undecided &= wanted
     waiting = undecided
     while waiting:
-        prefetch_row(X, np.int64(rows[trailing_zeros(waiting)]), 0, X.shape[1])
+        prefetch_row(X, _row_in(screen, tile, trailing_zeros(waiting)), 0, X.shape[1])
         waiting &= waiting - 1  # clears the lowest bit
     while undecided:
         lane = trailing_zeros(undecided)
         undecided &= undecided - 1
-        _decide(X, np.int64(rows[lane]), centres, screen, tile, lane, results)
+        _decide(X, _row_in(screen, tile, lane), centres, screen, tile, lane, results)
 
 
 @vectorised
@@ -182,8 +196,7 @@ def mark_within(
 
     The samples are those from `first` on, of n. Set their bits in marks (k), from bit `shift` on.
     """
-    for lane in range(2 * TILE):
-        tile.starts[lane] = min(first + lane, n - 1) * samples.shape[1]
+    start_tile(tile, samples, first, n)
     fill_products(screen, tile, samples, TILE)
     for lane in range(TILE):
         tile.words[0, lane] = sqrt_up(limits[lane])  # the words have served their turn

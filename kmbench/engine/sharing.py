@@ -21,7 +21,7 @@ from kmbench.engine.numba_internals import (
     global_array,
 )
 from kmbench.engine.progress import CHECKPOINT_WORK, checkpoint
-from kmbench.engine.simd import atomic_add, atomic_load
+from kmbench.engine.scalars import atomic_add, atomic_load
 
 _TASK_WORK = 100_000  # with less, handing a task to another core costs more than it saves
 _WAVE_TASKS = 1024  # the most that are posted at once

@@ -267,12 +267,6 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call_llvm(builder, f"llvm.fmuladd.{_suffix(a.type)}", a.type, a, b, c)
 
 
-@vector_operation(lambda *_: types.float64)
-def fused_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a * b + c for single float64 numbers, rounded once even where that is slow."""
-    return builder.fma(a, b, c)
-
-
 @vector_operation(lambda *_: Vector(types.int32))
 def multiply_add_pairs(builder: Any, a: Any, b: Any, sums: Any) -> Any:
     """Return the int32 sums plus a0 * b0 + a1 * b1, where each lane of a and b holds two int16."""
@@ -344,21 +338,3 @@ def lanes_not_less(builder: Any, a: Any, b: Any) -> Any:
 def unequal_lanes(builder: Any, a: Any, b: Any) -> Any:
     """Return an integer with a bit set for each lane in which two vectors of integers differ."""
     return _as_bits(builder, builder.icmp_signed("!=", a, b))
-
-
-@_returns_integer
-def count_ones(builder: Any, mask: Any) -> Any:
-    """Return how many bits of an int64 are set."""
-    return builder.ctpop(mask)
-
-
-@_returns_integer
-def atomic_load(builder: Any, data: Any, index: Any) -> Any:
-    """Return data.flat[index], an int64 that other threads write."""
-    return builder.load_atomic(builder.gep(data, [index]), "seq_cst", align=8)
-
-
-@_returns_integer
-def atomic_add(builder: Any, data: Any, index: Any, change: Any) -> Any:
-    """Add to data.flat[index], an int64, in one step. Return what it was."""
-    return builder.atomic_rmw("add", builder.gep(data, [index]), change, "seq_cst")

@@ -9,8 +9,7 @@ from kmbench.core.kernel_trials import as_trials
 from kmbench.core.problem import Problem
 from kmbench.core.registry import register
 from kmbench.core.trials import Trials
-from kmbench.engine.assignment import Workspace, assign_within_bounds, new_workspace
-from kmbench.engine.bounds import new_bounds, void_bounds
+from kmbench.engine.assignment import Workspace, assign_afresh, new_workspace
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.hartigan import hartigan
 from kmbench.engine.jit import kernel
@@ -89,9 +88,7 @@ def _rate_centres(
     """Fill removal_costs (k) and cluster_sse (k), and return the distances evaluated.
 
     Both are estimates, from fresh bounds."""
-    labels, bounds = zeros(len(X), np.int32), new_bounds(len(X), len(run.centres), 1)
-    void_bounds(bounds)
-    evaluated = assign_within_bounds(X, run.centres, labels, bounds, scratch)
+    labels, bounds = assign_afresh(X, run.centres, scratch)
     for j in range(len(run.centres)):
         removal_costs[j] = 0.0
         cluster_sse[j] = 0.0
@@ -101,7 +98,7 @@ def _rate_centres(
         second += bounds.upper[i] - nearest  # the two bounds are about equally loose
         removal_costs[labels[i]] += second * second - nearest * nearest
         cluster_sse[labels[i]] += nearest * nearest
-    return evaluated
+    return len(X) * len(run.centres)
 
 
 @kernel
