@@ -192,13 +192,10 @@ def _is_cheap_to_draw(data: PreparedData) -> bool:
 
 @cache
 def builtin_code() -> str:
-    """Return the hash of the code that prepares, runs and scores a trial."""
-    package = Path(kmbench.__file__).parent
-    folders = [f"{name}/**/*.py" for name in ("engine", "core", "methods", "data", "plugins")]
-    files = ["analysis/scores.py", "analysis/measures.py", "runner/prepared.py"]
-    files += ["runner/task.py", "runner/timing.py", "analysis/proof.py", "analysis/relaxation.py"]
-    paths = sorted(path for pattern in folders + files for path in package.glob(pattern))
-    return hashlib.sha256(b"\0".join(path.read_bytes() for path in paths)).hexdigest()
+    """Return the hash of the package's source code. It does not depend on the line endings."""
+    paths = sorted(Path(kmbench.__file__).parent.rglob("*.py"), key=Path.as_posix)
+    source = "\0".join(path.read_text(encoding="utf-8") for path in paths)
+    return hashlib.sha256(source.encode()).hexdigest()
 
 
 @cache

@@ -67,14 +67,12 @@ def result_files(
     datasets = list(dict.fromkeys(row.data for row in result.rows))
     places = {data: place for place, data in enumerate(datasets)}
     rows = [
-        _fields(row)
-        | {"data": places[row.data], "method": _fields(row.method)}
-        | {"trials": trials, "resamples": resamples}
+        _encode_row(row, places[row.data], trials, resamples)
         for row, (trials, resamples) in zip([*result.rows, *result.proofs], selections, strict=True)
     ]
     index = {
         "manifest": result.manifest,
-        "datasets": [_fields(data) | {"plot": _fields(data.plot)} for data in datasets],
+        "datasets": list(map(_encode_dataset, datasets)),
         "rows": rows[: len(result.rows)],
         "proofs": rows[len(result.rows) :],
         "tables": {name: encode_table(table) for name, table in result.tables.items()},
@@ -135,17 +133,22 @@ def _decode(archive: Archive, path: Path) -> Result:
         return selection.of(decode_trials(archive.read(selection.key)))
 
     def decode_row(row: dict[str, Any], datasets: Sequence[DatasetInfo]) -> Row:
-        described = {"data": datasets[row["data"]], "method": MethodInfo(**row["method"])}
-        trials = {name: select(Selection(*row[name])) for name in ("trials", "resamples")}
-        fields: dict[str, Any] = row | described | trials
-        return Row(**fields)
+        return Row(
+            data=datasets[row["data"]],
+            label=row["label"],
+            k=row["k"],
+            method=_decode_method(row["method"]),
+            trials=select(Selection(*row["trials"])),
+            resamples=select(Selection(*row["resamples"])),
+            silhouette=row["silhouette"],
+            ran_as=row["ran_as"],
+            known_sse=row["known_sse"],
+        )
 
     with as_damage():
         if version == 1:
             return version1.decode_result(index)
-        datasets = [
-            DatasetInfo(**data | {"plot": PlotData(**data["plot"])}) for data in index["datasets"]
-        ]
+        datasets = list(map(_decode_dataset, index["datasets"]))
         rows, proofs = (
             [decode_row(row, datasets) for row in index[part]] for part in ("rows", "proofs")
         )
@@ -218,8 +221,73 @@ def _refuse_newer(version: int, path: Path) -> None:
         )
 
 
-def _fields(record: Any) -> dict[str, Any]:
-    return {name: getattr(record, name) for name in record.__dataclass_fields__}
+# The keys below are the stored format. They do not change when a class or a field is renamed.
+def _encode_row(row: Row, data: int, trials: Selection, resamples: Selection) -> dict[str, Any]:
+    return {
+        "data": data,
+        "label": row.label,
+        "k": row.k,
+        "method": _encode_method(row.method),
+        "trials": trials,
+        "resamples": resamples,
+        "silhouette": row.silhouette,
+        "ran_as": row.ran_as,
+        "known_sse": row.known_sse,
+    }
+
+
+def _encode_method(method: MethodInfo) -> dict[str, Any]:
+    return {
+        "name": method.name,
+        "parameters": method.parameters,
+        "uses_defaults": method.uses_defaults,
+        "deterministic": method.deterministic,
+        "chooses_k": method.chooses_k,
+        "start": method.start,
+    }
+
+
+def _decode_method(stored: Mapping[str, Any]) -> MethodInfo:
+    return MethodInfo(
+        name=stored["name"],
+        parameters=stored["parameters"],
+        uses_defaults=stored["uses_defaults"],
+        deterministic=stored["deterministic"],
+        chooses_k=stored["chooses_k"],
+        start=stored["start"],
+    )
+
+
+def _encode_dataset(data: DatasetInfo) -> dict[str, Any]:
+    return {
+        "name": data.name,
+        "pipeline": data.pipeline,
+        "builtin": data.builtin,
+        "study": data.study,
+        "n_features": data.n_features,
+        "samples": data.samples,
+        "classes": data.classes,
+        "plot": {
+            "components": data.plot.components,
+            "explained": data.plot.explained,
+            "features": data.plot.features,
+            "values": data.plot.values,
+        },
+    }
+
+
+def _decode_dataset(stored: Mapping[str, Any]) -> DatasetInfo:
+    plot = stored["plot"]
+    return DatasetInfo(
+        name=stored["name"],
+        pipeline=stored["pipeline"],
+        builtin=stored["builtin"],
+        study=stored["study"],
+        n_features=stored["n_features"],
+        samples=stored["samples"],
+        classes=stored["classes"],
+        plot=PlotData(plot["components"], plot["explained"], plot["features"], plot["values"]),
+    )
 
 
 def _json(content: Any) -> bytes:

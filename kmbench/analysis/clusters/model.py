@@ -1,7 +1,7 @@
 """What `cluster` keeps for classifying new samples: the fitted steps and the centres."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import reduce
 from itertools import compress
 from typing import Any, NamedTuple
@@ -11,7 +11,15 @@ import numpy as np
 from kmbench.core.dataset import Dataset, to_dense
 from kmbench.core.problem import Problem
 from kmbench.data.expression import Scale, sample_moments, some_samples
-from kmbench.data.learnt import Filling, Learnt, Profiles, Projection, Selection, positions
+from kmbench.data.learnt import (
+    Bounds,
+    Filling,
+    Profiles,
+    Projection,
+    Rescaling,
+    Selection,
+    positions,
+)
 from kmbench.data.steps import Fitted, Step
 from kmbench.data.treatment import PLENTY_OF_GENES, Treatment, in_blocks
 
@@ -24,7 +32,19 @@ NEARLY_ALL = 0.99
 UNUSUAL = 0.05
 TRIED_SAMPLES = 100  # that set the last two limits
 
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in Learnt.__subclasses__()} | {"Step": Step}
+# The names in model.npz: of each kind of step, and of its fields in the order of its constructor.
+_STORED_STEPS: dict[str, tuple[type, str]] = {
+    "Step": (Step, "name parameters"),
+    "Selection": (Selection, "features kept step"),
+    "Rescaling": (Rescaling, "features lows spans means deviations note"),
+    "Bounds": (Bounds, "features lows highs"),
+    "Filling": (Filling, "features fills rule"),
+    "Projection": (Projection, "features means axes explained"),
+    "Profiles": (Profiles, "features kind level offset kept amounts means variances"),
+}
+_STORED_MODEL = (
+    "name features categories kind negative fitted space centres variance farthest least_explained"
+)
 
 
 class Placed(NamedTuple):
@@ -132,13 +152,27 @@ class Model:
 
     def as_stored(self) -> dict[str, Any]:
         """Return the model as plain values and arrays."""
-        fitted = [[type(step).__name__, vars(step)] for step in self.fitted]
-        return vars(self) | {"fitted": fitted}
+        fitted = [
+            [name, _as_stored(step, keys)]
+            for step in self.fitted
+            for name, (kind, keys) in _STORED_STEPS.items()
+            if type(step) is kind
+        ]
+        return _as_stored(self, _STORED_MODEL) | {"fitted": fitted}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Model":
-        fitted = [_KINDS[kind](**fields) for kind, fields in stored["fitted"]]
-        return cls(**{**stored, "fitted": fitted})
+        fitted = [_from_stored(*_STORED_STEPS[name], step) for name, step in stored["fitted"]]
+        return _from_stored(cls, _STORED_MODEL, {**stored, "fitted": fitted})
+
+
+def _as_stored(record: Any, keys: str) -> dict[str, Any]:
+    values = (getattr(record, field.name) for field in fields(record))
+    return dict(zip(keys.split(), values, strict=True))
+
+
+def _from_stored(kind: type, keys: str, stored: Mapping[str, Any]) -> Any:
+    return kind(*(stored[key] for key in keys.split()))
 
 
 def scale_of(data: Dataset) -> tuple[str, float]:
