@@ -19,9 +19,9 @@ import kmbench
 from benchmarks import plain_script
 from benchmarks.inputs import blobs
 from benchmarks.timing import Contest, Timed
-from kmbench.analysis.clusters.sweep import sweep_of
-from kmbench.api.clustering import ClusterSettings, plan_clustering
-from kmbench.api.running import run_plan
+from kmbench.benchmark.api import run_plan
+from kmbench.clustering.api import ClusterSettings, plan_clustering
+from kmbench.clustering.sweep import sweep_of
 from kmbench.core.dataset import Dataset
 from kmbench.runner.execute import Execution
 

@@ -8,13 +8,13 @@ import sys
 from pathlib import Path
 
 import kmbench
-from kmbench.analysis.comparison import comparisons_of
-from kmbench.analysis.papers import judge, repeated_rows
-from kmbench.report import papers
+from kmbench.benchmark.document import report_of
+from kmbench.papers import report as papers
+from kmbench.papers.claims import judge, repeated_rows
 from kmbench.report.blocks import Figure, Table, walk
-from kmbench.report.document import report_of
 from kmbench.report.illustrator import illustrated
 from kmbench.report.markdown import escape, grid, markdown
+from kmbench.stats.comparison import comparisons_of
 from kmbench.store.results import compared_folders
 
 FIGURE_CONFIG = "leukemia3859"

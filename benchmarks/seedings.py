@@ -14,9 +14,9 @@ from sklearn.metrics import pairwise_distances_argmin_min as nearest_and_distanc
 
 import kmbench
 from benchmarks.timing import Contest, Runner, Timed
-from kmbench.core import registry
 from kmbench.core.problem import Problem
 from kmbench.engine.seeds import trial_seeds
+from kmbench.methods import registry
 
 SETS = ["s1", "s2", "s3", "s4", "a1", "a2", "a3", "unbalance", "birch1", "birch2"]
 STUDIED = ["forgy", "kmeans++", "greedy-kmeans++", "maximin", "kmeans-parallel", "bradley-fayyad"]

@@ -23,17 +23,17 @@ from sklearn.metrics import adjusted_rand_score as ari
 import kmbench
 from benchmarks import cluster_peers
 from benchmarks.peers import FOLDER
-from kmbench.analysis.clusters import choose_k
-from kmbench.analysis.clusters.null_test import NullTest, tested_points
-from kmbench.analysis.clusters.sweep import sweep_of
-from kmbench.analysis.measures import score
-from kmbench.api.clustering import ClusterSettings, analyse, plan_clustering
-from kmbench.api.running import run_plan
+from kmbench.benchmark.api import run_plan
+from kmbench.clustering import choose_k
+from kmbench.clustering.api import ClusterSettings, analyse, plan_clustering
+from kmbench.clustering.null_test import NullTest, tested_points
+from kmbench.clustering.sweep import sweep_of
 from kmbench.core.dataset import numbered
-from kmbench.data import Dataset, generators, steps, treatment
+from kmbench.data import Dataset, generators, recipes, steps
 from kmbench.data.builtin import STUDIES
 from kmbench.estimators import AutoCluster
 from kmbench.runner.execute import Execution
+from kmbench.stats.measures import score
 
 PEERS = {"consensus": "ConsensusClusterPlus", "leiden": "Leiden", "plain": "plain"}
 PEER_RESAMPLES = 100
@@ -119,7 +119,7 @@ def outcome(study: Study, cache: Path) -> dict:
     clustering, result, sweep = swept(study)
     facts, y = analyse(clustering, result).manifest, study.data.y
     test = NullTest(facts["p_no_clusters"], facts["config"]["alpha"], facts["null_clouds"])
-    tested = tested_points(clustering.raw, clustering.treatment, clustering.points, 0)
+    tested = tested_points(clustering.raw, clustering.preprocessed, clustering.points, 0)
     line = {
         "kind": study.kind,
         "sureness": facts["sureness"],
@@ -139,9 +139,7 @@ def outcome(study: Study, cache: Path) -> dict:
             list(map(steps.parse_step, [{"expression": count}, {"pca": options}, "unit_length"]))
             for count, options in ((genes, components), (2 * genes, [components, True]))
         )
-        with patch.multiple(
-            treatment, RECIPES={"expression": usual}, EXPRESSION_IF_SHALLOW=shallow
-        ):
+        with patch.multiple(recipes, RECIPES={"expression": usual}, EXPRESSION_IF_SHALLOW=shallow):
             other = swept(study, k=study.k, resamples=facts["config"]["resamples"])[2]
         line[f"design true {genes} {components}"] = ari(y, other.labels[study.k])
         for curve in CURVES:

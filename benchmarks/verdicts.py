@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import kmbench
-from kmbench.analysis.analysed import AnalysedResult
+from kmbench.benchmark.result import BenchmarkResult
 from kmbench.data.builtin import STUDIES
 
 METHODS = [
@@ -42,19 +42,19 @@ def studies(folder: Path | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield (np.log2(X.clip(0) + 1) if study.scale in ("linear", "counts") else X), y
 
 
-def run(X: np.ndarray, y: np.ndarray, **config: object) -> AnalysedResult:
+def run(X: np.ndarray, y: np.ndarray, **config: object) -> BenchmarkResult:
     with TemporaryDirectory() as scratch:
         np.savez(Path(scratch, "data.npz"), X=X, y=y)
         dataset = {"path": Path(scratch, "data.npz"), "samples_in": "rows"}
         return kmbench.run({"dataset": dataset, **config})
 
 
-def all_pairs(result: AnalysedResult) -> pd.DataFrame:
+def all_pairs(result: BenchmarkResult) -> pd.DataFrame:
     """Return the summary's line for each pair of methods, with the first as the baseline."""
     lines = []
     for place, baseline in enumerate(METHODS[:-1]):
         config = result.manifest["config"] | {"baseline": baseline}
-        summary = AnalysedResult(result.manifest | {"config": config}, result.rows).summary
+        summary = BenchmarkResult(result.manifest | {"config": config}, result.rows).summary
         lines.append(summary[place + 1 :])
     return pd.concat(lines, ignore_index=True)
 

@@ -10,12 +10,12 @@ _MODULES = {
     "InputError": "kmbench.errors",
     "Start": "kmbench.plugins.declare",
     "algorithm": "kmbench.plugins.declare",
-    "cluster": "kmbench.api.clustering",
+    "cluster": "kmbench.clustering.api",
     "load_dataset": "kmbench.data",
-    "load_result": "kmbench.api.loading",
-    "lower_bound": "kmbench.api.proving",
-    "predict": "kmbench.api.prediction",
-    "run": "kmbench.api.running",
+    "load_result": "kmbench.api",
+    "lower_bound": "kmbench.optimum.api",
+    "predict": "kmbench.clustering.predict",
+    "run": "kmbench.benchmark.api",
     "seeding": "kmbench.plugins.declare",
 }
 __all__ = list(_MODULES)

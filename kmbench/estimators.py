@@ -20,15 +20,16 @@ from sklearn.base import (
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from kmbench.core import registry
-from kmbench.core.dataset import MAX_CELLS
-from kmbench.core.frame import nearest_centres
-from kmbench.core.limits import Tries
-from kmbench.core.method import Method, best_of, defaults_of
+from kmbench.core.method import Method, defaults_of
 from kmbench.core.problem import Problem
-from kmbench.core.validation import Count, declared_by, validate_value
 from kmbench.errors import InputError
+from kmbench.methods import registry
+from kmbench.methods.common.limits import Tries
+from kmbench.methods.restarts import best_of
+from kmbench.numerics.matrices import MAX_CELLS
+from kmbench.numerics.scaling import nearest_centres
 from kmbench.plugins.catalogue import Catalogue
+from kmbench.validation import Count, declared_by, validate_value
 
 # The config name `kmeans` keeps the paper's random partition, which merges separate clusters.
 _DEFAULT_INIT = "greedy-kmeans++"

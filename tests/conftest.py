@@ -2,8 +2,8 @@ import pytest
 from sklearn.datasets import load_iris
 
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.engine.seeds import trial_seeds
+from kmbench.methods.registry import find
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from kmbench.analysis.analysed import AnalysedResult
+from kmbench.benchmark.result import BenchmarkResult
 from kmbench.core.result import DatasetInfo, MethodInfo, PlotData, Row
 from kmbench.core.trials import Fit, Trials
 
@@ -48,7 +48,7 @@ def result(*rows, classes="AAAAAABBBB", names=None, builtin=True, name="test", s
     }
     made = [_row(**each | {"data": datasets[each["data"]]}) for each in rows]
     manifest = {"name": name, "config": {"seed": 0, **config}, "versions": {"kmbench": "0"}}
-    return AnalysedResult(manifest, made)
+    return BenchmarkResult(manifest, made)
 
 
 def _row(data, label, k, method, notes=(), draws=(), **columns):

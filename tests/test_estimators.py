@@ -15,8 +15,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import kmbench
 from kmbench import InputError, estimators
 from kmbench.core import method
-from kmbench.core.registry import find
 from kmbench.estimators import KMeans
+from kmbench.methods.registry import find
 
 ALL = [
     each

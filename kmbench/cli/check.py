@@ -9,7 +9,7 @@ from typer import Argument, Option
 import kmbench
 from kmbench.cli.console import say
 from kmbench.cli.options import Jobs
-from kmbench.cli.progress import trial_progress
+from kmbench.cli.progress_bar import trial_progress
 from kmbench.errors import InputError
 from kmbench.shipped_files import REFERENCE
 
@@ -28,8 +28,8 @@ def check(
 
     Example: kmbench check leukemia50
     """
-    from kmbench.analysis.regression import accept_as_reference, differences
-    from kmbench.api.running import run_plan
+    from kmbench.benchmark.api import run_plan
+    from kmbench.papers.regression import accept_as_reference, differences
     from kmbench.runner.config import load_config, shipped_configs
     from kmbench.runner.execute import Execution
     from kmbench.runner.plan import make_plan

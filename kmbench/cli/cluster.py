@@ -8,7 +8,7 @@ from typer import Option
 
 from kmbench.cli.console import say_saved
 from kmbench.cli.options import RESULTS, Fresh, Jobs, NoFigures, Plugins, with_option_group
-from kmbench.cli.progress import trial_progress
+from kmbench.cli.progress_bar import trial_progress
 from kmbench.cli.reading import DataFile, Reading
 from kmbench.cli.report import claim, publish
 from kmbench.errors import advice_for
@@ -51,8 +51,8 @@ def cluster(
 
     Example: kmbench cluster expression.csv --labels samples.csv
     """
-    from kmbench.api.clustering import ClusterSettings, analyse, plan_clustering
-    from kmbench.api.running import run_plan
+    from kmbench.benchmark.api import run_plan
+    from kmbench.clustering.api import ClusterSettings, analyse, plan_clustering
     from kmbench.runner.execute import Execution
 
     execution = Execution(jobs, fresh=fresh)

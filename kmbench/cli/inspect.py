@@ -10,7 +10,7 @@ from kmbench.errors import advice_for, listing
 
 if TYPE_CHECKING:
     from kmbench.data import Dataset
-    from kmbench.data.treatment import Treatment
+    from kmbench.data.recipes import Preprocessed
 
 
 @with_option_group
@@ -20,19 +20,19 @@ def inspect(file: DataFile, reading: Reading) -> None:
 
     Example: kmbench inspect counts.tsv --labels samples.csv > study.yaml
     """
-    from kmbench.data.treatment import treat
+    from kmbench.data.recipes import preprocess
 
     source = reading.source(file)
     data = source.load()
-    treatment = treat(data)
+    preprocessed = preprocess(data)
     unicode = out.encoding == "utf-8"  # configs are UTF-8, and ASCII passes for that
     escape = repr if unicode else ascii
-    for line in _findings(data, treatment):
+    for line in _findings(data, preprocessed):
         say("# " + "".join(escape(c)[1:-1] for c in line))
     dataset = source.as_config()
     if isinstance(dataset, dict):
         del dataset["name"]
-    config = {"dataset": dataset, **_experiment(data, treatment)}
+    config = {"dataset": dataset, **_experiment(data, preprocessed)}
     say("\n" + _as_yaml(config, unicode))
 
 
@@ -47,11 +47,11 @@ def _as_yaml(config: dict[str, Any], unicode: bool) -> str:
     return text.rstrip()
 
 
-def _findings(data: "Dataset", treatment: "Treatment") -> list[str]:
+def _findings(data: "Dataset", preprocessed: "Preprocessed") -> list[str]:
     import numpy as np
 
-    from kmbench.core.dataset import stored_values, to_dense
-    from kmbench.data.learnt import Profiles
+    from kmbench.data.fitted import ExpressionNormaliser
+    from kmbench.numerics.matrices import stored_values, to_dense
 
     lines = [
         data.describe(),
@@ -66,7 +66,7 @@ def _findings(data: "Dataset", treatment: "Treatment") -> list[str]:
         first = listing(f"{value:g}" for value in to_dense(numbers[:1, :4])[0])
         kind = "Values:" if values is numbers else "Non-zeros:"
         lines.append(f"{kind:<11} {low:g} to {high:g}; the first sample starts {first}")
-    if profiles := treatment.learnt(Profiles):
+    if profiles := preprocessed.fitted_step(ExpressionNormaliser):
         lines.append(f"Scale:      gene expression, as {profiles.scale.name}")
     for name, count in (("Missing", np.isnan(values).sum()), ("Infinite", np.isinf(values).sum())):
         if count:
@@ -84,11 +84,11 @@ def _findings(data: "Dataset", treatment: "Treatment") -> list[str]:
     return lines
 
 
-def _experiment(data: "Dataset", treatment: "Treatment") -> dict[str, Any]:
+def _experiment(data: "Dataset", preprocessed: "Preprocessed") -> dict[str, Any]:
     """Return settings that suit these data, and under which they run."""
-    X = treatment.prepared.X
+    X = preprocessed.prepared.X
     distinct_samples = len({hash((row + 0.0).tobytes()) for row in X})  # + 0.0 makes -0.0 0.0
-    preprocess = [step.as_config() for step in treatment.steps]
+    preprocess = [step.as_config() for step in preprocessed.steps]
     return {
         **({"preprocess": preprocess} if preprocess else {}),
         "k": min(2 if data.y is None else len(set(data.y)), distinct_samples),

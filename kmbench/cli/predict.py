@@ -26,10 +26,10 @@ def predict(
 
     Example: kmbench predict results/cohort1-clusters cohort2.tsv
     """
-    from kmbench.analysis.clusters.prediction import classify
-    from kmbench.api.prediction import open_model, save
+    from kmbench.clustering.predict import open_model, save
+    from kmbench.clustering.prediction import classify
+    from kmbench.clustering.prediction_report import report_of
     from kmbench.report.csv import csv_files
-    from kmbench.report.prediction import report_of
     from kmbench.store.results import claim_folder
 
     model, source = open_model(folder), reading.source(file)

@@ -12,8 +12,8 @@ from kmbench.cli.options import MeasureName, NoFigures
 from kmbench.report.drawer import Drawer
 
 if TYPE_CHECKING:
-    from kmbench.analysis.analysed import AnalysedResult
-    from kmbench.report.exports import Files
+    from kmbench.benchmark.exports import Files
+    from kmbench.benchmark.result import BenchmarkResult
     from kmbench.store.folder import OutputFolder
 
 
@@ -31,7 +31,7 @@ def report(
 
 
 def _report(folder: Path, measure: str | None, drawer: Drawer) -> None:
-    from kmbench.api.loading import load_result
+    from kmbench.api import load_result
     from kmbench.store.results import compared_folders
 
     parts = compared_folders(folder)
@@ -52,16 +52,16 @@ def _report(folder: Path, measure: str | None, drawer: Drawer) -> None:
 def claim(path: Path, command: str, no_figures: bool, check_now: bool = True) -> "OutputFolder":
     """Return a command's output folder. With `check_now`, refuse before any work is done if the
     output would replace a file of the user's."""
-    from kmbench.report.exports import file_names
+    from kmbench.benchmark.exports import file_names
     from kmbench.store.results import claim_folder
 
     return claim_folder(path, command, file_names(command, not no_figures) if check_now else ())
 
 
 def publish_comparison(
-    results: Mapping[str, "AnalysedResult"], folder: "OutputFolder", drawer: Drawer
+    results: Mapping[str, "BenchmarkResult"], folder: "OutputFolder", drawer: Drawer
 ) -> None:
-    from kmbench.report import document, exports
+    from kmbench.benchmark import document, exports
 
     blocks = document.report_of_several(list(results.values()))
     page = drawer.begin(exports.comparison_page(results, blocks))
@@ -71,10 +71,11 @@ def publish_comparison(
 
 
 def publish(
-    result: "AnalysedResult", drawer: Drawer, print_tables: bool = True
+    result: "BenchmarkResult", drawer: Drawer, print_tables: bool = True
 ) -> Iterator["Files"]:
     """Print a result's tables. Return their files, and then those of the page."""
-    from kmbench.report import clusters, document, exports
+    from kmbench.benchmark import document, exports
+    from kmbench.clustering import report as clusters
 
     is_cluster = result.command == "cluster"
     blocks = clusters.report_of(result) if is_cluster else document.report_of(result)

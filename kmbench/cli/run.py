@@ -10,13 +10,13 @@ from typer import Argument, Option
 
 from kmbench.cli.console import err, say, say_saved
 from kmbench.cli.options import RESULTS, Running, with_option_group
-from kmbench.cli.progress import trial_progress
+from kmbench.cli.progress_bar import trial_progress
 from kmbench.cli.report import claim, publish, publish_comparison
 from kmbench.errors import InputError
 from kmbench.report.drawer import Drawer
 
 if TYPE_CHECKING:
-    from kmbench.analysis.analysed import AnalysedResult
+    from kmbench.benchmark.result import BenchmarkResult
     from kmbench.runner.config import Config
     from kmbench.store.folder import OutputFolder
 
@@ -93,9 +93,9 @@ def _all_configs() -> Sequence[Path]:
 
 def _run_into(
     folder: "OutputFolder", config: "Config", options: Running, drawer: Drawer, alone: bool
-) -> "AnalysedResult":
+) -> "BenchmarkResult":
     """Run one config. Unless it is `alone`, print only what was read from the user's files."""
-    from kmbench.api.running import run_plan
+    from kmbench.benchmark.api import run_plan
     from kmbench.runner.plan import make_plan
 
     def announce(description: str, builtin: bool) -> None:
@@ -109,7 +109,7 @@ def _run_into(
         return run_plan(plan, folder, execution, progress=progress, export=export)
 
 
-def _exit_if_any_failed(results: Sequence["AnalysedResult"]) -> None:
+def _exit_if_any_failed(results: Sequence["BenchmarkResult"]) -> None:
     rows = [row for result in results for row in (*result.rows, *result.proofs)]
     if failed := sum(len(row.trials) - row.count for row in rows):
         say(f"Failed trials: {failed:,}. The same command tries them again.", err, "red")

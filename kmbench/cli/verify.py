@@ -24,7 +24,7 @@ def verify(
     Example: kmbench verify examples/macqueen.py
     """
     from kmbench.plugins.catalogue import Catalogue
-    from kmbench.plugins.loading import from_file
+    from kmbench.plugins.discovery import from_file
 
     catalogue = Catalogue([file])
     methods = {}

@@ -1,19 +1,16 @@
 """A matrix of samples by features, with what is known about it."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from kmbench.errors import InputError, counted, listing, option
-
-Matrix: TypeAlias = Any  # a NumPy array, or a SciPy sparse array, whose import is slow
-
-MAX_CELLS = 500_000_000  # 4 GB of float64; of a sparse matrix, the stored values count
+from kmbench.numerics import matrices
+from kmbench.numerics.matrices import Matrix, is_sparse, stored_values
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +46,12 @@ class Dataset:
         if not is_sparse(self.X):
             return self
         n, d = self.X.shape
-        if n * d > MAX_CELLS:
+        if n * d > matrices.MAX_CELLS:
             smaller = option("preprocess", [{"pca": min(50, d - 1)}])
             remedy = remedy or f"reduce it while it is sparse, as with {smaller} or top_variance"
             raise InputError(
                 f"{self.name}: {n:,} samples by {d:,} features are too many for a dense matrix "
-                f"(the limit is {MAX_CELLS:,} cells); {remedy}"
+                f"(the limit is {matrices.MAX_CELLS:,} cells); {remedy}"
             )
         return replace(self, X=self.X.toarray())
 
@@ -128,60 +125,6 @@ class Dataset:
             + (f" (the features with any: {others})" if np.ptp(columns) else "")
             + f"; {remedy}"
         )
-
-
-def check_cells(count: int) -> None:
-    """Raise InputError if a table of this many cells would pass the limit."""
-    if count > MAX_CELLS:
-        raise InputError(f"the table has {count:,} cells or more; the limit is {MAX_CELLS:,}")
-
-
-def is_sparse(X: Matrix) -> bool:
-    """Return whether X is one of SciPy's sparse arrays."""
-    return hasattr(X, "tocsr")
-
-
-def to_dense(X: Matrix) -> np.ndarray:
-    """Return X as a NumPy array, within the limit on cells."""
-    if not is_sparse(X):
-        return X
-    check_cells(math.prod(X.shape))
-    return X.toarray()
-
-
-def stored_values(X: Matrix) -> np.ndarray:
-    """Return all the cells of a dense X, or those that a sparse X stores. The others are 0."""
-    return X.data if is_sparse(X) else X
-
-
-def holding(X: Matrix, values: np.ndarray) -> Matrix:
-    """Return a matrix like X, with these in place of its stored values."""
-    return type(X)((values, X.indices, X.indptr), X.shape) if is_sparse(X) else values
-
-
-def for_each_value(X: Matrix, by_sample: np.ndarray) -> np.ndarray:
-    """Return a number for each sample, laid out to meet the stored values of X."""
-    return np.repeat(by_sample, np.diff(X.indptr)) if is_sparse(X) else by_sample[:, None]
-
-
-def feature_variances(X: Matrix) -> np.ndarray:
-    """Return the variance of each column of a dense or CSR matrix."""
-    if not is_sparse(X):
-        return X.var(axis=0)
-    n, d = X.shape
-    means = X.mean(axis=0)
-    zeros = n - np.bincount(X.indices, minlength=d)
-    deviations = means[X.indices]
-    deviations -= X.data
-    squares = holding(X, np.square(deviations, out=deviations)).sum(axis=0)
-    return (squares + zeros * np.square(means)) / n
-
-
-def feature_deviations(X: Matrix) -> np.ndarray:
-    """Return each column's standard deviation, also where its square would overflow or vanish."""
-    values = stored_values(X)
-    largest = max(values.max(initial=0), -values.min(initial=0)) or 1
-    return largest * np.sqrt(feature_variances((X.tocsr() if is_sparse(X) else X) / largest))
 
 
 def encode(cells: Iterable[str | None]) -> tuple[np.ndarray, list[str]]:

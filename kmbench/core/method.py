@@ -4,7 +4,7 @@ plug-ins are all this one type."""
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,25 +20,22 @@ from kmbench.core.seeding import (
     Watcher,
     given_centres,
 )
-from kmbench.core.trials import Fit, Trials, best_trial
-from kmbench.core.validation import Declared, validate, validate_value
+from kmbench.core.trials import Fit, Trials
 from kmbench.engine.head_start import arrange_head_start
 from kmbench.engine.seeds import trial_seeds
-from kmbench.engine.threads import helped, pass_work, thread_map, threads_for
 from kmbench.engine.warm_up import warm_up_deferred
 from kmbench.errors import InputError, unknown
+from kmbench.validation import Declared, validate, validate_value
 
 # Enough for every kernel to be reached, and few enough to take no time.
 _WARM_UP_SAMPLES = 64
 _WARM_UP_CLUSTERS = 3
-_BATCH_LABELS = 1_000_000  # the most that one thread of `best_of` holds
-_LONG_FIT_PASSES = 32  # a method that Python steers takes at least as long as so many passes
 
 arrange_head_start()  # here, since every fit comes through this module
 
 
 @dataclass(frozen=True, eq=False)
-class Definition:
+class MethodDefinition:
     """What a method is, whatever its parameters' values. `register` takes these as keywords."""
 
     name: str
@@ -76,7 +73,7 @@ def defaults_of(declared: Declared) -> dict[str, Any]:
 class Method:
     """A definition, with the values that a user has given to its parameters."""
 
-    definition: Definition
+    definition: MethodDefinition
     seedings: Mapping[str, Seeding]  # those that `init` may name
     given: Parameters = field(default_factory=dict)
 
@@ -189,7 +186,7 @@ class Method:
 
     def warm_up(self, problem: Problem, k: int) -> None:
         """Load or compile the kernels on a few samples, so that no trial is charged for it."""
-        few = problem.few(_WARM_UP_SAMPLES)
+        few = problem.warm_up_subset(_WARM_UP_SAMPLES)
         with suppress(Exception):  # these few may not suit it; a real fault shows in the trials
             few.sse(np.zeros((1, few.n), np.int32))
             warm_up_deferred(problem.coords)
@@ -300,40 +297,3 @@ def trial_by_trial(function: Callable[..., Fit]) -> Callable[..., Trials]:
         return Trials.of([function(problem, k, rng, **parameters) for rng in generators])
 
     return fit
-
-
-def best_of(method: Method, problem: Problem, k: int, seed: int, trials: int) -> Fit:
-    """Return the best of a run's first trials, by the method's own objective."""
-    work = pass_work(problem.n, problem.d, k)
-    with helped(threads_for(work if method.definition.compiled else _LONG_FIT_PASSES * work)):
-        method.check(problem, k)
-        if method.deterministic:  # deriving a seed would take a tenth of a small fit
-            return method.fit(problem, k, np.zeros(1, np.uint64)).fits[0]
-        if trials == 1:
-            return method.fit(problem, k, trial_seeds(seed, 0, 1)).fits[0]
-        threads = min(threads_for(work * trials), trials) if method.compiled else 1
-        return _best_of_several(method, problem, k, trial_seeds(seed, 0, trials), threads)
-
-
-def _best_of_several(
-    method: Method, problem: Problem, k: int, seeds: np.ndarray, threads: int
-) -> Fit:
-    """Give each thread whole trials. Any left over run in turn, with the threads sharing each."""
-    shared_out = len(seeds) - len(seeds) % threads
-    # A batch holds all its trials' models, so only methods that gain by one get one.
-    size = max(1, min(_BATCH_LABELS // problem.n, shared_out // threads)) if method.batched else 1
-
-    def best_of_batch(some_seeds: np.ndarray) -> tuple[float, Fit]:
-        batch = method.fit(problem, k, some_seeds)
-        objectives = batch.columns.get("objective")
-        if objectives is None:
-            objectives = problem.sse(np.asarray(batch.labels))
-        return np.nanmin(objectives), batch.fits[best_trial(objectives)]
-
-    def better(earlier: tuple[float, Fit], later: tuple[float, Fit]) -> tuple[float, Fit]:
-        return (earlier, later)[best_trial(np.array([earlier[0], later[0]]))]
-
-    batches = np.split(seeds[:shared_out], range(size, shared_out, size))
-    with thread_map(threads) as map_on_threads:
-        best = reduce(better, map_on_threads(best_of_batch, batches))
-    return reduce(better, map(best_of_batch, seeds[shared_out:, None]), best)[1]

@@ -4,8 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-from kmbench.core.frame import Frame, Framed, framed
-from kmbench.core.reduction import reduce_columns
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.clusters import means, sse_of_each
 from kmbench.engine.direct import is_small
@@ -13,6 +11,8 @@ from kmbench.engine.distance_tables import distances_within
 from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.kdtree import Tree, build_tree
 from kmbench.errors import InputError
+from kmbench.numerics.reduction import reduce_columns
+from kmbench.numerics.scaling import ScaledData, Scaling, fit_scaling
 
 # Below this, a float64 copy costs nothing worth compiling the kernels a second time for.
 _MIN_FLOAT32_VALUES = 100_000
@@ -23,7 +23,7 @@ class Problem:
     """The samples that a method sees, in three read-only forms.
 
     - `X` (n x d) is the data as it was given.
-    - `unreduced` (n x d) is X in its `frame`: shifted and divided by `unit`, if its magnitude
+    - `unreduced` (n x d) is X in its `scaling`: shifted and divided by `unit`, if its magnitude
       calls for that.
     - `coords` has the Euclidean distances of `unreduced`. With more features than samples it is
       far narrower, unless `reduce` is off. Most methods need nothing else.
@@ -44,8 +44,8 @@ class Problem:
         return kernel_input(self._given)
 
     @cached_property
-    def _framed(self) -> Framed:
-        return framed(kernel_input(self._given, self._given.dtype))
+    def _scaled(self) -> ScaledData:
+        return fit_scaling(kernel_input(self._given, self._given.dtype))
 
     @cached_property
     def _coords(self) -> np.ndarray:
@@ -58,7 +58,7 @@ class Problem:
 
     @property
     def unreduced(self) -> np.ndarray:
-        values = self._framed.values
+        values = self._scaled.values
         return self.X if values.dtype == np.float32 else kernel_input(values)
 
     @property
@@ -68,22 +68,22 @@ class Problem:
     @property
     def compact(self) -> np.ndarray:
         """`coords`, in float32 if they were given so. Kernels compute in float64 all the same."""
-        if self.reduced or self._framed.values.dtype != np.float32:
+        if self.reduced or self._scaled.values.dtype != np.float32:
             return self.coords
-        return kernel_input(self._framed.values, np.float32)
+        return kernel_input(self._scaled.values, np.float32)
 
     @property
-    def frame(self) -> Frame:
-        return self._framed.frame
+    def scaling(self) -> Scaling:
+        return self._scaled.scaling
 
     @property
     def scatter(self) -> float:
         """The summed squared distances of `coords` from its first row, if known; else NaN."""
-        return self._framed.scatter
+        return self._scaled.scatter
 
     @property
     def unit(self) -> float:
-        return self.frame.unit
+        return self.scaling.unit
 
     @property
     def coords_in_units(self) -> np.ndarray:
@@ -123,7 +123,7 @@ class Problem:
         """The products (n x n) of `coords` less its first row, if they are few enough to pay."""
         return None if self._gram is None else kernel_input(self._gram)  # frozen, like the others
 
-    def few(self, count: int) -> "Problem":
+    def warm_up_subset(self, count: int) -> "Problem":
         """Return a problem of at most so many of the samples, which reaches the same kernels."""
         few = Problem(self.X[np.linspace(0, self.n - 1, min(self.n, count), dtype=int)])
         # Fewer samples may make the Gram matrix pay, which leads to other kernels.
@@ -174,7 +174,9 @@ class Problem:
     def centres(self, labels: np.ndarray) -> np.ndarray:
         """Return the clusters' means, in the data's features and units."""
         labels = np.require(labels, np.int32, ["C", "W"])
-        return self.frame.leave(means(self.unreduced, labels, int(labels.max()) + 1)[0])
+        return self.scaling.inverse_transform(
+            means(self.unreduced, labels, int(labels.max()) + 1)[0]
+        )
 
 
 class _Subset(Problem):
@@ -192,16 +194,16 @@ class _Subset(Problem):
         return self._whole.X[self._rows]
 
     @cached_property
-    def _framed(self) -> Framed:
-        return Framed(self.frame, self._whole.unreduced[self._rows])
+    def _scaled(self) -> ScaledData:
+        return ScaledData(self.scaling, self._whole.unreduced[self._rows])
 
     @cached_property
     def _coords(self) -> np.ndarray:
         return self._whole.coords[self._rows] if self.reduced else self.unreduced
 
     @property
-    def frame(self) -> Frame:
-        return self._whole.frame
+    def scaling(self) -> Scaling:
+        return self._whole.scaling
 
     @property
     def scatter(self) -> float:

@@ -119,10 +119,10 @@ class Row:
         return self.trials.columns[column][self._succeeded]
 
     def mean(self, column: str) -> float:
-        return known_mean(self.values(column))
+        return nan_mean(self.values(column))
 
     def median(self, column: str) -> float:
-        return known_median(self.values(column))
+        return nan_median(self.values(column))
 
     def quartiles(self, column: str) -> np.ndarray:
         if not self.count:
@@ -152,11 +152,11 @@ class Row:
         return self.trials.columns[column][self.best_trial]
 
     @property
-    def draw_count(self) -> int:
+    def subsample_count(self) -> int:
         """The number of draws of the samples that it has run on."""
-        return len(self.draws("trial"))
+        return len(self.subsample_values("trial"))
 
-    def draws(self, column: str) -> np.ndarray:
+    def subsample_values(self, column: str) -> np.ndarray:
         """Return a column of the resamples, as draws x seeds. A failed trial is NaN."""
         columns = self.resamples.columns
         if not len(self.resamples) or column not in columns:
@@ -224,13 +224,13 @@ def typical_and_worst(trials: Trials) -> list[int]:
     return ranked[[(len(ranked) - 1) // 2, -1]].tolist() if len(ranked) else []
 
 
-def known_mean(values: np.ndarray) -> float:
+def nan_mean(values: np.ndarray) -> float:
     """Return the mean of the values that are not NaN, or NaN if there are none."""
     known = values[~np.isnan(values)]
     return float(known.mean()) if known.size else np.nan
 
 
-def known_median(values: np.ndarray) -> float:
+def nan_median(values: np.ndarray) -> float:
     known = values[~np.isnan(values)]
     return float(np.median(known)) if known.size else np.nan
 

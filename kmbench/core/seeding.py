@@ -10,10 +10,10 @@ import numpy as np
 from pydantic import PlainValidator
 
 from kmbench.core.problem import Problem
-from kmbench.core.validation import Declared
 from kmbench.engine.starts import first_passes, means_of_each
 from kmbench.engine.tiles import potentials
 from kmbench.errors import InputError
+from kmbench.validation import Declared
 
 Parameters = Mapping[str, Any]
 # Raises InputError, before anything runs, if the parameters do not suit the data or k.
@@ -36,7 +36,7 @@ class Starts(NamedTuple):
     @classmethod
     def in_features(cls, problem: Problem, centres: np.ndarray) -> "Starts":
         """Return centres (trials x k x d) in the data's own features and units as starts."""
-        framed = problem.frame.enter(centres).copy()
+        framed = problem.scaling.transform(centres).copy()
         return cls(unreduced_centres=framed) if problem.reduced else cls(framed)
 
     def as_centres(self, problem: Problem, k: int) -> np.ndarray:

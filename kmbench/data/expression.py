@@ -5,7 +5,13 @@ from typing import Literal
 
 import numpy as np
 
-from kmbench.core.dataset import Matrix, for_each_value, holding, is_sparse, stored_values
+from kmbench.numerics.matrices import (
+    Matrix,
+    broadcast_to_values,
+    is_sparse,
+    stored_values,
+    with_values,
+)
 
 Kind = Literal["counts", "linear", "log", "log with zeros", "standardised"]
 
@@ -67,10 +73,10 @@ class Scale:
         values = stored_values(X)
         if values.min(initial=0) < 0:
             values = values.clip(0)
-        depths = holding(X, values).sum(axis=1) / X.shape[1]
-        values = for_each_value(X, self.level / self.offset / or_one(depths)) * values
+        depths = with_values(X, values).sum(axis=1) / X.shape[1]
+        values = broadcast_to_values(X, self.level / self.offset / or_one(depths)) * values
         values += 1
-        return holding(X, np.log2(values, out=values))
+        return with_values(X, np.log2(values, out=values))
 
     def describe(self) -> str:
         if not self.is_amounts:
@@ -136,7 +142,9 @@ def sample_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's mean and deviation. A flat row is given the deviation 1."""
     d = X.shape[1]
     means = X.sum(axis=1) / d
-    squares = holding(X, np.square(stored_values(X) - for_each_value(X, means))).sum(axis=1)
+    squares = with_values(X, np.square(stored_values(X) - broadcast_to_values(X, means))).sum(
+        axis=1
+    )
     if is_sparse(X):
         squares += (d - np.diff(X.indptr)) * np.square(means)
     deviations = np.sqrt(squares / d)

@@ -6,8 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from kmbench.core.dataset import check_cells
 from kmbench.errors import InputError
+from kmbench.numerics.matrices import check_cells
 
 Draw = tuple[np.ndarray, np.ndarray]
 Spread = Annotated[float, Field(ge=0, le=1e6)]

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from kmbench.core.dataset import Dataset, Matrix, to_dense
+from kmbench.core.dataset import Dataset
 from kmbench.errors import InputError, option
+from kmbench.numerics.matrices import Matrix, to_dense
 
 # A float64 spans 1e-308 to 1e308. These leave room for a sum of squares over any table.
 SMALLEST_SCALE = 1e-140

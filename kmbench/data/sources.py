@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from kmbench.core.dataset import Dataset, numbered
-from kmbench.core.validation import declared_by, summary, validate
 from kmbench.data.builtin import BUILTIN, STUDIES
 from kmbench.data.generators import GENERATORS
 from kmbench.errors import InputError, advice_for, option, unknown
-from kmbench.io.options import FileOptions
+from kmbench.io.file_options import FileOptions
+from kmbench.validation import declared_by, summary, validate
 
 ALL_STUDIES = "cancer-13"
 MAX_SWEEP = 10_000  # data sets from one generator

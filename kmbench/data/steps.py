@@ -10,42 +10,42 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from pydantic import FiniteFloat, PositiveInt
 
-from kmbench.core import pca as components
-from kmbench.core.dataset import (
-    Dataset,
-    check_cells,
-    feature_variances,
-    for_each_value,
-    holding,
-    stored_values,
-)
-from kmbench.core.validation import declared_by, summary, validate
+from kmbench.core.dataset import Dataset
 from kmbench.data.expression import or_one
-from kmbench.data.learnt import (
-    Bounds,
-    Filling,
-    Learnt,
-    Profiles,
-    Projection,
-    Rescaling,
-    Selection,
-    highest,
+from kmbench.data.fitted import (
+    ExpressionNormaliser,
+    FeatureScaler,
+    FeatureSelector,
+    FittedPCA,
+    FittedStep,
+    Imputer,
+    InfinityClipper,
+    top_mask,
 )
 from kmbench.data.magnitude import ranges, require_usable
 from kmbench.errors import InputError, counted, listing, option, unknown
+from kmbench.numerics import pca as components
+from kmbench.numerics.matrices import (
+    broadcast_to_values,
+    check_cells,
+    feature_variances,
+    stored_values,
+    with_values,
+)
+from kmbench.validation import declared_by, summary, validate
 
-Function = Callable[..., Dataset | Learnt]
+Function = Callable[..., Dataset | FittedStep]
 Property = bool | Callable[..., bool]  # or a function of the step's parameters
 
 
-class Definition(NamedTuple):
+class StepDefinition(NamedTuple):
     function: Function
     learns: Property
     takes_sparse: Property
     needs: Callable[[Dataset], None] | None
 
 
-STEPS: dict[str, Definition] = {}
+STEPS: dict[str, StepDefinition] = {}
 
 
 def _step(
@@ -57,7 +57,7 @@ def _step(
     `takes_sparse`, its input is made dense. `needs` refuses input that it cannot take."""
 
     def declare(function: Function) -> Function:
-        STEPS[function.__name__] = Definition(function, learns, takes_sparse, needs)
+        STEPS[function.__name__] = StepDefinition(function, learns, takes_sparse, needs)
         return function
 
     return declare
@@ -79,7 +79,7 @@ def clip(
     values = stored_values(data.X)
     clipped = np.clip(values, min, max)
     count = (clipped != values).sum() - np.isnan(values).sum()
-    return data.changed(f"clipped {counted(count, 'value')}", holding(data.X, clipped))
+    return data.changed(f"clipped {counted(count, 'value')}", with_values(data.X, clipped))
 
 
 @_step(learns=False, takes_sparse=lambda offset=0: offset == 1, needs=Dataset.require_numeric)
@@ -89,7 +89,7 @@ def log2(data: Dataset, /, offset: FiniteFloat = 0) -> Dataset:
     remedy = "log2 needs an offset, as in `{log2: 1}` for counts, or `{clip: {min: 1}}` before it"
     data.refuse(values <= 0, "zero or negative", remedy)
     note = f"log2(x + {offset:g})" if offset else "log2"
-    return data.changed(note, holding(data.X, np.log2(values, out=values)))
+    return data.changed(note, with_values(data.X, np.log2(values, out=values)))
 
 
 @_step(learns=False, takes_sparse=True)
@@ -102,12 +102,14 @@ def cpm(data: Dataset, /) -> Dataset:
             f"{data.name}: cpm cannot scale samples with no counts: {listing(map(repr, empty))}; "
             f"leave them out with {option('drop')}, or use unit_length in place of cpm"
         )
-    factors = for_each_value(data.X, 1e6 / totals)
-    return data.changed("counts per million", holding(data.X, stored_values(data.X) * factors))
+    factors = broadcast_to_values(data.X, 1e6 / totals)
+    return data.changed("counts per million", with_values(data.X, stored_values(data.X) * factors))
 
 
 @_step(learns=True, takes_sparse=True)
-def variation_filter(data: Dataset, /, fold: FiniteFloat = 5, range: FiniteFloat = 500) -> Learnt:
+def variation_filter(
+    data: Dataset, /, fold: FiniteFloat = 5, range: FiniteFloat = 500
+) -> FittedStep:
     """Keep features with max/min > fold and max - min > range: {variation_filter: [5, 500]}."""
     data.refuse(stored_values(data.X) < 0, "negative", "put a `clip` before variation_filter")
     low, high = ranges(data.X)
@@ -115,19 +117,19 @@ def variation_filter(data: Dataset, /, fold: FiniteFloat = 5, range: FiniteFloat
         kept = (high / low > fold) & (high - low > range)
     if not kept.any():
         raise InputError(f"{data.name}: no feature varies over {fold:g}-fold and by over {range:g}")
-    return Selection(data.features, kept, "variation_filter")
+    return FeatureSelector(data.features, kept, "variation_filter")
 
 
 @_step(learns=True, takes_sparse=True, needs=require_usable)
-def top_variance(data: Dataset, /, n: PositiveInt) -> Learnt:
+def top_variance(data: Dataset, /, n: PositiveInt) -> FittedStep:
     """Keep the n features of highest variance: {top_variance: 50}."""
-    return Selection(data.features, highest(feature_variances(data.X), n), "top_variance")
+    return FeatureSelector(data.features, top_mask(feature_variances(data.X), n), "top_variance")
 
 
 @_step(learns=lambda each="features": each == "features")
 def standardize(
     data: Dataset, /, each: Literal["features", "samples"] = "features"
-) -> Dataset | Learnt:
+) -> Dataset | FittedStep:
     """Give each feature mean 0 and deviation 1, or each sample: {standardize: samples}."""
     axis = 0 if each == "features" else 1
     # From the unit range, constants become exact zeros and squares are safe.
@@ -139,40 +141,40 @@ def standardize(
     deviations, note = or_one(X.std(axis=axis, keepdims=True)), f"standardized {each}"
     if each == "samples":
         return data.changed(note, X / deviations)
-    return Rescaling(data.features, lows[0], spans[0], means[0], deviations[0], note)
+    return FeatureScaler(data.features, lows[0], spans[0], means[0], deviations[0], note)
 
 
 @_step(learns=True)
-def minmax(data: Dataset, /) -> Learnt:
+def minmax(data: Dataset, /) -> FittedStep:
     """Scale each feature to the range 0 to 1."""
     lows, highs = ranges(data.X)
     zeros, note = np.zeros(len(lows)), "features scaled to [0, 1]"
-    return Rescaling(data.features, lows, or_one(highs - lows), zeros, zeros + 1, note)
+    return FeatureScaler(data.features, lows, or_one(highs - lows), zeros, zeros + 1, note)
 
 
 @_step(learns=False, takes_sparse=True, needs=require_usable)
 def unit_length(data: Dataset, /) -> Dataset:
     """Scale each sample to Euclidean length 1."""
-    lengths = for_each_value(data.X, np.sqrt((data.X * data.X).sum(axis=1)))
-    X = holding(data.X, stored_values(data.X) / or_one(lengths))
+    lengths = broadcast_to_values(data.X, np.sqrt((data.X * data.X).sum(axis=1)))
+    X = with_values(data.X, stored_values(data.X) / or_one(lengths))
     return data.changed("samples scaled to unit length", X)
 
 
 @_step(learns=True, takes_sparse=True, needs=None)
-def finite(data: Dataset, /) -> Dataset | Learnt:
+def finite(data: Dataset, /) -> Dataset | FittedStep:
     """Replace -Inf and Inf with the feature's lowest and highest finite values."""
     if not np.isinf(stored_values(data.X)).any():
         return data
     X = data.dense().X
     values = np.where(np.isinf(X), np.nan, X)
-    return Bounds(data.features, np.fmin.reduce(values), np.fmax.reduce(values))
+    return InfinityClipper(data.features, np.fmin.reduce(values), np.fmax.reduce(values))
 
 
 @_step(learns=lambda fill="median": fill != "zero", takes_sparse=True, needs=None)
-def impute(data: Dataset, /, fill: Literal["zero", "mean", "median"] = "median") -> Learnt:
+def impute(data: Dataset, /, fill: Literal["zero", "mean", "median"] = "median") -> FittedStep:
     """Fill missing values with the feature's median, or its mean or zero: {impute: zero}."""
     if fill == "zero":
-        return Filling(data.features, np.zeros(len(data.features)), fill)
+        return Imputer(data.features, np.zeros(len(data.features)), fill)
     # A median is slow to find, so a feature without gaps keeps its mean for later samples.
     with np.errstate(invalid="ignore", over="ignore"):
         fills = data.X.sum(axis=0) / len(data.samples)
@@ -184,7 +186,7 @@ def impute(data: Dataset, /, fill: Literal["zero", "mean", "median"] = "median")
         fills[gaps[known]] = average(values[:, known], axis=0)
     if np.isnan(fills).all():
         raise InputError(f"{data.name}: every value is missing")
-    return Filling(data.features, fills, fill)
+    return Imputer(data.features, fills, fill)
 
 
 @_step(learns=False, takes_sparse=True, needs=None)  # sparse data have no categories
@@ -204,7 +206,7 @@ def onehot(data: Dataset, /) -> Dataset:
 
 
 @_step(learns=True, takes_sparse=True, needs=require_usable)
-def pca(data: Dataset, /, n: PositiveInt, without_mean: bool = False) -> Learnt:
+def pca(data: Dataset, /, n: PositiveInt, without_mean: bool = False) -> FittedStep:
     """Project onto the first n principal components, or all if there are fewer: {pca: 10}.
 
     `without_mean` first takes from each sample its multiple of the mean sample."""
@@ -213,15 +215,15 @@ def pca(data: Dataset, /, n: PositiveInt, without_mean: bool = False) -> Learnt:
         X = np.outer(X @ means, -means / (means @ means))
         X += data.dense().X
     found = components.pca(X, n)
-    return Projection(data.features, means, found.axes, found.explained)
+    return FittedPCA(data.features, means, found.axes, found.explained)
 
 
 @_step(learns=True, takes_sparse=True)
-def expression(data: Dataset, /, genes: PositiveInt | None = None) -> Learnt:
+def expression(data: Dataset, /, genes: PositiveInt | None = None) -> FittedStep:
     """Normalise, log and standardise each sample; keep the most variable genes: {expression: 1000}.
 
     The logarithm suits the kind of values, and is not taken of logarithms or scores."""
-    return Profiles.of(data, genes)
+    return ExpressionNormaliser.of(data, genes)
 
 
 @dataclass(frozen=True)
@@ -247,14 +249,14 @@ class Step:
     def __call__(self, data: Dataset) -> Dataset:
         return self.fit(data)[0]
 
-    def fit(self, data: Dataset) -> tuple[Dataset, "Step | Learnt"]:
+    def fit(self, data: Dataset) -> tuple[Dataset, "Step | FittedStep"]:
         """Return the data after the step, and what does the same to other samples."""
         definition = STEPS[self.name]
         if definition.needs:
             definition.needs(data)
         data = data if self.takes_sparse else data.dense()
         outcome = definition.function(data, **self.parameters)
-        return (outcome(data), outcome) if isinstance(outcome, Learnt) else (outcome, self)
+        return (outcome(data), outcome) if isinstance(outcome, FittedStep) else (outcome, self)
 
     def _has(self, declared: Property) -> bool:
         return declared(**self.parameters) if callable(declared) else declared
@@ -263,7 +265,7 @@ class Step:
         return {self.name: self.parameters} if self.parameters else self.name
 
 
-Fitted = Step | Learnt  # a step that has nothing to learn stands for itself
+Fitted = Step | FittedStep  # a step that has nothing to learn stands for itself
 
 
 def step_names() -> dict[str, str]:

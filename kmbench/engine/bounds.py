@@ -8,7 +8,7 @@ from kmbench.engine.direct import is_small
 from kmbench.engine.jit import inline, kernel, lean, vectorised
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.packing import WIDE_FEATURES
-from kmbench.engine.scores import TILE, Screen
+from kmbench.engine.screen_scores import TILE, Screen
 from kmbench.engine.simd import SINGLES, broadcast, load, minimum, store_first
 
 # A bound for each centre repays its upkeep from about this k d^3, as timed over a grid of both:

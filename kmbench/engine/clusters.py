@@ -7,7 +7,7 @@ from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import ROW_WORK, add_row, copy_row, squared_distance
-from kmbench.engine.sharing import share, task_size, team_size
+from kmbench.engine.sharing import parallel_sum, task_size, team_size
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -82,7 +82,7 @@ def sum_clusters(X: np.ndarray, labels: np.ndarray, sums: np.ndarray, sizes: np.
     n, d = X.shape
     for j in range(len(sizes)):
         sizes[j] = 0
-    share(_sum_slice, (X, labels, sums, sizes), d, slice_width(n, d), n)
+    parallel_sum(_sum_slice, (X, labels, sums, sizes), d, slice_width(n, d), n)
 
 
 @inline
@@ -174,7 +174,7 @@ def _sse_of_rows(
 def sse_about(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> float:
     """Return the SSE of the labels (n) about these centres (k x d). Outliers (-1) are skipped."""
     work = X.shape[1] + ROW_WORK
-    return share(_sse_of_rows, (X, labels, centres), len(X), task_size(work), work)
+    return parallel_sum(_sse_of_rows, (X, labels, centres), len(X), task_size(work), work)
 
 
 @kernel

@@ -13,7 +13,8 @@ from kmbench.engine.numba_internals import empty
 from kmbench.engine.packing import NORM, SCALE, SLACK, origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS, squared_distance, take_rows
-from kmbench.engine.scores import (
+from kmbench.engine.screen import upper_bounds
+from kmbench.engine.screen_scores import (
     TILE,
     Screen,
     Tile,
@@ -25,8 +26,7 @@ from kmbench.engine.scores import (
     screening_work,
     start_tile,
 )
-from kmbench.engine.screen import upper_bounds
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, broadcast, load, maximum, store
 
 # A guess at the diameter is cut by this, so that the search meets that very pair again.
@@ -72,7 +72,7 @@ def _screen_reaches(X: np.ndarray, rows: np.ndarray, reaches: np.ndarray) -> int
     for first in range(0, n, _TARGETS):
         stop = min(first + _TARGETS, n)
         arguments = new_screen(points[first:stop], origin), samples, n, reaches
-        share(_extend_block, arguments, stop, round_up(task_size(work), TILE), work)
+        parallel_sum(_extend_block, arguments, stop, round_up(task_size(work), TILE), work)
     return 0
 
 

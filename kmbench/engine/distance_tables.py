@@ -7,7 +7,7 @@ import numpy as np
 from kmbench.engine.arrays import kernel_input, round_up
 from kmbench.engine.jit import inline, lean, vectorised
 from kmbench.engine.rows import ROW_WORK
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -130,7 +130,9 @@ def fill_distances(A: np.ndarray, B: np.ndarray, table: np.ndarray, upper_only: 
 
     With `upper_only`, entries below the diagonal may be left unset.
     """
-    share(_fill_columns, (A, B, table, upper_only), len(B), _BLOCK_ROWS, A.size + len(A) * ROW_WORK)
+    parallel_sum(
+        _fill_columns, (A, B, table, upper_only), len(B), _BLOCK_ROWS, A.size + len(A) * ROW_WORK
+    )
 
 
 @vectorised
@@ -153,7 +155,7 @@ def _mirror_rows(table: np.ndarray, roots: bool, start: int, stop: int) -> None:
 def _mirror(table: np.ndarray, roots: bool) -> None:
     work = _MIRROR_WORK * len(table)
     step = round_up(task_size(work), _MIRROR_COLUMNS)
-    share(_mirror_rows, (table, roots), len(table), step, work)
+    parallel_sum(_mirror_rows, (table, roots), len(table), step, work)
 
 
 def distances_to(X: np.ndarray, centres: np.ndarray) -> np.ndarray:

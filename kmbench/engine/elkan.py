@@ -18,7 +18,8 @@ from kmbench.engine.numba_internals import empty, trailing_zeros
 from kmbench.engine.packing import NORM, SCALE, SLACK
 from kmbench.engine.pairs import fill_pairs, pairs_pay, product
 from kmbench.engine.scalars import count_ones
-from kmbench.engine.scores import (
+from kmbench.engine.screen import Results, find_nearest, least_rounded, new_results, upper_bounds
+from kmbench.engine.screen_scores import (
     LINE_WORDS,
     TILE,
     Screen,
@@ -29,8 +30,7 @@ from kmbench.engine.scores import (
     score_of,
     start_tile,
 )
-from kmbench.engine.screen import Results, find_nearest, least_rounded, new_results, upper_bounds
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
     SINGLES,
     broadcast,
@@ -175,4 +175,4 @@ def _assign_block(job: Pass, start: int, stop: int) -> int:
 def assign_by_elkan(job: Pass, work: int) -> float:
     """Make the pass with a bound for each centre. `work` is that of screening one sample."""
     step = round_up(_SAVING * task_size(work), TILE)
-    return share(_assign_block, (job,), len(job.X), step, work)
+    return parallel_sum(_assign_block, (job,), len(job.X), step, work)

@@ -15,7 +15,7 @@ from kmbench.engine.arrays import round_up
 from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import add_row
-from kmbench.engine.scores import rank
+from kmbench.engine.screen_scores import rank
 from kmbench.engine.simd import DOUBLES, broadcast, lanes_not_less, load, multiply_add, store
 
 GIVEN_UP = 0  # in place of a number of passes

@@ -11,9 +11,9 @@ from kmbench.engine.bounds import Bounds, Pass
 from kmbench.engine.direct import assign_rows
 from kmbench.engine.jit import deferred, inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros
-from kmbench.engine.scores import TILE, Tile, fill_products, new_tile, screening_work
 from kmbench.engine.screen import Results, find_nearest, new_results
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.screen_scores import TILE, Tile, fill_products, new_tile, screening_work
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, lanes_not_less, load_first
 
 # Samples are sieved in blocks. Each is a task, so there should be several; but the longer one is,
@@ -109,10 +109,10 @@ def assign_narrow(
     """Do `assign_within_bounds` for narrow data."""
     work = screening_work(len(centres), X.shape[1])
     arguments = X, centres, rounded, labels, bounds
-    return share(_assign_narrow_block, arguments, len(X), _block_size(len(X), work), work)
+    return parallel_sum(_assign_narrow_block, arguments, len(X), _block_size(len(X), work), work)
 
 
 @deferred
 def assign_by_hamerly(job: Pass, work: int) -> float:
     """Make the pass with one lower bound for each sample. `work` is that of screening one."""
-    return share(_assign_block, (job,), len(job.X), _block_size(len(job.X), work), work)
+    return parallel_sum(_assign_block, (job,), len(job.X), _block_size(len(job.X), work), work)

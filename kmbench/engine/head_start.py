@@ -14,7 +14,7 @@ from kmbench.engine.assignment import new_workspace
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import Outcome, lloyd, new_state, update_centres
 from kmbench.engine.numba_internals import begin_cache, on_compile
-from kmbench.engine.trials import TrialArrays, new_trial_arrays, record
+from kmbench.engine.trial_arrays import TrialArrays, new_trial_arrays, record
 from kmbench.process import Died, Process, core_count
 
 

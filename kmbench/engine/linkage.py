@@ -13,7 +13,7 @@ from kmbench.engine.arrays import least_entry
 from kmbench.engine.distance_tables import distances_within
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -144,7 +144,7 @@ def _merge_all(
         tip = chain[length - 1]
         blocks = (count + _BLOCK - 1) // _BLOCK
         arguments = table, centres, sizes, items[:count], tip, costs, floors
-        share(_fill_costs, arguments, blocks, step, work)
+        parallel_sum(_fill_costs, arguments, blocks, step, work)
 
         # Ties go to the link before the tip, and rounding must not lead back to an earlier one.
         for link in range(length):

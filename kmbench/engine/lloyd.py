@@ -31,7 +31,7 @@ from kmbench.engine.kdtree import Tree, assign_by_tree
 from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros
 from kmbench.engine.progress import PASSES, set_gauge
 from kmbench.engine.rows import ROW_WORK, add_row, copy_row, prefetch_row, squared_distance
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, load_first, unequal_lanes
 
 MAX_PASSES = 300  # the default limit, as in scikit-learn, and the longest history that is kept
@@ -135,7 +135,7 @@ def relocate(X: np.ndarray, state: LloydState, j: int, source: np.ndarray, row: 
     copy_row(source, row, state.centres, j)
     arguments = X, state.centres, j, state.labels, state.bounds.upper, state.bounds.lower
     work = X.shape[1] + ROW_WORK
-    share(_bound_by_centre, arguments, len(X), task_size(work), work)
+    parallel_sum(_bound_by_centre, arguments, len(X), task_size(work), work)
 
 
 @lean
@@ -240,7 +240,7 @@ def update_centres(X: np.ndarray, state: LloydState, passes: int) -> bool:
     """Move the centres to their clusters' means. Return whether any label has changed."""
     centres, labels, summed, moves, sums, sizes, bounds, explained = state
     n, d = X.shape
-    moved = int(share(_list_moves, (labels, summed, moves), n, _MOVE_BLOCK, 2))
+    moved = int(parallel_sum(_list_moves, (labels, summed, moves), n, _MOVE_BLOCK, 2))
     if moved == 0 and 1 < passes <= MAX_PASSES:  # the last pass left the centres where they belong
         explained[passes - 1] = explained[passes - 2]
         for j in range(len(centres)):
@@ -249,12 +249,14 @@ def update_centres(X: np.ndarray, state: LloydState, passes: int) -> bool:
     if _MOVE_COST * moved > n:
         sum_clusters(X, labels, sums, sizes)
     elif moved:
-        share(_make_moves, (X, labels, moves, sums, sizes), d, slice_width(moved, d), moved)
+        parallel_sum(_make_moves, (X, labels, moves, sums, sizes), d, slice_width(moved, d), moved)
     work = _CENTRE_WORK * d
     step = task_size(work)
-    if share(_count_unsound, (centres, sums, sizes), len(centres), step, work):
+    if parallel_sum(_count_unsound, (centres, sums, sizes), len(centres), step, work):
         moved += int(_repair(X, state))
-    total = share(_move_centres, (X, centres, sums, sizes, bounds.drift), len(centres), step, work)
+    total = parallel_sum(
+        _move_centres, (X, centres, sums, sizes, bounds.drift), len(centres), step, work
+    )
     if passes <= MAX_PASSES:
         explained[passes - 1] = total
     return moved > 0

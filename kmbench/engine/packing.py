@@ -12,7 +12,7 @@ import numpy as np
 from kmbench.engine.arrays import round_up
 from kmbench.engine.jit import deferred, inline, lean
 from kmbench.engine.rows import add_row
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
     DOUBLES,
     SINGLES,
@@ -117,7 +117,7 @@ def packed_shape(n: int, d: int) -> tuple[int, int]:
 def pack(X: np.ndarray, origin: np.ndarray, packed: np.ndarray) -> None:
     """Fill packed (see `packed_shape`) from X (n x d), about the origin."""
     work = 4 * X.shape[1] + _ROW_WORK
-    share(_pack_rows, (X, origin, packed), len(X), task_size(work), work)
+    parallel_sum(_pack_rows, (X, origin, packed), len(X), task_size(work), work)
 
 
 @deferred

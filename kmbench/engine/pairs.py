@@ -12,7 +12,7 @@ from kmbench.engine.jit import inline, lean
 from kmbench.engine.numba_internals import trailing_zeros
 from kmbench.engine.packing import RUN
 from kmbench.engine.scalars import count_ones
-from kmbench.engine.scores import LINE_WORDS, TILE, Screen, Tile
+from kmbench.engine.screen_scores import LINE_WORDS, TILE, Screen, Tile
 from kmbench.engine.simd import (
     SINGLES,
     as_floats,

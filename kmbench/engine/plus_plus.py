@@ -12,7 +12,8 @@ from kmbench.engine.jit import deferred, inline, kernel, lean
 from kmbench.engine.numba_internals import empty, read_only, trailing_zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, row_sum, squared_distance
-from kmbench.engine.scores import (
+from kmbench.engine.screen import mark_within
+from kmbench.engine.screen_scores import (
     TILE,
     Screen,
     Tile,
@@ -20,9 +21,8 @@ from kmbench.engine.scores import (
     new_tile,
     screening_work,
 )
-from kmbench.engine.screen import mark_within
 from kmbench.engine.seeds import random_index, uniform
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load, store, sum_lanes
 from kmbench.engine.tiles import as_tiles, tile_distances
 
@@ -88,7 +88,7 @@ def _screen_candidates(
     screen = new_screen(candidates, origin)
     work = _BLOCK * screening_work(count, d)
     arguments = screen, samples, n, weights, chosen, doubts
-    return int(share(_screen_blocks, arguments, len(doubts), task_size(work), work))
+    return int(parallel_sum(_screen_blocks, arguments, len(doubts), task_size(work), work))
 
 
 @inline
@@ -221,6 +221,6 @@ def plus_plus(X: np.ndarray, stream: np.ndarray, centres: np.ndarray, draws: int
         if count > 1 or j < k - 1:  # else there is no choice to make, and no draw to come
             block_work = _BLOCK * (work // (j + 1) + draws if screened else work)
             arguments = X, tiles, read_only(candidates[:count]), doubts, weights, chosen, sums
-            share(_try_candidates, arguments, blocks, task_size(block_work), block_work)
+            parallel_sum(_try_candidates, arguments, blocks, task_size(block_work), block_work)
             chosen, potential = _best_candidate(sums, count)
         copy_row(candidates, chosen, centres, j)

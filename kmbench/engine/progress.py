@@ -1,6 +1,6 @@
 """How far a long trial has come, and ending it early.
 
-A method passes its long loops through `counted`. A kernel sets a gauge instead, which is read at
+A method passes its long loops through `track`. A kernel sets a gauge instead, which is read at
 its checkpoints: those are also where Ctrl-C ends it.
 """
 
@@ -61,7 +61,7 @@ def following(gauge: int) -> AbstractContextManager[None]:
     return _setting("gauge", gauge)
 
 
-def reach(share: float) -> None:
+def report_progress(share: float) -> None:
     """Report this share of the present step as done, and raise if the thread's pool is closing."""
     if this_thread.cancelled and this_thread.cancelled.is_set():
         raise KeyboardInterrupt
@@ -70,14 +70,14 @@ def reach(share: float) -> None:
         this_thread.listener(start + share * width)
 
 
-def counted(items: Iterable[Item], most: int | None = None) -> Iterator[Item]:
+def track(items: Iterable[Item], most: int | None = None) -> Iterator[Item]:
     """Yield the items as equal parts of the present step. `most` is their number, at most."""
     count = len(items) if isinstance(items, Sized) else most or 1
     start, width = this_thread.span
     try:
         for place, item in enumerate(items):
             this_thread.span = start + width * place / count, width / count
-            reach(0)
+            report_progress(0)
             yield item
     finally:
         this_thread.span = start, width
@@ -85,7 +85,7 @@ def counted(items: Iterable[Item], most: int | None = None) -> Iterator[Item]:
 
 def _visit(row: int) -> int:
     """Hear from a kernel. In the main thread, merely running Python code raises any Ctrl-C."""
-    reach(_TALLIES[row, this_thread.gauge] if this_thread.gauge else 0)
+    report_progress(_TALLIES[row, this_thread.gauge] if this_thread.gauge else 0)
     return 0
 
 

@@ -14,7 +14,7 @@ from kmbench.engine.jit import kernel, lean
 from kmbench.engine.lloyd import assign_to_nearest, lloyd_from
 from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros, zeros
 from kmbench.engine.rows import ROW_WORK, squared_distance
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -120,7 +120,7 @@ def _moments(X: np.ndarray, labels: np.ndarray, k: int, ridge: np.ndarray) -> tu
     covariances = empty((k, d, d), np.float64)
     work = n // k * (d * d + ROW_WORK)
     arguments = X, rows_by_cluster(labels, k), ends, centres, ridge, covariances
-    share(_fill_covariances, arguments, k, task_size(work), work)
+    parallel_sum(_fill_covariances, arguments, k, task_size(work), work)
     return sizes, centres, covariances
 
 
@@ -228,7 +228,7 @@ def _assign(
     # Samples of one cluster rule the same centres out early, so they should share tiles.
     arguments = X, rows_by_cluster(labels, k), centres, bases, labels, costs
     work = k * d * dim
-    share(_assign_rows, arguments, n, round_up(task_size(work), _TILE), work)
+    parallel_sum(_assign_rows, arguments, n, round_up(task_size(work), _TILE), work)
     return costs
 
 

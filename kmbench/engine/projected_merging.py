@@ -13,7 +13,7 @@ from kmbench.engine.eigenvalues import fill_eigenvalues, row_start
 from kmbench.engine.jit import inline, kernel, lean, vectorised
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import ROW_WORK, squared_distance
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, load_first, store
 
 _PAIRS_AT_ONCE = 4096  # of the first table's
@@ -96,7 +96,7 @@ def _enter_energies(
     d = clusters[1].shape[1]
     work = 4 * (d + ROW_WORK) if dim == d else d * (d * d + _EIGENVALUE_WORK)
     step = round_up(task_size(work), DOUBLES)
-    share(_energies_of, (clusters, pairs, dim, energies), len(pairs), step, work)
+    parallel_sum(_energies_of, (clusters, pairs, dim, energies), len(pairs), step, work)
     for place in range(len(pairs)):
         a, b = pairs[place, 0], pairs[place, 1]
         floors[a] = min(floors[a], energies[a, b])

@@ -14,7 +14,7 @@ from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros
 from kmbench.engine.packing import NORM, SCALE, SLACK
 from kmbench.engine.rows import is_nearer, prefetch_row, squared_distance
-from kmbench.engine.scores import (
+from kmbench.engine.screen_scores import (
     TILE,
     Screen,
     Tile,

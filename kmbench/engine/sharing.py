@@ -1,6 +1,6 @@
 """Loops that other threads can help with.
 
-A kernel hands a loop to `share`, which cuts it into tasks. If there are helpers (`threads.helped`),
+A kernel hands a loop to `parallel_sum`, which cuts it into tasks. If there is a `thread_team`,
 it posts the loop on a board in memory, which they watch without leaving compiled code: a pass may
 take less time than waking a thread does. The poster works too, and waits only for tasks that have
 been begun. The cuts do not depend on the helpers, so neither do the results.
@@ -39,9 +39,9 @@ _FUNCTION, _ARGUMENTS, _START, _STOP, _STEP, _THREADS = range(TICKET + 1, TICKET
 _INSIDE = 3 * _LINE  # how many helpers are at the open loop
 _BEGUN = 4 * _LINE  # a row for each thread: how many tasks of its part have been begun
 
-BOARD = np.zeros(_BEGUN + _MAX_THREADS * _LINE, np.int64)
+WORK_QUEUE = np.zeros(_BEGUN + _MAX_THREADS * _LINE, np.int64)
 _RESULTS = np.zeros(_WAVE_TASKS)
-_board = global_array("kmbench_board", BOARD)
+_board = global_array("kmbench_board", WORK_QUEUE)
 _results = global_array("kmbench_results", _RESULTS)
 
 # On a busy machine, the thread that is waited for may need the very core of the one that waits.
@@ -93,7 +93,7 @@ def _run_tasks(thread: int) -> None:
 
 
 @lean
-def help_out(thread: int, dismissed: np.ndarray) -> None:
+def worker_loop(thread: int, dismissed: np.ndarray) -> None:
     """Join in each loop that is posted, until dismissed[0] is set or none comes for a while."""
     board = _board()
     joined = looks = 0
@@ -161,7 +161,7 @@ def _run_loop(bound: tuple[int, int], size: int, step: int, work_each: int) -> f
 
 
 @inline
-def share(
+def parallel_sum(
     task: Callable[..., Any], arguments: tuple[Any, ...], size: int, step: int, work_each: int
 ) -> float:
     """Return the sum of `task(*arguments, start, stop)` over `size` turns, `step` at a time.

@@ -17,7 +17,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from kmbench.engine.progress import this_thread
-from kmbench.engine.sharing import BOARD, HELPERS, POOLS, TICKET, help_out
+from kmbench.engine.sharing import HELPERS, POOLS, TICKET, WORK_QUEUE, worker_loop
 
 # A pass takes about as long as if there were this many more features and centres.
 _FEATURES_OVERHEAD = 16
@@ -29,7 +29,7 @@ _REST_SECONDS = 0.0005  # how long an idle helper leaves its core to others
 _counting = threading.Lock()
 _limits: list[Any] = []  # the limit on BLAS, once for each `blas_in_turn` that is open
 if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=lambda: BOARD.fill(0))
+    os.register_at_fork(after_in_child=lambda: WORK_QUEUE.fill(0))
 
 
 @cache
@@ -58,11 +58,11 @@ def threads_for(work: float) -> int:
 
 def _count(entry: int, change: int) -> None:
     with _counting:
-        BOARD[entry] += change
+        WORK_QUEUE[entry] += change
 
 
 @contextmanager
-def helped(threads: int) -> Iterator[None]:
+def thread_team(threads: int) -> Iterator[None]:
     """Within this, that many threads share kernels' loops."""
     dismissed = np.zeros(1, np.int64)
     _count(HELPERS, threads - 1)
@@ -78,11 +78,11 @@ def helped(threads: int) -> Iterator[None]:
 def _help(thread: int, dismissed: np.ndarray) -> None:
     ticket = None
     while not dismissed[0]:
-        if ticket == BOARD[TICKET]:  # nothing has been posted meanwhile
+        if ticket == WORK_QUEUE[TICKET]:  # nothing has been posted meanwhile
             time.sleep(_REST_SECONDS)
         else:
-            help_out(thread, dismissed)
-            ticket = BOARD[TICKET]
+            worker_loop(thread, dismissed)
+            ticket = WORK_QUEUE[TICKET]
 
 
 class Pool(ThreadPoolExecutor):
@@ -116,7 +116,7 @@ def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
 def blas_in_turn() -> Iterator[None]:
     """Within this, BLAS starts no threads if there are helpers. Its own would take their cores,
     and spin there long after its work."""
-    if not BOARD[HELPERS]:
+    if not WORK_QUEUE[HELPERS]:
         yield
         return
     with _counting:  # the limit is the whole process's, and fits in other threads may overlap

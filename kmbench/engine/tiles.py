@@ -9,7 +9,7 @@ import numpy as np
 
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -45,7 +45,7 @@ def as_tiles(X: np.ndarray) -> np.ndarray:
     """Return X (n x d) as tiles (tiles x d x DOUBLES)."""
     tiles = empty(((len(X) + DOUBLES - 1) // DOUBLES, X.shape[1], DOUBLES), np.float64)
     work = _COPY_WORK * DOUBLES * X.shape[1]
-    share(_fill_tiles, (X, tiles), len(tiles), task_size(work), work)
+    parallel_sum(_fill_tiles, (X, tiles), len(tiles), task_size(work), work)
     return tiles
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmbench.core.dataset import check_cells
 from kmbench.errors import InputError
-from kmbench.io.options import FileOptions
+from kmbench.io.file_options import FileOptions
 from kmbench.io.table import Role, Table, TypedCells
 from kmbench.io.text import read_text
+from kmbench.numerics.matrices import check_cells
 
 _QUOTED = r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}}]|[^,\s{{}}]+")

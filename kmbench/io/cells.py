@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from kmbench.core.dataset import check_cells
 from kmbench.errors import InputError, counted, listing, option
 from kmbench.io.numbers import Kind, decimal_mark, kinds_of, matches, to_floats
 from kmbench.io.table import Table
+from kmbench.numerics.matrices import check_cells
 
 THREADS = 2  # Arrow's kernels release the GIL; each further thread reserves memory for little gain
 SAMPLED_CELLS = 20_000  # enough to tell what each column holds

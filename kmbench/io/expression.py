@@ -10,8 +10,8 @@ import pandas as pd
 
 from kmbench.errors import InputError
 from kmbench.io.cells import TextCells
+from kmbench.io.file_options import FileOptions
 from kmbench.io.layout import require_even
-from kmbench.io.options import FileOptions
 from kmbench.io.table import Role, Table, frame_table
 from kmbench.io.text import read_text
 

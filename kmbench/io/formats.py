@@ -14,13 +14,13 @@ from zipfile import ZipFile
 import numpy as np
 import pyarrow as pa
 
-from kmbench.core import dataset
-from kmbench.core.dataset import check_cells
 from kmbench.errors import InputError
 from kmbench.io import arff, expression, layout, single_cell, text, variables
 from kmbench.io.cells import Block, TextCells
-from kmbench.io.options import FileOptions
+from kmbench.io.file_options import FileOptions
 from kmbench.io.table import Table, choose, frame_table
+from kmbench.numerics import matrices
+from kmbench.numerics.matrices import check_cells
 
 _FEW_EMPTY_CELLS = 10**6  # so many are passed over in a second
 _UNREAD = {
@@ -108,10 +108,10 @@ def _block(sheet: Any, stated_size: tuple[int, int]) -> Block:
         widths.append(len(line))
         filled.append(len(line) - line.count(""))
         empty += widths[-1] - filled[-1]
-        if empty > _FEW_EMPTY_CELLS and prod(stated_size) > dataset.MAX_CELLS:
+        if empty > _FEW_EMPTY_CELLS and prod(stated_size) > matrices.MAX_CELLS:
             raise InputError(
                 f"the worksheet spans {prod(stated_size):,} cells, and the limit is "
-                f"{dataset.MAX_CELLS:,}; delete any stray cells far out on {sheet.title!r}"
+                f"{matrices.MAX_CELLS:,}; delete any stray cells far out on {sheet.title!r}"
             )
         check_cells(len(cells))
     starts = np.cumsum([0, *widths])[:-1]

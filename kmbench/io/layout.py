@@ -9,8 +9,8 @@ import numpy as np
 from kmbench.errors import InputError, listing, option
 from kmbench.io import vocabulary
 from kmbench.io.cells import TextCells
+from kmbench.io.file_options import FileOptions, as_list
 from kmbench.io.numbers import Kind
-from kmbench.io.options import FileOptions, as_list
 from kmbench.io.roles import last_row_is_sum
 from kmbench.io.table import Role, Table
 

@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kmbench.core.dataset import Dataset, Matrix, check_cells, encode, numbered, to_dense
+from kmbench.core.dataset import Dataset, encode, numbered
 from kmbench.errors import InputError, listing, option, unknown
-from kmbench.io import doubts, roles
+from kmbench.io import roles, sanity_checks
 from kmbench.io.cells import TextCells
+from kmbench.io.file_options import NONE, FileOptions, as_list
 from kmbench.io.formats import read_table
-from kmbench.io.options import NONE, FileOptions, as_list
-from kmbench.io.sheet import Sheet
+from kmbench.io.sample_sheet import Sheet
 from kmbench.io.table import ALL, Facts, Lookup, Table, choose, find_name
+from kmbench.numerics.matrices import Matrix, check_cells, to_dense
 
 MOST_FACTS = 200  # of the columns left out, so many are held as text; `columns` may leave thousands
 
@@ -100,9 +101,9 @@ class _Loader:
         if label is not None:
             is_typed = not self.sheet and not isinstance(table.cells, TextCells)
             names = table.names if self.turned else table.row_names
-            y = doubts.class_names(self.facts[label], names, is_typed)
+            y = sanity_checks.class_names(self.facts[label], names, is_typed)
         if not self.turned:
-            doubts.refuse_false_features(table, y, self.options)
+            sanity_checks.refuse_false_features(table, y, self.options)
         X, levels = self._matrix()
         features = table.row_names if self.turned else table.names
         about_features = table.row_facts if self.turned else table.column_facts
@@ -198,7 +199,7 @@ class _Loader:
         whole = self.table
         aside = ~whole.is_kept if self.options.columns else roles.not_samples(whole, self.sheet)
         self._set_aside(aside)
-        doubts.refuse_false_samples(self.table, whole, self.sheet, self.options)
+        sanity_checks.refuse_false_samples(self.table, whole, self.sheet, self.options)
         # A sheet may know the sample of "LFQ intensity A" as "A".
         patterns = [str(entry) for entry in as_list(self.options.columns)]
         if len(patterns) == 1 and patterns[0].count("*") == 1 and self.sheet:

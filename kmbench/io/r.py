@@ -13,12 +13,12 @@ from rdata import conversion, parser
 from rdata.parser import RObjectType
 from scipy import sparse
 
-from kmbench.core.dataset import check_cells
 from kmbench.errors import InputError
-from kmbench.io.options import FileOptions
+from kmbench.io.file_options import FileOptions
 from kmbench.io.table import Table, frame_table, matrix_table, texts
 from kmbench.io.text import check_unpacked_size
 from kmbench.io.variables import from_variables, members, with_numbers
+from kmbench.numerics.matrices import check_cells
 
 MAX_R_BYTES = 2 * 2**30  # unpacked; the parser holds a file three times over
 

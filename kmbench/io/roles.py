@@ -9,9 +9,9 @@ import numpy as np
 from kmbench.errors import InputError, counted, listing, option, unknown
 from kmbench.io import vocabulary
 from kmbench.io.cells import TextCells
-from kmbench.io.doubts import MOST_CLASSES, class_count, counters, families, is_one_sample
-from kmbench.io.options import NONE, FileOptions, Side
-from kmbench.io.sheet import Sheet
+from kmbench.io.file_options import NONE, FileOptions, Side
+from kmbench.io.sample_sheet import Sheet
+from kmbench.io.sanity_checks import MOST_CLASSES, class_count, counters, families, is_one_sample
 from kmbench.io.table import ALL, Facts, Role, Table, find_name
 
 FEW_ROWS = 5  # with fewer, classes need not repeat

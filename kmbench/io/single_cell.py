@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kmbench.errors import InputError
-from kmbench.io.options import FileOptions
+from kmbench.io.file_options import FileOptions
 from kmbench.io.table import Facts, Table, check_size, choose, frame_table, matrix_table, texts
 from kmbench.io.text import read_text
 

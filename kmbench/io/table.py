@@ -11,9 +11,9 @@ from typing import Any, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from kmbench.core.dataset import Matrix, check_cells, is_sparse, to_dense
 from kmbench.errors import InputError, listing, option, unknown
-from kmbench.io.options import Column, Side
+from kmbench.io.file_options import Column, Side
+from kmbench.numerics.matrices import Matrix, check_cells, is_sparse, to_dense
 
 ALL = slice(None)
 MAX_SPARSE_SIDE = 10_000_000  # each row and column gets a name, even if it stores no value

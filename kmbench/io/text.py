@@ -18,10 +18,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from kmbench.core import dataset
 from kmbench.errors import InputError, counted
 from kmbench.io.cells import THREADS, Block, TextCells
 from kmbench.io.numbers import Kind
+from kmbench.numerics import matrices
 
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_LINE_BYTES = 64 * 2**20
@@ -101,7 +101,7 @@ def check_unpacked_size(path: Path, packing: str, limit: int, are_cells: bool = 
 def _read_utf8(path: Path) -> Iterator[bytes]:
     """Yield the file's text in pieces. A table beyond the limits is refused before it is held."""
     packing = path.suffix.lower()
-    may_be_vast = packing in UNPACKERS or path.stat().st_size > dataset.MAX_CELLS
+    may_be_vast = packing in UNPACKERS or path.stat().st_size > matrices.MAX_CELLS
     with UNPACKERS.get(packing, open)(path, "rb") as file:
         while (piece := file.read(BLOCK_BYTES)) and piece.isascii():
             yield piece

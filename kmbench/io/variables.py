@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from kmbench.core.dataset import to_dense
 from kmbench.errors import InputError
 from kmbench.io import vocabulary
-from kmbench.io.options import FileOptions
-from kmbench.io.sheet import loose_id
+from kmbench.io.file_options import FileOptions
+from kmbench.io.sample_sheet import loose_id
 from kmbench.io.table import (
     Table,
     axis_names,
@@ -27,6 +26,7 @@ from kmbench.io.table import (
     texts,
 )
 from kmbench.io.text import check_unpacked
+from kmbench.numerics.matrices import to_dense
 
 USUAL_NAMES = ("x", "data", "fea")  # of the matrix
 

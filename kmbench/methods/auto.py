@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kmbench.core.dataset import Dataset, numbered
-from kmbench.core.frame import nearest_centres
-from kmbench.core.method import best_of
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find, register
 from kmbench.core.trials import Fit
+from kmbench.data.recipes import in_blocks, preprocess
 from kmbench.data.steps import Fitted
-from kmbench.data.treatment import in_blocks, treat
+from kmbench.methods.registry import find, register
+from kmbench.methods.restarts import best_of
+from kmbench.numerics.scaling import nearest_centres
 
 # Trials of the search. Even on large data, one alone too often misses a small cluster.
 MOST_TRIALS, FEWEST_TRIALS = 5, 3
@@ -38,11 +38,11 @@ class NearestCentre:
     all_features=True,
 )
 def auto(problem: Problem, k: int, rng: np.random.Generator) -> Fit:
-    treatment = treat(_unnamed(problem.X))
-    prepared = Problem(treatment.prepared.X)
-    fitted, note = treatment.fitted, treatment.statement
+    preprocessed = preprocess(_unnamed(problem.X))
+    prepared = Problem(preprocessed.prepared.X)
+    fitted, note = preprocessed.fitted, preprocessed.statement
     # Samples of one profile come out of the expression recipe equal but for rounding.
-    rounded = Problem(prepared.X.round(9)) if treatment.name == "expression" else prepared
+    rounded = Problem(prepared.X.round(9)) if preprocessed.name == "expression" else prepared
     if rounded.count_distinct(k) < k:
         prepared, fitted = problem, []
         note = "Preprocessing left too few distinct samples, so they were clustered as they are."

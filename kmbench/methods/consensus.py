@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from kmbench.core.ensembles import EXTRA_CLUSTERS, check_ensemble, combine
-from kmbench.core.limits import Repeats
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.trials import Fit
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.seeds import stream_from
 from kmbench.engine.starts import forgy
+from kmbench.methods.common.coassociation import EXTRA_CLUSTERS, check_ensemble, combine
+from kmbench.methods.common.limits import Repeats
+from kmbench.methods.registry import register
 
 
 @register(

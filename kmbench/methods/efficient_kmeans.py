@@ -4,13 +4,9 @@ from math import ceil
 
 import numpy as np
 
-from kmbench.core.kernel_trials import as_trials
-from kmbench.core.limits import Repeats, SpareClusters
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Trials
-from kmbench.core.validation import Count
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.jit import kernel, lean
@@ -20,8 +16,12 @@ from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS, copy_row, squared_distance, take_rows
 from kmbench.engine.seeds import draw_into_place
 from kmbench.engine.starts import forgy, is_among, start_at_centres
-from kmbench.engine.trials import TrialArrays, count_aside, new_trial_arrays, record
+from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
 from kmbench.errors import InputError
+from kmbench.methods.common.kernel_trials import as_trials
+from kmbench.methods.common.limits import Repeats, SpareClusters
+from kmbench.methods.registry import register
+from kmbench.validation import Count
 
 _SUBSAMPLE_DIVISOR = 10  # by default a subsample is a tenth of the data
 _LEAST_PER_CENTRE = 5  # but it has at least this many samples for each centre
@@ -93,7 +93,7 @@ def _run_trials(
             sample = _subsample(X, stream, size, k_prime)
             forgy(sample, stream, whole.centres)
             run, outcome = lloyd_from(sample, whole.centres, None)
-            count_aside(arrays, trial, outcome)
+            count_discarded_run(arrays, trial, outcome)
             # Judge its centres on all the data: a subsample's own SSE would reward an easy draw.
             restart(whole)
             arrays.distances[trial] += assign_within_bounds(

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.ensembles import EXTRA_CLUSTERS, check_levels, combine, draw_levels
-from kmbench.core.frame import nearest_centres
-from kmbench.core.limits import Repeats
 from kmbench.core.problem import Problem
-from kmbench.core.projection import project
-from kmbench.core.registry import register
 from kmbench.core.trials import Fit, Trials
 from kmbench.engine.clusters import means, sse_about
 from kmbench.engine.lloyd import lloyd_from
+from kmbench.methods.common.coassociation import EXTRA_CLUSTERS, check_levels, combine, draw_levels
+from kmbench.methods.common.limits import Repeats
+from kmbench.methods.common.projection import project
 from kmbench.methods.hk import divisive_levels
+from kmbench.methods.registry import register
+from kmbench.numerics.scaling import nearest_centres
 
 
 @register(

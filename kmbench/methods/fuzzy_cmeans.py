@@ -6,24 +6,24 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.memory import require_memory
 from kmbench.core.problem import Problem
-from kmbench.core.reduction import recentred
-from kmbench.core.registry import register
 from kmbench.core.seeding import Init, Parameters
 from kmbench.core.trials import Fit, Trials
-from kmbench.core.validation import Count
 from kmbench.engine.arrays import add_into, kernel_input
 from kmbench.engine.clusters import means
 from kmbench.engine.jit import kernel, vectorised
 from kmbench.engine.numba_internals import copy_into, empty, zeros
 from kmbench.engine.powers import fill_powers
-from kmbench.engine.progress import PASSES, counted, following, set_gauge
+from kmbench.engine.progress import PASSES, following, set_gauge, track
 from kmbench.engine.rows import row_sum, squared_distance
-from kmbench.engine.sharing import share
+from kmbench.engine.sharing import parallel_sum
 from kmbench.engine.simd import DOUBLES, broadcast, load_first, minimum, store_first
 from kmbench.engine.threads import blas_in_turn
+from kmbench.methods.common.limits import require_memory
 from kmbench.methods.kmeans import kmeans
+from kmbench.methods.registry import register
+from kmbench.numerics.reduction import recentred
+from kmbench.validation import Count
 
 _CANCELLED = 1e-6  # a squared distance this far below the norms has lost too many digits
 _COLLAPSED = 1e-3  # a partition coefficient this near 1/k means that no cluster stands out
@@ -187,7 +187,7 @@ def _update(state: _Memberships, centres: np.ndarray, Y: np.ndarray, result: np.
     tasks = (n - 1) // step + 1
     sums, totals = zeros((tasks, k, width), np.float64), zeros((tasks, k), np.float64)
     arguments = state, centres, Y, sums, totals, step
-    unsettled = share(_update_blocks, arguments, n, step, k * (width + _POWER_WORK))
+    unsettled = parallel_sum(_update_blocks, arguments, n, step, k * (width + _POWER_WORK))
     for task in range(1, tasks):
         add_into(sums[task], sums[0])
         add_into(totals[task], totals[0])
@@ -233,7 +233,10 @@ def _trial(
         with blas_in_turn():
             _update(last, centres, problem.unreduced, lifted)
         membership = np.concatenate([table.T for table in _tables(last, k)])
-        return {"membership": membership, "cluster_centers": problem.frame.leave(lifted)}
+        return {
+            "membership": membership,
+            "cluster_centers": problem.scaling.inverse_transform(lifted),
+        }
 
     return Fit(
         np.concatenate([table.argmax(axis=0) for table in _tables(state, k)], dtype=np.int32),
@@ -278,4 +281,4 @@ def fuzzy_cmeans(
         return _Memberships(X, norms, m, tol, block, np.zeros(len(X) * k), np.empty(len(X)))
 
     starts = kmeans(problem, k, seeds, init).fits.values()
-    return Trials.of([_trial(problem, blank, k, start, max_iter) for start in counted(starts)])
+    return Trials.of([_trial(problem, blank, k, start, max_iter) for start in track(starts)])

@@ -4,14 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kmbench.core.assignment import Assignment, tree_for
-from kmbench.core.frame import FAR
-from kmbench.core.kernel_trials import as_trials
-from kmbench.core.limits import Tries
-from kmbench.core.memory import require_memory
-from kmbench.core.pca import pca
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, best_trial
 from kmbench.engine.arrays import count_unequal, kernel_input
@@ -23,12 +16,18 @@ from kmbench.engine.jit import inline, kernel
 from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import MAX_PASSES, Outcome, copy_state, lloyd, new_state, relocate
 from kmbench.engine.numba_internals import copy_into, empty, zeros
-from kmbench.engine.progress import STEPS, counted, following, set_gauge
+from kmbench.engine.progress import STEPS, following, set_gauge, track
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, squared_distance
-from kmbench.engine.sharing import share
+from kmbench.engine.sharing import parallel_sum
 from kmbench.engine.starts import is_among
 from kmbench.engine.threads import pass_work, thread_map, threads_for
-from kmbench.engine.trials import TrialArrays, count_aside, new_trial_arrays, record
+from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
+from kmbench.methods.common.assignment_option import Assignment, tree_for
+from kmbench.methods.common.kernel_trials import as_trials
+from kmbench.methods.common.limits import Tries, require_memory
+from kmbench.methods.registry import register
+from kmbench.numerics.pca import pca
+from kmbench.numerics.scaling import FAR
 
 _SAMPLED_CANDIDATES = 25  # Vardakas and Likas's choice
 _LEAST_BUCKETS = 16  # by default the kd-tree has 2 k buckets, but no fewer than this
@@ -73,7 +72,7 @@ def _add_centre(
                 lowest, best_candidate = sse, candidate
                 best, run = run, best
                 best_outcome, outcome = outcome, best_outcome
-        count_aside(arrays, 0, outcome)
+        count_discarded_run(arrays, 0, outcome)
     record(arrays, 0, X, best, best_outcome)
     copy_into(best.centres, centres)
     return best_candidate, first_distances
@@ -141,7 +140,7 @@ def insertion_gains(X: np.ndarray, to_own: np.ndarray, candidates: np.ndarray) -
     `to_own` (n) has each sample's squared distance to its present centre."""
     gains = zeros(len(candidates), np.float64)
     work = X.size + len(X) * ROW_WORK
-    share(_add_gains, (X, to_own, candidates, gains), len(candidates), _GAINS_AT_ONCE, work)
+    parallel_sum(_add_gains, (X, to_own, candidates, gains), len(candidates), _GAINS_AT_ONCE, work)
     return gains
 
 
@@ -250,7 +249,7 @@ def global_kmeans(
         pool = bucket_means(X, n_candidates or max(2 * k, _LEAST_BUCKETS))
     elif candidates == "rows":
         pool = _without_repeats(X)
-    for placed in counted(range(1, k)):
+    for placed in track(range(1, k)):
         to_own = distances_to_own(X, labels, centres)
         if candidates == "sampled":
             count = n_candidates or _SAMPLED_CANDIDATES

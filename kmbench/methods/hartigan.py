@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from kmbench.core.kernel_trials import as_trials
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Init
 from kmbench.core.trials import Trials
-from kmbench.core.validation import Count
 from kmbench.engine.assignment import new_workspace
 from kmbench.engine.hartigan import hartigan
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import MAX_PASSES, new_state
 from kmbench.engine.starts import start_at_labels
-from kmbench.engine.trials import TrialArrays, new_trial_arrays, record
+from kmbench.engine.trial_arrays import TrialArrays, new_trial_arrays, record
+from kmbench.methods.common.kernel_trials import as_trials
+from kmbench.methods.registry import register
+from kmbench.validation import Count
 
 
 @kernel

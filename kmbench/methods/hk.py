@@ -6,10 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kmbench.core.kernel_trials import as_trials
-from kmbench.core.memory import require_pairwise
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit
 from kmbench.engine.clusters import VARIED, distances_to_own, mark_clusters, means
@@ -18,9 +15,12 @@ from kmbench.engine.jit import kernel
 from kmbench.engine.linkage import Linkage, link_points, needs_table
 from kmbench.engine.lloyd import LloydState, Outcome, lloyd_from
 from kmbench.engine.numba_internals import empty, zeros
-from kmbench.engine.progress import counted
+from kmbench.engine.progress import track
 from kmbench.engine.rows import CLEARLY_LESS, copy_row
-from kmbench.engine.trials import count_aside, new_trial_arrays, record
+from kmbench.engine.trial_arrays import count_discarded_run, new_trial_arrays, record
+from kmbench.methods.common.kernel_trials import as_trials
+from kmbench.methods.common.limits import require_pairwise
+from kmbench.methods.registry import register
 
 
 @kernel
@@ -129,10 +129,10 @@ def hk_means(
     X = problem.coords
     arrays = new_trial_arrays(np.zeros(1), problem.n)
     if hierarchy == "divisive" and k > 1:
-        levels = counted(islice(divide(X), k - 1), k - 1)
+        levels = track(islice(divide(X), k - 1), k - 1)
         run, outcome = next(levels)
         for level in levels:
-            count_aside(arrays, 0, outcome)
+            count_discarded_run(arrays, 0, outcome)
             run, outcome = level
     else:
         labels = link_points(X, k, linkage) if k > 1 else np.zeros(problem.n, np.int32)

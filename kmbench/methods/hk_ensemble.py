@@ -8,23 +8,23 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.ensembles import check_levels, combine, draw_levels
-from kmbench.core.limits import Repeats
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, Trials
-from kmbench.core.validation import Count
 from kmbench.engine.arrays import least_entry
 from kmbench.engine.clusters import means
 from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.numba_internals import empty, zeros
-from kmbench.engine.progress import counted
+from kmbench.engine.progress import track
 from kmbench.engine.projected import fit_subspaces
 from kmbench.engine.rows import squared_distance, take_rows
 from kmbench.engine.seeds import stream_from
+from kmbench.methods.common.coassociation import check_levels, combine, draw_levels
+from kmbench.methods.common.limits import Repeats
 from kmbench.methods.hk import divide, divisive_levels
 from kmbench.methods.orclus import STARTS, Search, SubspaceDim, check_orclus
+from kmbench.methods.registry import register
+from kmbench.validation import Count
 
 _MSE_SLACK = 1 + 1e-9  # a parent made whole again must pass its own limit, despite rounding
 _PIECES_PER_CLUSTER = 4  # by default `max_size` is this fraction of the mean cluster
@@ -269,4 +269,4 @@ def hk_ensemble(
             model=lambda: {**fit.model(), "stage_labels": stages},
         )
 
-    return Trials.of([trial(np.random.default_rng(seed)) for seed in counted(seeds)])
+    return Trials.of([trial(np.random.default_rng(seed)) for seed in track(seeds)])

@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from kmbench.core.assignment import Assignment, tree_for
-from kmbench.core.kernel_trials import as_trials
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Init
 from kmbench.core.trials import Trials
-from kmbench.core.validation import Count
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import means, sse_about
 from kmbench.engine.gram import GIVEN_UP, new_products, passes_by_products
@@ -17,7 +13,17 @@ from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import MAX_PASSES, Outcome, lloyd, new_state
 from kmbench.engine.progress import PASSES, following
 from kmbench.engine.starts import start_at_centres, start_at_labels
-from kmbench.engine.trials import TrialArrays, is_precise, new_trial_arrays, record, record_known
+from kmbench.engine.trial_arrays import (
+    TrialArrays,
+    is_precise,
+    new_trial_arrays,
+    record,
+    record_known,
+)
+from kmbench.methods.common.assignment_option import Assignment, tree_for
+from kmbench.methods.common.kernel_trials import as_trials
+from kmbench.methods.registry import register
+from kmbench.validation import Count
 
 
 @kernel

@@ -7,21 +7,21 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from kmbench.core.memory import require_pairwise
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, Trials
-from kmbench.core.validation import Count
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.rows import CLEARLY_LESS
 from kmbench.engine.seeds import draw_into_place
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load_first, store, sum_lanes
 from kmbench.errors import InputError
+from kmbench.methods.common.limits import require_pairwise
+from kmbench.methods.registry import register
+from kmbench.validation import Count
 
 _LANES = 8  # partial sums for each medoid, so that successive samples need not wait for each other
 _VISIT_WORK = 4  # of an entry of the table, as `checkpoint` counts it
@@ -130,7 +130,7 @@ def swap_medoids(
             ahead = visits_since_swap // _LOOK_AHEAD if eager else n
             count = min(ahead + 1, n - candidate)
             arguments = D, assignment, k, rated, candidate
-            share(_rate_candidates, arguments, count, task_size(work), work)
+            parallel_sum(_rate_candidates, arguments, count, task_size(work), work)
             rated_end = candidate + count
         visits += 1
         visits_since_swap += 1
@@ -178,7 +178,9 @@ def build(D: np.ndarray, k: int) -> np.ndarray:
     for i in range(n):
         nearest[i] = np.inf
     for j in range(k):
-        share(_fill_costs, (D, nearest, costs), n, task_size(_VISIT_WORK * n), _VISIT_WORK * n)
+        parallel_sum(
+            _fill_costs, (D, nearest, costs), n, task_size(_VISIT_WORK * n), _VISIT_WORK * n
+        )
         least = np.inf
         for candidate in range(n):
             if nearest[candidate] > 0 and costs[candidate] < least * CLEARLY_LESS:

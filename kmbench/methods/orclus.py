@@ -7,18 +7,12 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.limits import Repeats, SpareClusters
-from kmbench.core.memory import MAX_CELLS
 from kmbench.core.problem import Problem
-from kmbench.core.projection import project
-from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
-from kmbench.core.stages import stage
 from kmbench.core.trials import Fit, Trials, best_trial
-from kmbench.core.validation import Count
 from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.plus_plus import plus_plus
-from kmbench.engine.progress import counted
+from kmbench.engine.progress import track
 from kmbench.engine.projected import (
     Clusters,
     fit_subspaces,
@@ -30,6 +24,11 @@ from kmbench.engine.projected import (
 from kmbench.engine.projected_merging import merge_tightest
 from kmbench.engine.seeds import stream_from
 from kmbench.errors import InputError
+from kmbench.methods.common.limits import MAX_WORKING_CELLS, Repeats, SpareClusters
+from kmbench.methods.common.projection import project
+from kmbench.methods.common.stages import stage
+from kmbench.methods.registry import register
+from kmbench.validation import Count
 
 SubspaceDim = Count | Literal["auto"]
 STARTS = 3
@@ -104,14 +103,14 @@ class Search:
         passes: list[int] = []
 
         def best_start(dim: int) -> Clusters:
-            tried = [self.one_start(dim, stream) for _ in counted(range(starts))]
+            tried = [self.one_start(dim, stream) for _ in track(range(starts))]
             passes.extend(each.passes for each in tried)
             return tried[best_trial(np.array([each.energy for each in tried]))]
 
         if isinstance(subspace_dim, int):
             return best_start(subspace_dim), sum(passes)
         lower = {ceil(self.d * quarters / 4) for quarters in (3, 2, 1)} - {self.d}
-        fits = map(best_start, counted([self.d, *sorted(lower, reverse=True)]))
+        fits = map(best_start, track([self.d, *sorted(lower, reverse=True)]))
         full = next(fits)
         for found in fits:
             if (
@@ -164,7 +163,7 @@ def check_orclus(problem: Problem, k: int, parameters: Parameters) -> None:
     if k0 < k:
         raise InputError(f"k0 = {k0} is the number of clusters to start from; it is below k = {k}")
     width = min(problem.d, max(2, problem.n // (_LEAST_SAMPLES_PER_AXIS * k)))
-    if k0 * max(k0, width**2) > MAX_CELLS:
+    if k0 * max(k0, width**2) > MAX_WORKING_CELLS:
         raise InputError(
             f"ORCLUS would need over 3 GB to start from {k0:,} clusters in {width:,} dimensions; "
             "lower k or k0, or add a pca step"
@@ -199,4 +198,4 @@ def orclus(
         stream = stream_from(np.random.default_rng(seed))
         return search.as_fit(*search.run(subspace_dim, starts, stream))
 
-    return Trials.of([trial(seed) for seed in counted(seeds)])
+    return Trials.of([trial(seed) for seed in track(seeds)])

@@ -9,11 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.limits import Tries
-from kmbench.core.memory import MAX_CELLS
 from kmbench.core.problem import Problem
-from kmbench.core.projection import Predictor
-from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit
 from kmbench.engine.arrays import kernel_input
@@ -24,9 +20,12 @@ from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, squared_distance, take_rows
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load_first, multiply_add, sum_lanes
 from kmbench.errors import InputError
+from kmbench.methods.common.limits import MAX_WORKING_CELLS, Tries
+from kmbench.methods.common.projection import Predictor
+from kmbench.methods.registry import register
 
 _SAMPLED_PER_CLUSTER = 30  # random samples, from which the candidate medoids are picked
 _CANDIDATES_PER_CLUSTER = 10
@@ -85,7 +84,9 @@ def _assign(
 
     A label is -1, or else the nearest of the medoids that `changed` does not list."""
     work = len(medoids) * (X.shape[1] + ROW_WORK)
-    share(_assign_rows, (X, medoids, weights, changed, labels), len(X), task_size(work), work)
+    parallel_sum(
+        _assign_rows, (X, medoids, weights, changed, labels), len(X), task_size(work), work
+    )
 
 
 @kernel
@@ -127,7 +128,7 @@ def _cost_of_rows(
 def _cost(X: np.ndarray, labels: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> float:
     """Return the mean segmental distance of the samples to their own rows of centres (k x d)."""
     n, work = len(X), X.shape[1] + ROW_WORK
-    return share(_cost_of_rows, (X, labels, centres, weights), n, task_size(work), work) / n
+    return parallel_sum(_cost_of_rows, (X, labels, centres, weights), n, task_size(work), work) / n
 
 
 @inline
@@ -162,7 +163,9 @@ def locality_deviations(
     The medoids are these rows, and a sample is near within their squared radii in `coords`."""
     deviations = zeros((len(rows), X.shape[1]), np.float64)
     work = coords.size + len(X) * ROW_WORK
-    share(_sum_localities, (X, coords, rows, radii, deviations), len(rows), _MEDOIDS_AT_ONCE, work)
+    parallel_sum(
+        _sum_localities, (X, coords, rows, radii, deviations), len(rows), _MEDOIDS_AT_ONCE, work
+    )
     return deviations
 
 
@@ -276,7 +279,7 @@ def _with_medoids(problem: Problem, before: _Solution, rows: np.ndarray, dim: in
 
 
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
-    if k * k > MAX_CELLS:
+    if k * k > MAX_WORKING_CELLS:
         raise InputError(f"proclus would need over 3 GB to compare {k:,} medoids; lower k")
     if (dim := parameters["subspace_dim"] or 0) > problem.d:
         raise InputError(f"subspace_dim = {dim}, but the number of features is {problem.d}")
@@ -328,7 +331,7 @@ def proclus(
     rule = partial(_label, take_rows(X, rows), weights, outliers)
 
     def model() -> dict[str, Any]:
-        predictor = Predictor(rule, problem.frame)
+        predictor = Predictor(rule, problem.scaling)
         return {"medoid_indices": rows, "feature_masks": weights > 0, "predictor": predictor}
 
     return Fit(

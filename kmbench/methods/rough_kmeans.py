@@ -11,24 +11,24 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.memory import require_memory
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Init, Parameters
 from kmbench.core.trials import Fit, Trials
-from kmbench.core.validation import Count
 from kmbench.engine.arrays import add_into, argmin, round_up
 from kmbench.engine.clusters import means
 from kmbench.engine.distance_tables import ROWS_AT_ONCE, four_distances
 from kmbench.engine.jit import inline, kernel, lean
 from kmbench.engine.lloyd import assign_to_nearest
 from kmbench.engine.numba_internals import empty, trailing_zeros, zeros
-from kmbench.engine.progress import checkpoint, counted
+from kmbench.engine.progress import checkpoint, track
 from kmbench.engine.rows import ROW_WORK, add_row, squared_distance
 from kmbench.engine.seeds import scramble
-from kmbench.engine.sharing import share, task_size
+from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, lanes_not_less, least_lane, load, minimum, store
+from kmbench.methods.common.limits import require_memory
 from kmbench.methods.kmeans import kmeans
+from kmbench.methods.registry import register
+from kmbench.validation import Count
 
 _BITS = 64  # clusters in a word of `upper`
 _LARGEST = np.finfo(float).max
@@ -130,7 +130,7 @@ def _approximate(X: np.ndarray, centres: np.ndarray, rule: _Rule) -> np.ndarray:
     work = k * (X.shape[1] + ROW_WORK)
     step = max(task_size(work), n // _MAX_TASKS)
     closest = empty(((n + step - 1) // step, k), np.int64)
-    share(_approximate_rows, (X, centres, rule, upper, closest, step), n, step, work)
+    parallel_sum(_approximate_rows, (X, centres, rule, upper, closest, step), n, step, work)
     if rule.peters:
         _give_each_centre_a_sample(X, centres, closest, upper)
     return upper
@@ -185,7 +185,9 @@ def _move_centres(
     # Rows 0 to k are of the lower approximations, and the next k of the boundaries.
     all_sums = zeros((tasks, 2 * k, round_up(d, DOUBLES)), np.float64)
     all_sizes, hashes = zeros((tasks, 2 * k), np.float64), empty(tasks, np.uint64)
-    boundary = share(_sum_rows, (X, upper, all_sums, all_sizes, hashes, step), len(X), step, work)
+    boundary = parallel_sum(
+        _sum_rows, (X, upper, all_sums, all_sizes, hashes, step), len(X), step, work
+    )
     sums, sizes = all_sums[0], all_sizes[0]
     for task in range(1, tasks):
         add_into(all_sums[task], sums)
@@ -215,7 +217,7 @@ def _trial(problem: Problem, k: int, start: Fit, rule: _Rule, max_iter: int) -> 
     X = problem.coords
     centres, _ = means(X, start.labels, k)
     states: list[int] = []
-    for last in counted(islice(_passes(X, centres, rule), max_iter), max_iter):
+    for last in track(islice(_passes(X, centres, rule), max_iter), max_iter):
         states.append(last[2])
         if states[-1] in states[:-1]:
             break
@@ -232,7 +234,7 @@ def _trial(problem: Problem, k: int, start: Fit, rule: _Rule, max_iter: int) -> 
         return {
             "upper": near,
             "lower": near & (near.sum(axis=1, keepdims=True) == 1),
-            "cluster_centers": problem.frame.leave(lifted),
+            "cluster_centers": problem.scaling.inverse_transform(lifted),
         }
 
     return Fit(
@@ -276,4 +278,4 @@ def rough_kmeans(
     else:
         rule = _Rule(variant == "peters", w, ratio=1.0, margin=epsilon / problem.unit)
     starts = kmeans(problem, k, seeds, init).fits.values()
-    return Trials.of([_trial(problem, k, start, rule, max_iter) for start in counted(starts)])
+    return Trials.of([_trial(problem, k, start, rule, max_iter) for start in track(starts)])

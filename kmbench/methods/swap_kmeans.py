@@ -5,9 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.kernel_trials import as_trials
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.trials import Trials
 from kmbench.engine.assignment import Workspace, assign_afresh, new_workspace
 from kmbench.engine.clusters import sse_about
@@ -28,7 +26,9 @@ from kmbench.engine.progress import STEPS, following, set_gauge
 from kmbench.engine.rows import CLEARLY_LESS, squared_distance
 from kmbench.engine.seeds import random_index, uniform
 from kmbench.engine.starts import forgy
-from kmbench.engine.trials import TrialArrays, count_aside, new_trial_arrays, record
+from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
+from kmbench.methods.common.kernel_trials import as_trials
+from kmbench.methods.registry import register
 
 _SWAPS_PER_EFFORT = 20
 _CENTRES_PER_GUIDED_SWAP = 5  # the first guided round moves one centre in so many
@@ -59,7 +59,7 @@ def _descend(
     sse = np.inf
     for _ in range(MAX_PASSES):
         outcome = lloyd(X, run, scratch, None, 2)
-        count_aside(arrays, trial, outcome)
+        count_discarded_run(arrays, trial, outcome)
         sse = sse_about(X, run.labels, run.centres)
         gain = run.explained[1] - run.explained[0]  # of the second pass
         needed = _CATCH_UP_SHARE * (sse - to_beat) if sse > to_beat else _STALLED_SHARE * sse
@@ -73,7 +73,7 @@ def _polish(
     X: np.ndarray, run: LloydState, scratch: Workspace, arrays: TrialArrays, trial: int
 ) -> Outcome:
     """Finish a run with Lloyd's iteration, then Hartigan's method. Return the latter's outcome."""
-    count_aside(arrays, trial, lloyd(X, run, scratch, None, MAX_PASSES))
+    count_discarded_run(arrays, trial, lloyd(X, run, scratch, None, MAX_PASSES))
     return hartigan(X, run, scratch, MAX_PASSES)
 
 
@@ -206,7 +206,7 @@ def _run_trials(X: np.ndarray, k: int, swaps: int, arrays: TrialArrays) -> None:
             if reached < lowest * CLEARLY_LESS:
                 lowest = record(arrays, trial, X, attempt, outcome)
             else:
-                count_aside(arrays, trial, outcome)
+                count_discarded_run(arrays, trial, outcome)
             if reached < to_beat * CLEARLY_LESS:
                 current, attempt = attempt, current
                 sse = reached

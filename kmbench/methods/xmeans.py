@@ -4,14 +4,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kmbench.core.assignment import Assignment, tree_for
-from kmbench.core.kernel_trials import as_trials
-from kmbench.core.limits import Repeats
 from kmbench.core.problem import Problem
-from kmbench.core.registry import register
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Trials
-from kmbench.core.validation import Count
 from kmbench.engine.assignment import new_workspace
 from kmbench.engine.clusters import rows_by_cluster, sse_about, sse_of_each
 from kmbench.engine.jit import kernel, lean
@@ -29,8 +24,13 @@ from kmbench.engine.numba_internals import copy_into, empty, zeros
 from kmbench.engine.plus_plus import plus_plus
 from kmbench.engine.rows import CLEARLY_LESS, copy_row, take_rows
 from kmbench.engine.seeds import fill_normal
-from kmbench.engine.trials import TrialArrays, count_aside, new_trial_arrays, record
+from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
 from kmbench.errors import InputError
+from kmbench.methods.common.assignment_option import Assignment, tree_for
+from kmbench.methods.common.kernel_trials import as_trials
+from kmbench.methods.common.limits import Repeats
+from kmbench.methods.registry import register
+from kmbench.validation import Count
 
 _DEFAULT_K_MIN = 2
 _DEFAULT_K_MAX = 20
@@ -133,7 +133,7 @@ def _split_round(
         for _ in range(rules.split_trials):
             restart(run)
             _straddle(whole.centres[j], radius, arrays.streams[trial], run.centres)
-            count_aside(arrays, trial, lloyd(points, run, scratch, None, MAX_PASSES))
+            count_discarded_run(arrays, trial, lloyd(points, run, scratch, None, MAX_PASSES))
             sse = sse_about(points, run.labels, run.centres)
             if sse < lowest * CLEARLY_LESS:
                 lowest = sse

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.core import registry
-from kmbench.core.frame import Frame
-from kmbench.core.method import Definition, Method
+from kmbench.core.method import Method, MethodDefinition
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Seeding, Starts
 from kmbench.core.trials import COUNTS, Fit, Trials
-from kmbench.core.validation import summary
+from kmbench.methods import registry
+from kmbench.numerics.scaling import Scaling
 from kmbench.plugins.declare import Declaration, Start
+from kmbench.validation import summary
 
 _LARGEST_COUNT = 2**53  # counts are stored as float64
 
@@ -33,7 +33,9 @@ def adapt(plugin: Declaration, code: str, load: Callable[[], Any]) -> Method | S
     }
     if plugin.kind == "seeding":
         return Seeding(plugin.name, partial(_starts, plugin), compiled=False, **shared)
-    return Method(Definition(plugin.name, partial(_trials, plugin), **shared), registry.seedings())
+    return Method(
+        MethodDefinition(plugin.name, partial(_trials, plugin), **shared), registry.seedings()
+    )
 
 
 def _samples(plugin: Declaration, problem: Problem) -> np.ndarray:
@@ -80,7 +82,7 @@ def _as_starts(
         return Starts(problem.coords[np.array(starts)])
     centres = np.array([X[start] if start.ndim == 1 else start for start in starts])
     if plugin.euclidean:
-        return Starts(Frame(unit=problem.unit).enter(centres).copy())
+        return Starts(Scaling(unit=problem.unit).transform(centres).copy())
     return Starts.in_features(problem, centres)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from kmbench.core import registry
 from kmbench.core.method import Method
 from kmbench.core.seeding import Seeding
 from kmbench.errors import InputError, unknown
-from kmbench.plugins import declare, loading
+from kmbench.methods import registry
+from kmbench.plugins import declare, discovery
 from kmbench.plugins.declare import Kind
 
 
@@ -16,10 +16,10 @@ class Catalogue:
     """The built-ins, with the plug-ins of these files, the running script and any packages."""
 
     def __init__(self, files: Iterable[str | Path] = ()) -> None:
-        in_files: loading.Plugins = {}
+        in_files: discovery.Plugins = {}
         homes: dict[tuple[Kind, str], Path] = {}
         for path in map(Path, files):
-            for key, plugin in loading.from_file(path).items():
+            for key, plugin in discovery.from_file(path).items():
                 if not homes.setdefault(key, path).samefile(path):
                     raise InputError(f"both {homes[key]} and {path} declare {key[1]!r}")
                 in_files[key] = plugin
@@ -44,7 +44,9 @@ class _Names(Mapping[str, Any]):
     Installed plug-ins are imported only if a name is found nowhere else, or all are listed, so
     that a broken one stops nothing else."""
 
-    def __init__(self, kind: Kind, built_in: Mapping[str, Any], in_files: loading.Plugins) -> None:
+    def __init__(
+        self, kind: Kind, built_in: Mapping[str, Any], in_files: discovery.Plugins
+    ) -> None:
         self._kind = kind
         self._built_in = built_in
         self._in_files = in_files
@@ -53,10 +55,10 @@ class _Names(Mapping[str, Any]):
         if name in self._built_in:
             return self._built_in[name]
         key = self._kind, name
-        return self._in_files.get(key) or loading.from_script(key) or loading.installed()[key]
+        return self._in_files.get(key) or discovery.from_script(key) or discovery.installed()[key]
 
     def __iter__(self) -> Iterator[str]:
-        plugins = loading.installed() | self._in_files | declare.in_script
+        plugins = discovery.installed() | self._in_files | declare.in_script
         yield from self._built_in
         yield from (name for kind, name in plugins if kind == self._kind)
 

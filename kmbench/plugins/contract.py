@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kmbench.analysis.measures import score
-from kmbench.analysis.scores import clusters_found
 from kmbench.core.method import Method
 from kmbench.core.problem import Problem
 from kmbench.engine.seeds import trial_seeds
 from kmbench.errors import InputError
+from kmbench.stats.measures import score
+from kmbench.stats.scores import clusters_found
 
 Clause = Callable[[Method], None]
 CLAUSES: dict[str, Clause] = {}

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from kmbench.core import registry
-from kmbench.core.registry import Function
-from kmbench.core.validation import Declared, declared_by
 from kmbench.errors import InputError
+from kmbench.methods import registry
+from kmbench.methods.registry import Function
+from kmbench.validation import Declared, declared_by
 
 Kind = Literal["algorithm", "seeding"]
 

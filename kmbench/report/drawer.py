@@ -60,7 +60,10 @@ class Drawer:
 def _load(scratch: str) -> None:
     tempfile.tempdir = scratch  # the parent clears it, since this process ends by being killed
     gc.disable()  # importing makes many objects, and all of them last
-    from kmbench.report import exports, html, illustrator  # noqa: F401 (a page will need them)
+    from kmbench.report import (
+        html,
+        illustrator,  # noqa: F401 (a page will need them)
+    )
     from kmbench.report.figures import rendering
 
     html.template()

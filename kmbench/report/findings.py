@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from math import isnan
 
-from kmbench.analysis.comparison import Comparison
-from kmbench.analysis.intervals import ALPHA, MIN_DRAWS, MIN_TRIALS, ROUNDING
-from kmbench.analysis.ranking import Ranking
-from kmbench.analysis.verdicts import VERDICTS, BestRows, best_rows, by_pipeline
 from kmbench.core.result import Row
 from kmbench.errors import counted
 from kmbench.report import units
 from kmbench.report.blocks import decimals, formatter, listed, percent, tally
 from kmbench.report.notes import HOW_TO_RESAMPLE, too_few_trials
 from kmbench.report.tables import Line
+from kmbench.stats.comparison import Comparison
+from kmbench.stats.intervals import ALPHA, MIN_SUBSAMPLES, MIN_TRIALS, ROUNDING
+from kmbench.stats.ranking import Ranking
+from kmbench.stats.verdicts import VERDICTS, BestRows, best_rows, by_pipeline
 
 _UNLIKE = "The rows did not all run alike, so their times compare implementations too."
 
@@ -84,7 +84,7 @@ def _standing(best: BestRows, group: Sequence[Comparison]) -> str:
     """Return whether the best rows' lead can be relied on."""
     measure, rows = group[0].measure, _rows_of(group)
     noun = "pair of pipeline and method" if len(group) > 1 else "method"
-    where = "on new samples" if measure.judged_on_draws else "over seeds"
+    where = "on new samples" if measure.judged_on_subsamples else "over seeds"
     where = "in time" if measure.is_time else where
     others, beaten = len(rows) - len(best.rows), best.verdicts.count("better")
     if not others:
@@ -92,7 +92,7 @@ def _standing(best: BestRows, group: Sequence[Comparison]) -> str:
     if not best.verdicts:
         return f"No other {noun} can be compared."
     if set(best.verdicts) == {"untested"}:
-        drawn = all(row.draw_count >= MIN_DRAWS for row in rows if row.count)
+        drawn = all(row.subsample_count >= MIN_SUBSAMPLES for row in rows if row.count)
         advice = ", since trials on the draws failed" if drawn else f"; set {HOW_TO_RESAMPLE}"
         return f"Whether that holds {where} is untested{advice}."
     if beaten == others:

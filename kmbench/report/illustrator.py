@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmbench.analysis.comparison import Comparison, sse_at_k
-from kmbench.analysis.papers import paper_cell
-from kmbench.analysis.ranking import Ranking
-from kmbench.analysis.restarts import budget_range, excess_within
+from kmbench.benchmark.document import Suite
 from kmbench.core.result import Row, typical_and_worst
 from kmbench.errors import counted
+from kmbench.papers.claims import paper_cell
 from kmbench.report import suite_figures, units
 from kmbench.report.blocks import Block, Figure, Illustration, Section, formatter, walk
-from kmbench.report.document import Suite
 from kmbench.report.figures import partitions, plane, style, trials
 from kmbench.report.figures.rendering import Sketch, render_all
 from kmbench.report.figures.style import Drawing, Palette
-from kmbench.report.notes import Unlike, short_labels, unlike_in
+from kmbench.report.notes import TimingCaveats, short_labels, unlike_in
+from kmbench.stats.budgets import budget_range, excess_within
+from kmbench.stats.comparison import Comparison, sse_at_k
+from kmbench.stats.ranking import Ranking
 
 MOST_WITH_ALL_FIGURES = 3  # sets of tables
 MOST_WITH_ONE_FIGURE = 16  # these get the spread over trials alone
@@ -130,7 +130,7 @@ def _spread(comparison: Comparison, palette: Palette) -> Drawing | None:
 
 
 def _against_time(comparison: Comparison, palette: Palette) -> Drawing | None:
-    unlike = Unlike([comparison])
+    unlike = TimingCaveats([comparison])
     drawing = trials.against_time(unlike.keyed(_timings(comparison)), unlike.keyed(palette))
     return drawing and drawing.noting(unlike.note)
 

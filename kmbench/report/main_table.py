@@ -7,11 +7,6 @@ from math import floor, isnan, log10
 import numpy as np
 import pandas as pd
 
-from kmbench.analysis.comparison import Comparison, by_measure
-from kmbench.analysis.intervals import MIN_TRIALS
-from kmbench.analysis.measures import Measure
-from kmbench.analysis.ranking import mean_ranks
-from kmbench.analysis.verdicts import among_the_best, is_decided_by_draws
 from kmbench.core.result import Row
 from kmbench.report import units
 from kmbench.report.blocks import PaperTable, Strong, formatter, span, whole
@@ -23,6 +18,11 @@ from kmbench.report.notes import (
     too_few_trials,
     unlike_in,
 )
+from kmbench.stats.comparison import Comparison, by_measure
+from kmbench.stats.intervals import MIN_TRIALS
+from kmbench.stats.measures import Measure
+from kmbench.stats.ranking import mean_ranks
+from kmbench.stats.verdicts import among_the_best, is_decided_by_subsamples
 
 _SSE_DIGITS = 4  # significant ones
 _COST_DIGITS = 3
@@ -107,7 +107,7 @@ def _caption(group: Sequence[Comparison], measure: Measure) -> Iterator[str]:
     yield definition(group, measure)
     if len(rows) > len(group):
         yield f"Bold: the best, and those not {_test(group, measure)}."
-        over_seeds = [each for each in group if not is_decided_by_draws(each)]
+        over_seeds = [each for each in group if not is_decided_by_subsamples(each)]
         if too_few_trials(over_seeds) and not measure.is_time:
             yield f"That test needs {MIN_TRIALS} trials."
         yield "Mean ranks count every row; 1 is best."
@@ -122,7 +122,7 @@ def _caption(group: Sequence[Comparison], measure: Measure) -> Iterator[str]:
 def _test(group: Sequence[Comparison], measure: Measure) -> str:
     if measure.is_time:
         return "surely over twice as slow"
-    drawn = list(map(is_decided_by_draws, group))
+    drawn = list(map(is_decided_by_subsamples, group))
     how = "on new samples" if any(drawn) else "over seeds by Welch's t-test"
     if any(drawn) and not all(drawn):
         how += " or, without draws, over seeds by Welch's t-test"

@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from kmbench.analysis.comparison import Comparison
-from kmbench.analysis.intervals import MIN_TRIALS
-from kmbench.analysis.measures import Measure
 from kmbench.report.blocks import Table, listed
+from kmbench.stats.comparison import Comparison
+from kmbench.stats.intervals import MIN_TRIALS
+from kmbench.stats.measures import Measure
 
 Value = TypeVar("Value")
 
@@ -25,7 +25,7 @@ _REFERENCES = {
 }
 
 
-class Unlike:
+class TimingCaveats:
     """The rows that did not run as the baseline did, so that their times say more than which
     algorithm is quicker."""
 
@@ -59,9 +59,9 @@ class Unlike:
         return replace(table, rows=rows, notes=[*table.notes, self.note]) if self.note else table
 
 
-def unlike_in(comparisons: Sequence[Comparison], measure: Measure) -> Unlike:
+def unlike_in(comparisons: Sequence[Comparison], measure: Measure) -> TimingCaveats:
     """Return the rows to mark where they are compared in a measure: none, unless it is time."""
-    return Unlike(comparisons if measure.is_time else [])
+    return TimingCaveats(comparisons if measure.is_time else [])
 
 
 def too_few_trials(comparisons: Sequence[Comparison]) -> bool:

@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from kmbench.analysis.comparison import Comparison, by_measure, comparisons_of
-from kmbench.analysis.measures import Measure
-from kmbench.analysis.ranking import Ranking
 from kmbench.core.result import Result, Row
 from kmbench.core.trials import Trials
 from kmbench.report import units
 from kmbench.report.blocks import Table, formatter, rounded, whole
 from kmbench.report.findings import p_value
 from kmbench.report.notes import NOT_COMPARED, definition, unlike_in
+from kmbench.stats.comparison import Comparison, by_measure, comparisons_of
+from kmbench.stats.measures import Measure
+from kmbench.stats.ranking import Ranking
 
 MESSAGES_SHOWN = 3  # for each row; the CSV files have them all
 MESSAGE_LENGTH = 300

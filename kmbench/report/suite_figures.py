@@ -7,14 +7,14 @@ from functools import partial
 
 import numpy as np
 
-from kmbench.analysis.comparison import Comparison, by_measure
-from kmbench.analysis.measures import MEASURES
-from kmbench.analysis.ranking import Ranking, critical_difference
 from kmbench.report import units
 from kmbench.report.figures import suite
 from kmbench.report.figures.rendering import Sketch
 from kmbench.report.figures.style import Drawing, Palette
-from kmbench.report.notes import Unlike, definition, short_labels, unlike_in
+from kmbench.report.notes import TimingCaveats, definition, short_labels, unlike_in
+from kmbench.stats.comparison import Comparison, by_measure
+from kmbench.stats.measures import MEASURES
+from kmbench.stats.ranking import Ranking, critical_difference
 
 _AXES = {"n": "Samples (n)", "d": "Features (d)", "k": "Clusters (k)"}
 
@@ -33,7 +33,7 @@ def ranks(ranking: Ranking, palette: Palette) -> Drawing:
 
 
 def sketches(comparisons: Sequence[Comparison], palette: Palette) -> Iterator[Sketch]:
-    unlike = Unlike(comparisons)
+    unlike = TimingCaveats(comparisons)
     names, palette = _named(list(comparisons[0].rows), unlike, palette)
     yield partial(_frontier, comparisons, names, palette, unlike.note)
     for size in _AXES:
@@ -41,7 +41,9 @@ def sketches(comparisons: Sequence[Comparison], palette: Palette) -> Iterator[Sk
             yield partial(_scaling, sweep, size, names, palette, unlike.note)
 
 
-def _named(labels: list[str], unlike: Unlike, palette: Palette) -> tuple[dict[str, str], Palette]:
+def _named(
+    labels: list[str], unlike: TimingCaveats, palette: Palette
+) -> tuple[dict[str, str], Palette]:
     """Return each label's name in a figure, and the palette by those names."""
     names = {label: short + unlike.mark(label) for label, short in short_labels(labels).items()}
     return names, {name: palette[label] for label, name in names.items()}

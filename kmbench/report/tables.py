@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.analysis.comparison import Comparison
-from kmbench.analysis.measures import MEASURES, SHARE_LOWEST_SSE, Measure
-from kmbench.analysis.restarts import budget_range, excess_within
 from kmbench.report import units
 from kmbench.report.blocks import (
     Table,
@@ -23,7 +20,10 @@ from kmbench.report.blocks import (
     whole,
     with_interval,
 )
-from kmbench.report.notes import Unlike, definition
+from kmbench.report.notes import TimingCaveats, definition
+from kmbench.stats.budgets import budget_range, excess_within
+from kmbench.stats.comparison import Comparison
+from kmbench.stats.measures import MEASURES, SHARE_LOWEST_SSE, Measure
 
 # A row's line of summary.csv, by column, with the `Row` itself under "row".
 Line = Mapping[str, Any]
@@ -132,7 +132,7 @@ def convergence(comparison: Comparison, lines: Sequence[Line]) -> Table:
     )
     has_starts = any(line["row"].method.start for line in lines)
     table = table_of("Convergence", CONVERGENCE, lines, [note], text_columns=1 + has_starts)
-    return Unlike([comparison]).marked(table)
+    return TimingCaveats([comparison]).marked(table)
 
 
 def search(comparison: Comparison, lines: Sequence[Line]) -> Table:
@@ -192,4 +192,4 @@ def budgets(comparison: Comparison) -> Table:
         "spent. Empty where not one run fits."
     )
     headings = ["Algorithm", *(f"{_milliseconds(budget)} ms" for budget in seconds)]
-    return Unlike([comparison]).marked(Table("Equal budgets", headings, rows, [note]))
+    return TimingCaveats([comparison]).marked(Table("Equal budgets", headings, rows, [note]))

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from kmbench.analysis.measures import Measure
 from kmbench.report.blocks import formatter, rounded
+from kmbench.stats.measures import Measure
 
 Writer = Callable[[float], str]
 

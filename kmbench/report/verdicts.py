@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kmbench.analysis.comparison import Comparison
-from kmbench.analysis.intervals import CLOCK_SLACK, MIN_DRAWS, MIN_TRIALS
-from kmbench.analysis.measures import Measure
 from kmbench.core.result import Row
 from kmbench.report import units
 from kmbench.report.blocks import Table, formatter, span, with_interval
 from kmbench.report.notes import HOW_TO_RESAMPLE, MARK, NOT_COMPARED, too_few_trials, unlike_in
 from kmbench.report.tables import ALGORITHM, Columns, Line, table_of
+from kmbench.stats.comparison import Comparison
+from kmbench.stats.intervals import CLOCK_SLACK, MIN_SUBSAMPLES, MIN_TRIALS
+from kmbench.stats.measures import Measure
 
 
 def against_baseline(comparison: Comparison, lines: Sequence[Line]) -> Table:
@@ -68,7 +68,7 @@ def _difference_columns(measure: Measure, write: units.Writer, prefix: str = "")
         return span(line[f"{prefix}difference_low"], line[f"{prefix}difference_high"], write)
 
     evidence: Columns = {"Its limits" if measure.is_time else "Its 95% interval": limits}
-    if measure.judged_on_draws:
+    if measure.judged_on_subsamples:
         evidence = {"On new samples (95% interval)": on_new_samples}
     return {
         "Difference": lambda line: write(line[f"{prefix}difference"]),
@@ -84,11 +84,11 @@ def _how_judged(group: Sequence[Comparison]) -> str:
             f"A busy machine can double a row's total time and add {1e3 * CLOCK_SLACK:g} ms, so a "
             "verdict needs more than that."
         )
-    if not measure.judged_on_draws:
+    if not measure.judged_on_subsamples:
         note = f"The {measure.title} is a property of these samples, so the verdict is over seeds."
         return note + (f" It needs {MIN_TRIALS} trials." if too_few_trials(group) else "")
-    draws = max(row.draw_count for each in group for row in each.rows.values())
-    if draws < MIN_DRAWS:
+    draws = max(row.subsample_count for each in group for row in each.rows.values())
+    if draws < MIN_SUBSAMPLES:
         return "Intervals describe variation over seeds on these samples, not over new samples."
     return (
         f"The verdict is for new samples: it rests on {draws:,} draws of half the samples. "
@@ -108,16 +108,16 @@ def _why_untested(comparison: Comparison, lines: Sequence[Line]) -> Iterator[str
             f"Untested: {comparison.baseline} has no {measure.title} to compare with. Name "
             "another row as the config's `baseline`."
         )
-    elif measure.judged_on_draws:
+    elif measure.judged_on_subsamples:
         yield _why_no_draws([baseline, *untested])
     elif any(map(measure.is_fair, untested)):
         yield f"Untested: the row's {measure.title} is unknown."
 
 
 def _why_no_draws(rows: Sequence[Row]) -> str:
-    fewest = min(row.draw_count for row in rows)
+    fewest = min(row.subsample_count for row in rows)
     if not fewest:
         return f"Untested: the samples were not resampled. Set {HOW_TO_RESAMPLE}."
-    if fewest < MIN_DRAWS:
-        return f"Untested: a verdict needs {MIN_DRAWS} draws of the samples. Set {HOW_TO_RESAMPLE}."
+    if fewest < MIN_SUBSAMPLES:
+        return f"Untested: a verdict needs {MIN_SUBSAMPLES} subsamples. Set {HOW_TO_RESAMPLE}."
     return "Untested: trials on the draws failed, as listed under Failed trials."

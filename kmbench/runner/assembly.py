@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 import kmbench
-from kmbench.analysis.scores import Silhouette
 from kmbench.core.method import Method
 from kmbench.core.result import MethodInfo, Result, Row, best_kept
 from kmbench.runner.plan import Plan, PlannedRow, as_json, library_versions
+from kmbench.stats.scores import Silhouette
 from kmbench.store.archive import FORMAT_VERSION
-from kmbench.store.trials import TrialStore
+from kmbench.store.trial_store import TrialStore
 
 
 def assemble(plan: Plan, store: TrialStore) -> Result:

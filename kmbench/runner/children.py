@@ -8,7 +8,7 @@ from functools import partial
 from time import perf_counter
 
 from kmbench.core.trials import Trials
-from kmbench.engine.progress import listening, reach
+from kmbench.engine.progress import listening, report_progress
 from kmbench.process import Died, Process, TimedOut
 from kmbench.runner.plan import Job
 from kmbench.runner.prepared import PreparedData
@@ -55,7 +55,7 @@ class Children:
                 _run_in_child,
                 task.job.key,
                 limit=task.job.timeout,
-                on_note=reach,
+                on_note=report_progress,
             )
             if task.job.method.external_code and task.job.key not in child.warm:
                 child.warm.add(task.job.key)

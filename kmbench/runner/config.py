@@ -10,15 +10,20 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import Field
 
-from kmbench.analysis.measures import find_measure
 from kmbench.core.method import Method
-from kmbench.core.validation import declared_by, validate, validate_value
 from kmbench.data.steps import Step, parse_step
 from kmbench.errors import InputError, unknown
 from kmbench.plugins.catalogue import Catalogue
-from kmbench.runner.document import Document, Place
-from kmbench.runner.suite import ClusterCount, Member, members_of, with_short_names
+from kmbench.runner.dataset_specs import (
+    ClusterCount,
+    DatasetSpec,
+    dataset_specs_of,
+    with_short_names,
+)
+from kmbench.runner.yaml_document import Place, YamlDocument
 from kmbench.shipped_files import CONFIGS
+from kmbench.stats.measures import find_measure
+from kmbench.validation import declared_by, validate, validate_value
 
 MAX_ROWS = 10_000  # data sets x pipelines x algorithms x values of k
 MAX_TRIALS = 20_000_000  # over all rows
@@ -47,7 +52,7 @@ _KEYS = ("dataset", "preprocess", "algorithm", "algorithms", "k", *_SETTINGS)
 
 
 @dataclass(frozen=True)
-class Entry:
+class AlgorithmSpec:
     """An algorithm of the config, with one value for each parameter."""
 
     label: str
@@ -67,12 +72,12 @@ class Entry:
 @dataclass(frozen=True)
 class Config:
     name: str
-    suite: list[Member]
+    suite: list[DatasetSpec]
     pipelines: dict[str, list[Step]]
-    entries: list[Entry]
+    entries: list[AlgorithmSpec]
     ks: list[int]  # for the data sets without their own; if empty, their numbers of classes
     settings: Settings
-    document: Document
+    document: YamlDocument
 
     def as_config(self) -> dict[str, Any]:
         """Return the config with its sweeps spelt out and its defaults filled in."""
@@ -109,10 +114,10 @@ def load_config(
     """Read a file, a shipped config or a dict. `overrides` replace its own `Settings`."""
     overrides = _checked_settings(overrides)
     if isinstance(config, Mapping):
-        document, name, base = Document("config", dict(config)), "config", Path()
+        document, name, base = YamlDocument("config", dict(config)), "config", Path()
     else:
         path = locate(config)
-        document, base = Document.read(path), path.parent
+        document, base = YamlDocument.read(path), path.parent
         name = path.stem.strip(". ") or "config"  # it names a folder, so it cannot be ".."
 
     algorithms_key = _check_keys(document)
@@ -120,7 +125,7 @@ def load_config(
         own = _checked_settings({key: document.content.get(key) for key in _SETTINGS})
     catalogue, default_trials = Catalogue(plugins), Settings(**own).trials
 
-    def entries_of(item: Any, place: Place) -> Iterator[Entry]:
+    def entries_of(item: Any, place: Place) -> Iterator[AlgorithmSpec]:
         for single in _by_name(item):
             yield from _sweep(single, place, catalogue, default_trials, overrides.get("trials"))
 
@@ -141,7 +146,7 @@ def _checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _check_keys(document: Document) -> str:
+def _check_keys(document: YamlDocument) -> str:
     """Refuse unknown and missing keys. Returns the key under which the algorithms stand."""
     if not isinstance(document.content, dict):
         raise document.error("a config needs lines such as 'dataset: iris' and 'algorithm: kmeans'")
@@ -175,7 +180,7 @@ def _check_whole(config: Config) -> None:
 
 
 def _gather(
-    document: Document,
+    document: YamlDocument,
     key: str,
     expand: Callable[[Any, Place], Iterable[Item]],
     name_of: Callable[[Item], object],
@@ -186,19 +191,19 @@ def _gather(
         with document.at(*place):
             for value in expand(item, place):
                 if (name := name_of(value)) in found:
-                    hint = "; give each its own label" if isinstance(value, Entry) else ""
+                    hint = "; give each its own label" if isinstance(value, AlgorithmSpec) else ""
                     raise InputError(f"{key}: {name!r} comes twice{hint}")
                 found[name] = value
                 _require_few_rows(len(found))
     return list(found.values())
 
 
-def _suite(document: Document, base: Path) -> list[Member]:
+def _suite(document: YamlDocument, base: Path) -> list[DatasetSpec]:
     """Return the data sets. One may come again with other values of k."""
-    found: dict[object, Member] = {}
+    found: dict[object, DatasetSpec] = {}
     for place, item in _items(document, "dataset"):
         with document.at(*place):
-            for member in members_of(item, base):
+            for member in dataset_specs_of(item, base):
                 key = member.source.name if member.named else member.source.origin
                 joined = found[key].joined_with(member) if key in found else member
                 if joined is None:
@@ -208,7 +213,7 @@ def _suite(document: Document, base: Path) -> list[Member]:
     return with_short_names(list(found.values()))
 
 
-def _items(document: Document, key: str) -> list[tuple[Place, Any]]:
+def _items(document: YamlDocument, key: str) -> list[tuple[Place, Any]]:
     """Return the items under a key, with their places."""
     given = document.content.get(key)
     if isinstance(given, list | tuple) and not given:
@@ -234,7 +239,7 @@ def _by_name(item: Any) -> list[Any]:
 
 def _sweep(
     item: Any, place: Place, catalogue: Catalogue, default_trials: int, forced_trials: int | None
-) -> Iterator[Entry]:
+) -> Iterator[AlgorithmSpec]:
     """Yield an entry for each combination of the values that an algorithm's lists hold."""
     given = dict(item) if isinstance(item, Mapping) else {"name": item}
     name = given.pop("name", None)
@@ -259,10 +264,10 @@ def _sweep(
                 raise InputError(f"{key}: centres can be given only in Python, as an array", key)
         suffix = ",".join(f"{key}={value}" for key, value in chosen.items())
         count = 1 if method.deterministic else forced_trials or trials
-        yield Entry(f"{label}[{suffix}]" if chosen else label, method, count, place)
+        yield AlgorithmSpec(f"{label}[{suffix}]" if chosen else label, method, count, place)
 
 
-def _pipelines(document: Document) -> dict[str, list[Step]]:
+def _pipelines(document: YamlDocument) -> dict[str, list[Step]]:
     def steps(listed: Any, *place: str) -> list[Step]:
         parsed = []
         for inner, item in _placed(listed, "preprocess", *place):

@@ -11,9 +11,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.result import Result, known_mean, objectives, succeeded, typical_and_worst
+from kmbench.core.result import Result, nan_mean, objectives, succeeded, typical_and_worst
 from kmbench.core.trials import Trials, best_trial
-from kmbench.core.validation import validate_value
 from kmbench.errors import InputError
 from kmbench.runner.assembly import assemble
 from kmbench.runner.blas import one_blas_thread
@@ -21,8 +20,9 @@ from kmbench.runner.plan import Job, Plan
 from kmbench.runner.queue import TaskQueue
 from kmbench.runner.task import PROGRESS_SECONDS, Task
 from kmbench.runner.workers import Workers, open_workers
-from kmbench.store.results import NOTHING
-from kmbench.store.trials import TrialStore
+from kmbench.store.results import NO_TRIALS
+from kmbench.store.trial_store import TrialStore
+from kmbench.validation import validate_value
 
 MAX_JOBS = 4096
 # Unless the config asks for draws, a row goes without if they would take longer than this, and
@@ -170,11 +170,11 @@ def _drop_pointless_draws(plan: Plan, store: TrialStore) -> list[str]:
         if not (row.resamples.size and row.trials.size):
             continue
         trials = row.trials.of(store.get(row.trials.key))
-        seconds = known_mean(trials.columns.get("seconds", np.empty(0)))
+        seconds = nan_mean(trials.columns.get("seconds", np.empty(0)))
         expected = seconds * row.resamples.size / 2  # on half the samples
         too_dear = expected > max(CHEAP_SECONDS, seconds * len(trials))
         if np.isnan(seconds) or (too_dear and plan.resample_only_if_cheap):
-            plan.rows[place] = row._replace(resamples=NOTHING)
+            plan.rows[place] = row._replace(resamples=NO_TRIALS)
     rows = [*plan.rows, *plan.proofs]
     needed = {selection.key for row in rows for selection in (row.trials, row.resamples)}
     return [plan.jobs.pop(key).key for key in plan.jobs.keys() - needed]

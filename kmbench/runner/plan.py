@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import kmbench
-from kmbench.analysis.measures import measure_for, require_measurable
-from kmbench.analysis.proof import can_prove, prover
 from kmbench.core.method import Method
 from kmbench.errors import InputError
+from kmbench.optimum.proof import can_prove, prover
 from kmbench.runner.blas import one_blas_thread
-from kmbench.runner.config import Config, Entry, require_few_trials
+from kmbench.runner.config import AlgorithmSpec, Config, require_few_trials
+from kmbench.runner.dataset_specs import DatasetSpec
 from kmbench.runner.prepared import PreparedData, Resampling
-from kmbench.runner.suite import Member
-from kmbench.store.results import NOTHING, Selection
-from kmbench.store.trials import PLUGIN_PREFIX
+from kmbench.stats.measures import measure_for, require_measurable
+from kmbench.store.results import NO_TRIALS, TrialRange
+from kmbench.store.trial_store import PLUGIN_PREFIX
 
 DEFAULT_DRAWS = 40
 FEWEST_SEEDS_PER_DRAW = 2  # with one, the seeds' noise would pass for that of the samples
@@ -52,10 +52,10 @@ class Job:
 
 class PlannedRow(NamedTuple):
     data: PreparedData
-    entry: Entry
+    entry: AlgorithmSpec
     k: int
-    trials: Selection
-    resamples: Selection
+    trials: TrialRange
+    resamples: TrialRange
     known_sse: float
 
 
@@ -76,7 +76,7 @@ class Plan:
     def add_row(
         self,
         data: PreparedData,
-        entry: Entry,
+        entry: AlgorithmSpec,
         k: int,
         resampling: Resampling | None = None,
         known_sse: float = np.nan,
@@ -85,9 +85,9 @@ class Plan:
         if data not in self.datasets:
             self.datasets.append(data)
         trials = self._add_job(data, entry.method, k, entry.trials, None)
-        resamples = NOTHING
+        resamples = NO_TRIALS
         if resampling:
-            count = resampling.draws * resampling.seeds_per_draw
+            count = resampling.draws * resampling.seeds_per_subsample
             resamples = self._add_job(data, entry.method, k, count, resampling)
         self.rows.append(PlannedRow(data, entry, k, trials, resamples, known_sse))
 
@@ -98,14 +98,14 @@ class Plan:
         trial = self._add_job(data, method, k, 1, None)
         self.jobs[trial.key] = replace(self.jobs[trial.key], timeout=None)  # it has its own
         self.proofs.append(
-            PlannedRow(data, Entry(method.name, method, 1), k, trial, NOTHING, np.nan)
+            PlannedRow(data, AlgorithmSpec(method.name, method, 1), k, trial, NO_TRIALS, np.nan)
         )
 
     def _add_job(
         self, data: PreparedData, method: Method, k: int, count: int, resampling: Resampling | None
-    ) -> Selection:
+    ) -> TrialRange:
         if not count:
-            return NOTHING
+            return NO_TRIALS
         facts: list[Any] = [data.sha256, k, self.seed]
         facts += [method.name, method.parameters, method.external_code]
         if resampling:  # more draws carry on from fewer, so their number is no part of the key
@@ -117,7 +117,7 @@ class Plan:
         if key not in self.jobs or self.jobs[key].count < count:
             place = self.datasets.index(data)
             self.jobs[key] = Job(key, place, method, k, self.seed, self.timeout, count, resampling)
-        return Selection(key, count, resampling.seeds_per_draw if resampling else 0)
+        return TrialRange(key, count, resampling.seeds_per_subsample if resampling else 0)
 
 
 def make_plan(config: Config, announce: Callable[[str, bool], None] | None = None) -> Plan:
@@ -147,12 +147,14 @@ def make_plan(config: Config, announce: Callable[[str, bool], None] | None = Non
     return plan
 
 
-def _add_rows(plan: Plan, config: Config, member: Member, data: PreparedData, cheap: bool) -> None:
+def _add_rows(
+    plan: Plan, config: Config, member: DatasetSpec, data: PreparedData, cheap: bool
+) -> None:
     name, classes = data.info.name, len(data.info.class_sizes)
     if not (member.ks or config.ks or classes):
         raise config.document.error(f"{name} has no labels, so give 'k'", "dataset")
     has_rivals = len(config.entries) * len(config.pipelines) > 1
-    useful = has_rivals and measure_for(config.settings.measure, bool(classes)).judged_on_draws
+    useful = has_rivals and measure_for(config.settings.measure, bool(classes)).judged_on_subsamples
     for k, best_sse in zip_longest(member.ks or config.ks or [classes], member.best_sse):
         try:
             data.problem.require_distinct(k)

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.core.dataset import Dataset, feature_deviations
-from kmbench.core.pca import pca
+from kmbench.core.dataset import Dataset
 from kmbench.core.problem import Problem
 from kmbench.core.result import DatasetInfo, PlotData
-from kmbench.data.learnt import highest
+from kmbench.data.fitted import top_mask
 from kmbench.data.steps import Step, apply, run_steps
+from kmbench.numerics.matrices import feature_deviations
+from kmbench.numerics.pca import pca
 
 PLOTTED_FEATURES = 50
 CACHED_DRAW_CELLS = 2**26  # 512 MB of prepared draws, which the rows of a table share
@@ -29,7 +30,7 @@ class Resampling:
     number of samples, so all the methods and pipelines of a data set share it."""
 
     draws: int
-    seeds_per_draw: int = 1
+    seeds_per_subsample: int = 1
     share: float = 0.5  # of the samples in each draw
     keep_labels: bool = False  # keep every trial's labels, in place of its SSE
 
@@ -97,7 +98,7 @@ def _sha256(X: Any, classes: np.ndarray | None = None) -> str:
 
 
 def _most_variable(data: Dataset) -> Dataset:
-    columns = np.flatnonzero(highest(feature_deviations(data.X), PLOTTED_FEATURES))
+    columns = np.flatnonzero(top_mask(feature_deviations(data.X), PLOTTED_FEATURES))
     return data.take_features(columns).dense()
 
 

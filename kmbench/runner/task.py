@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kmbench.analysis.measures import MEASURES, score
-from kmbench.analysis.scores import clusters_found
 from kmbench.core.problem import Problem
 from kmbench.core.result import objectives
 from kmbench.core.trials import Fit, Trials
@@ -14,6 +12,8 @@ from kmbench.engine.seeds import trial_seeds
 from kmbench.runner.plan import Job
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.timing import group_size, timed_fit
+from kmbench.stats.measures import MEASURES, score
+from kmbench.stats.scores import clusters_found
 
 MESSAGE_LENGTH = 1000
 PROGRESS_SECONDS = 0.5  # between two reports of how far a long task has come
@@ -69,7 +69,7 @@ def _by_draw(task: Task) -> list[range]:
     """Cut a task's trials where the draw of the samples changes."""
     if task.job.resampling is None:
         return [task.trials]
-    start, stop, step = task.trials.start, task.trials.stop, task.job.resampling.seeds_per_draw
+    start, stop, step = task.trials.start, task.trials.stop, task.job.resampling.seeds_per_subsample
     firsts = range(start - start % step, stop, step)
     return [range(max(first, start), min(first + step, stop)) for first in firsts]
 
@@ -78,7 +78,7 @@ def _problem_for(job: Job, data: PreparedData, trial: int) -> tuple[Problem, np.
     """Return what a trial runs on, and where its samples lie in the whole data."""
     if job.resampling is None:
         return data.problem, slice(None)
-    problem, rows = data.draw(job.resampling, job.seed, trial // job.resampling.seeds_per_draw)
+    problem, rows = data.draw(job.resampling, job.seed, trial // job.resampling.seeds_per_subsample)
     job.method.check(problem, job.k)
     return problem, rows
 

@@ -6,14 +6,14 @@ from time import perf_counter
 
 import numpy as np
 
-from kmbench.analysis.measures import MEASURES
-from kmbench.core.kernel_trials import LazyFits
 from kmbench.core.problem import Problem
 from kmbench.core.result import COLUMNS, KEYS
 from kmbench.core.seeding import Starts
-from kmbench.core.stages import sharing_stages
 from kmbench.core.trials import REPORTED, Trials
+from kmbench.methods.common.kernel_trials import LazyFits
+from kmbench.methods.common.stages import sharing_stages
 from kmbench.runner.plan import Job
+from kmbench.stats.measures import MEASURES
 
 # A call into a kernel takes some microseconds, so quicker trials are timed in groups this long.
 SHORTEST_TIMING = 5e-4
@@ -59,7 +59,9 @@ class _StartLog:
         if not self._job.resampling:
             columns["initial_sse"] = starts.sse(problem, k)
             if problem.planar:
-                self.centres += list(problem.frame.leave(starts.as_centres(problem, k)))
+                self.centres += list(
+                    problem.scaling.inverse_transform(starts.as_centres(problem, k))
+                )
         self.batches.append(Trials(columns))
         self.seconds += seconds + perf_counter() - began
 

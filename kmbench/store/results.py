@@ -38,28 +38,28 @@ from kmbench.store.folder import (
 INDEX = "index"  # the part of the archive that describes the result; the others hold trials
 
 
-class Selection(NamedTuple):
+class TrialRange(NamedTuple):
     """The first `size` of the trials that are stored under `key`."""
 
     key: str
     size: int
-    seeds_per_draw: int = 0  # for trials on draws of the samples
+    seeds_per_subsample: int = 0  # for trials on draws of the samples
 
     def of(self, stored: Trials) -> Trials:
         """Return these trials, from all that are stored under the key, in order."""
         trials = stored if len(stored) == self.size else stored.take(np.arange(self.size))
-        if not (self.seeds_per_draw and self.size):
+        if not (self.seeds_per_subsample and self.size):
             return trials
-        resample, trial = np.divmod(trials.columns["trial"], self.seeds_per_draw)
+        resample, trial = np.divmod(trials.columns["trial"], self.seeds_per_subsample)
         return Trials({**trials.columns, "resample": resample, "trial": trial}, trials.fits)
 
 
-NOTHING = Selection("", 0)
+NO_TRIALS = TrialRange("", 0)
 
 
 def result_files(
     result: Result,
-    selections: Sequence[tuple[Selection, Selection]],
+    selections: Sequence[tuple[TrialRange, TrialRange]],
     stored: Mapping[str, Trials],
 ) -> dict[str, Content]:
     """Return the archive and the manifest. `selections` says where in `stored` each row's trials
@@ -127,7 +127,7 @@ def _decode(archive: Archive, path: Path) -> Result:
         version = int(index["manifest"]["format_version"])
     _refuse_newer(version, path)
 
-    def select(selection: Selection) -> Trials:
+    def select(selection: TrialRange) -> Trials:
         if not selection.size:
             return Trials({})
         return selection.of(decode_trials(archive.read(selection.key)))
@@ -138,8 +138,8 @@ def _decode(archive: Archive, path: Path) -> Result:
             label=row["label"],
             k=row["k"],
             method=_decode_method(row["method"]),
-            trials=select(Selection(*row["trials"])),
-            resamples=select(Selection(*row["resamples"])),
+            trials=select(TrialRange(*row["trials"])),
+            resamples=select(TrialRange(*row["resamples"])),
             silhouette=row["silhouette"],
             ran_as=row["ran_as"],
             known_sse=row["known_sse"],
@@ -222,7 +222,7 @@ def _refuse_newer(version: int, path: Path) -> None:
 
 
 # The keys below are the stored format. They do not change when a class or a field is renamed.
-def _encode_row(row: Row, data: int, trials: Selection, resamples: Selection) -> dict[str, Any]:
+def _encode_row(row: Row, data: int, trials: TrialRange, resamples: TrialRange) -> dict[str, Any]:
     return {
         "data": data,
         "label": row.label,

@@ -5,8 +5,8 @@ import pytest
 
 import kmbench
 from kmbench.cli import invoke
-from kmbench.core import registry
 from kmbench.core.method import Method
+from kmbench.methods import registry
 
 CONFIG = "dataset: leukemia-3859\nalgorithms: [kmeans, global-kmeans]\ntrials: 500\n"
 

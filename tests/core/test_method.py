@@ -7,10 +7,10 @@ from scipy.spatial.distance import cdist
 
 from kmbench import InputError
 from kmbench.core import seeding
-from kmbench.core.method import best_of
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find, methods, seedings
 from kmbench.engine.seeds import trial_seeds
+from kmbench.methods.registry import find, methods, seedings
+from kmbench.methods.restarts import best_of
 
 SEEDS = trial_seeds(0, 0, 2)
 

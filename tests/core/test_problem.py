@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
-from kmbench.core.frame import nearest_centres
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.errors import InputError
+from kmbench.methods.registry import find
+from kmbench.numerics.scaling import nearest_centres
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

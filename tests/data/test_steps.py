@@ -123,7 +123,7 @@ COUNTS = np.random.default_rng(0).poisson(np.linspace(0.2, 3, 40), (30, 40)).ast
 )
 def test_sparse_data_give_the_dense_result_without_being_made_dense(steps, monkeypatch):
     expected = run(COUNTS, *steps)
-    monkeypatch.setattr("kmbench.core.dataset.MAX_CELLS", COUNTS.size - 1)
+    monkeypatch.setattr("kmbench.numerics.matrices.MAX_CELLS", COUNTS.size - 1)
     data = dataset_of(sparse.csr_array(COUNTS))
     found = apply(data, [parse_step(step) for step in steps])
     np.testing.assert_allclose(found.X, expected.X, atol=1e-9)
@@ -138,7 +138,7 @@ def test_other_steps_make_sparse_data_dense(step):
 
 
 def test_data_too_large_to_be_dense_get_advice_that_works(monkeypatch):
-    monkeypatch.setattr("kmbench.core.dataset.MAX_CELLS", 10_000)
+    monkeypatch.setattr("kmbench.numerics.matrices.MAX_CELLS", 10_000)
     data = dataset_of(sparse.random_array((100, 200), density=0.1, random_state=0))
     with pytest.raises(InputError, match="too many") as error:
         apply(data, [])

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.gram import GIVEN_UP, new_products, passes_by_products
 from kmbench.engine.seeds import trial_seeds
+from kmbench.methods.registry import find
 
 
 def passes_from(X, labels):

@@ -16,7 +16,7 @@ from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import new_state
 from kmbench.engine.numba_internals import empty, stack_address
 from kmbench.engine.scalars import atomic_add, atomic_load
-from kmbench.engine.sharing import share
+from kmbench.engine.sharing import parallel_sum
 
 
 @pytest.fixture
@@ -48,12 +48,12 @@ def meet(arrivals, stacks, start, stop):
 
 @kernel
 def meeting(arrivals, stacks):
-    return share(meet, (arrivals, stacks), 2, 1, 1)
+    return parallel_sum(meet, (arrivals, stacks), 2, 1, 1)
 
 
 def test_a_helper_works_beside_the_poster():
     stacks = np.zeros(2, np.uint64)
-    with threads.helped(2):
+    with threads.thread_team(2):
         assert meeting(np.zeros(1, np.int64), stacks) == 2
     assert stacks[0] != stacks[1]
 
@@ -65,7 +65,7 @@ def allocate(size, start, stop):
 
 @kernel
 def allocating(size):
-    return share(allocate, (size,), 5, 1, 1)
+    return parallel_sum(allocate, (size,), 5, 1, 1)
 
 
 def test_a_task_that_finds_no_memory_fails_the_loop():
@@ -121,7 +121,7 @@ def test_overlapping_fits_leave_blas_its_threads():
     def limits():
         return {library.num_threads for library in threads._blas_libraries()}
 
-    with threadpool_limits(2), threads.helped(2):
+    with threadpool_limits(2), threads.thread_team(2):
         before, first, second = limits(), threads.blas_in_turn(), threads.blas_in_turn()
         first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
         assert limits() == {1}

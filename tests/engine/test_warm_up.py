@@ -4,7 +4,7 @@ import sys
 SCRIPT = """
 import numpy as np
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
+from kmbench.methods.registry import find
 from kmbench.engine.numba_internals.cache import CheckedCache
 from kmbench.engine.seeds import trial_seeds
 

@@ -8,8 +8,8 @@ import pytest
 
 import kmbench
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.engine.seeds import trial_seeds
+from kmbench.methods.registry import find
 
 LINES = Path(__file__).with_name("labels.jsonl").read_text().splitlines()
 CASES = [json.loads(line) for line in LINES]

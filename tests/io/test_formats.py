@@ -244,7 +244,7 @@ def test_an_npz_names_its_features_and_samples(tmp_path):
 
 
 def test_a_variable_beyond_the_limit_is_refused_or_left_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr("kmbench.core.dataset.MAX_CELLS", 100)
+    monkeypatch.setattr("kmbench.numerics.matrices.MAX_CELLS", 100)
     variables = {"X": X, "y": [0, 0, 1, 1], "distances": np.eye(20)}
     np.savez(tmp_path / "a.npz", **variables)
     io.savemat(tmp_path / "a.mat", variables)

@@ -104,11 +104,11 @@ def test_the_limit_counts_stored_values(tmp_path, monkeypatch, name):
     io.savemat(tmp_path / "a.mat", {"X": matrix})
     lines = [f"@attribute a{j} real" for j in range(50)] + ["@data"]
     (tmp_path / "a.arff").write_text("\n".join(lines + [f"{{{j} 1}}" for j in range(50)]))
-    monkeypatch.setattr("kmbench.core.dataset.MAX_CELLS", 100)
+    monkeypatch.setattr("kmbench.numerics.matrices.MAX_CELLS", 100)
     with pytest.raises(InputError, match="sparse=True"):
         load_dataset(tmp_path / name, samples_in="rows")
     assert load_dataset(tmp_path / name, samples_in="rows", sparse=True).X.sum() == 50
-    monkeypatch.setattr("kmbench.core.dataset.MAX_CELLS", 49)
+    monkeypatch.setattr("kmbench.numerics.matrices.MAX_CELLS", 49)
     with pytest.raises(InputError, match="limit is 49"):
         load_dataset(tmp_path / name, samples_in="rows", sparse=True)
 

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score as ari
 
-from kmbench.core.method import best_of
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.data import generators, load_dataset
+from kmbench.methods.registry import find
+from kmbench.methods.restarts import best_of
 
 
 def fit(X, k):

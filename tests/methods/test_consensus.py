@@ -6,9 +6,9 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 
-from kmbench.core.ensembles import combine, draw_levels
 from kmbench.data.generators import blobs
 from kmbench.engine.arrays import kernel_input
+from kmbench.methods.common.coassociation import combine, draw_levels
 
 
 def test_agreeing_partitions_come_back_whatever_their_names():

@@ -5,9 +5,9 @@ from sklearn.datasets import load_wine
 from sklearn.preprocessing import scale
 
 from kmbench import InputError
-from kmbench.analysis.measures import score
 from kmbench.estimators import EfficientKMeans
 from kmbench.methods.efficient_kmeans import merge_closest
+from kmbench.stats.measures import score
 
 
 def test_merging_weighs_by_size():

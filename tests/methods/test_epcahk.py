@@ -6,11 +6,11 @@ from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 
 from kmbench import InputError
-from kmbench.core.ensembles import combine
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.engine.arrays import kernel_input
+from kmbench.methods.common.coassociation import combine
 from kmbench.methods.hk import divisive_levels
+from kmbench.methods.registry import find
 
 
 def test_single_linkage_cuts_the_transitive_closure():

@@ -9,9 +9,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from kmbench import InputError
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.engine.arrays import kernel_input
 from kmbench.methods.hk import divide, divisive_levels, trisect
+from kmbench.methods.registry import find
 
 
 def test_trisection_by_hand():

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from kmbench.analysis.measures import score
-from kmbench.core.ensembles import combine
 from kmbench.data.generators import subspaces
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.projected import fit_subspaces
+from kmbench.methods.common.coassociation import combine
 from kmbench.methods.hk_ensemble import divide_parents, merge_guarded, split_large
+from kmbench.stats.measures import score
 
 
 def lies_within(fine, coarse):

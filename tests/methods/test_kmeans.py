@@ -6,9 +6,9 @@ from sklearn.decomposition import PCA
 
 import kmbench
 from kmbench.core.problem import Problem
-from kmbench.core.registry import seedings
 from kmbench.engine.seeds import trial_seeds
 from kmbench.estimators import KMeans
+from kmbench.methods.registry import seedings
 
 STARTS = ["partition", "forgy", "kmeans++", "greedy-kmeans++"]
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 from kmbench import InputError
-from kmbench.analysis.measures import score
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.data.generators import blobs, subspaces
+from kmbench.methods.registry import find
+from kmbench.stats.measures import score
 
 PREDICTORS = ["orclus", "hk-ensemble", "epcahk", "proclus"]
 

@@ -4,11 +4,11 @@ from scipy.spatial.distance import cdist
 from scipy.stats import zscore
 
 from kmbench import InputError
-from kmbench.analysis.measures import score
 from kmbench.core.problem import Problem
-from kmbench.core.registry import find
 from kmbench.engine.arrays import kernel_input
 from kmbench.methods.proclus import choose_axes, locality_deviations, squared_radii
+from kmbench.methods.registry import find
+from kmbench.stats.measures import score
 
 
 @pytest.fixture(scope="module")

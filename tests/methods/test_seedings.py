@@ -6,9 +6,9 @@ from scipy.spatial.distance import cdist
 
 from benchmarks.seedings import PEERS
 from kmbench.core.problem import Problem
-from kmbench.core.registry import seedings
 from kmbench.data.generators import gaussians
 from kmbench.engine.seeds import trial_seeds
+from kmbench.methods.registry import seedings
 
 shapes = given(st.integers(0, 999), st.integers(7, 40), st.sampled_from([1, 2, 9, 60]))
 quick = settings(max_examples=25, derandomize=True, deadline=None)

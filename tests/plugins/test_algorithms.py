@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 import kmbench
 from kmbench.core.problem import Problem
 from kmbench.engine.seeds import trial_seeds
-from kmbench.plugins import loading
+from kmbench.plugins import discovery
 from kmbench.plugins.catalogue import Catalogue
 
 HEAD = "import kmbench\n@kmbench.algorithm('mine')\n"
@@ -131,7 +131,7 @@ def test_plugins_from_every_home_run_in_another_process(tmp_path, monkeypatch, p
     (info / "METADATA").write_text("Name: their-package\nVersion: 1")
     (info / "entry_points.txt").write_text("[kmbench.algorithms]\ntheirs = their_package:halves")
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(loading, "installed", loading.installed.__wrapped__)
+    monkeypatch.setattr(discovery, "installed", discovery.installed.__wrapped__)
     file = tmp_path / "mine.py"
     file.write_text(
         HEAD + "def f(X, k, rng, column=0): return X[:, column] > 3\n"

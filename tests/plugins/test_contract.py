@@ -4,7 +4,7 @@ import typer
 from typer.testing import CliRunner
 
 from kmbench.cli.verify import verify
-from kmbench.core import registry
+from kmbench.methods import registry
 from kmbench.plugins import contract
 
 

@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from kmbench.benchmark import exports
+from kmbench.benchmark.document import report_of
 from kmbench.errors import InputError
-from kmbench.report import exports
-from kmbench.report.document import report_of
 from kmbench.report.drawer import Drawer
 from tests.handmade import hostile
 

@@ -9,7 +9,9 @@ import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
-from kmbench.report.figures import clusters, marker_map, partitions, style, suite, trials
+from kmbench.clustering import figures as clusters
+from kmbench.clustering import marker_map
+from kmbench.report.figures import partitions, style, suite, trials
 from kmbench.report.figures.partitions import Grouping
 from kmbench.report.figures.rendering import render
 

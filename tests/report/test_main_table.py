@@ -5,15 +5,15 @@ import pytest
 from scipy.stats import studentized_range
 
 import kmbench
-from kmbench.analysis.comparison import comparisons_of
-from kmbench.analysis.ranking import critical_difference
+from kmbench.benchmark import exports
+from kmbench.benchmark.document import report_of
 from kmbench.core.result import objectives, typical_and_worst
-from kmbench.report import exports
 from kmbench.report.blocks import Figure, Strong, walk
-from kmbench.report.document import report_of
 from kmbench.report.illustrator import illustrated
 from kmbench.report.main_table import main_tables
 from kmbench.report.markdown import markdown
+from kmbench.stats.comparison import comparisons_of
+from kmbench.stats.ranking import critical_difference
 from tests.handmade import hostile, result, row
 from tests.report.test_writers import pdflatex
 

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import kmbench
-from kmbench.analysis.comparison import comparisons_of
-from kmbench.report import exports, illustrator
-from kmbench.report.document import report_of, report_of_several
+from kmbench.benchmark import exports
+from kmbench.benchmark.document import report_of, report_of_several
+from kmbench.report import illustrator
 from kmbench.report.figures import style
+from kmbench.stats.comparison import comparisons_of
 from tests.handmade import HOSTILE, hostile, result, row
 
 FIGURES = ["accuracy", "descent", "time", "pca", "confusion", "heat-map", "centres"]

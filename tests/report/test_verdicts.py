@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kmbench.analysis.measures import MEASURES
+from kmbench.benchmark.document import report_of
 from kmbench.report.blocks import Strong, listed
-from kmbench.report.document import report_of
 from kmbench.report.latex import escape
 from kmbench.report.markdown import markdown
+from kmbench.stats.measures import MEASURES
+from tests.benchmark.test_document import by_title, prose
 from tests.handmade import result, row
-from tests.report.test_document import by_title, prose
 from tests.report.test_main_table import table_of
 
 DEAD = {"status": ["error"] * 5, "message": "boom"}

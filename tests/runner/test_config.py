@@ -3,7 +3,7 @@ import pytest
 
 import kmbench
 from kmbench.runner.config import load_config, shipped_configs
-from kmbench.runner.document import Document
+from kmbench.runner.yaml_document import YamlDocument
 
 BASE = "dataset: iris\nalgorithm: kmeans\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(
@@ -22,7 +22,7 @@ def file(tmp_path):
 
 def test_scalars_hold_no_surprises(file):
     text = "a: 1e-4\nb: 010\nc: no\nd: '7'\ne: 1:30\nf: 2020-01-02\ng: TRUE\nlabel: 1.10\nh:"
-    assert Document.read(file(text)).content == {
+    assert YamlDocument.read(file(text)).content == {
         **{"a": 0.0001, "b": 10, "c": "no", "d": "7", "e": "1:30"},
         **{"f": "2020-01-02", "g": True, "label": "1.10", "h": None},
     }

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from kmbench.api.running import run_plan
-from kmbench.engine.progress import counted, listening
+from kmbench.benchmark.api import run_plan
+from kmbench.engine.progress import listening, track
 from kmbench.runner import execute
 from kmbench.runner.config import load_config
 from kmbench.runner.plan import make_plan
@@ -13,8 +13,8 @@ from kmbench.runner.plan import make_plan
 def test_nested_loops_divide_the_whole():
     heard = []
     with listening(heard.append):
-        for _ in counted(range(2)):
-            list(counted(iter("ab"), most=4))
+        for _ in track(range(2)):
+            list(track(iter("ab"), most=4))
     assert heard == [0, 0, 1 / 8, 1 / 2, 1 / 2, 5 / 8]
 
 

@@ -11,7 +11,7 @@ import kmbench
 from kmbench.core.result import TIMES
 from kmbench.runner import execute
 from kmbench.store.folder import OutputFolder
-from kmbench.store.trials import TrialStore
+from kmbench.store.trial_store import TrialStore
 
 CONFIG = {"dataset": "iris", "k": 6, "algorithms": ["kmeans"], "trials": 50, "resamples": 0}
 FORMAT_1 = Path(__file__).parents[1] / "frozen" / "format-1"

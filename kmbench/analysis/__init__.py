@@ -1,1 +1,0 @@
-"""Numbers and verdicts drawn from trials."""

@@ -1,1 +1,0 @@
-"""Clustering without labels: whether there are clusters, how many, and what marks them."""

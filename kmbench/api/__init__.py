@@ -1,1 +1,0 @@
-"""The Python interface. The commands only parse, call this and print."""

@@ -1,0 +1,1 @@
+"""`run` and `compare`: their functions, their result, and the order of their report."""

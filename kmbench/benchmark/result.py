@@ -1,0 +1,52 @@
+"""A result together with its summary, as users and reports get it."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from kmbench.core.result import Result, Row, succeeded
+from kmbench.core.trials import Trials
+from kmbench.papers.claims import paper_columns
+from kmbench.stats.comparison import Comparison, comparisons_of
+from kmbench.stats.measures import MEASURES, find_measure, require_measurable
+from kmbench.stats.summary import summarise
+
+
+class BenchmarkResult(Result):
+    """Adds what follows from setting a result's rows against each other."""
+
+    @classmethod
+    def of(cls, result: Result) -> Self:
+        return cls(result.manifest, result.rows, result.tables, result.proofs, result.model)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """A line for each row of the tables, as in summary.csv."""
+        return summarise(self).join(paper_columns(self))
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        return comparisons_of([self])
+
+    @cached_property
+    def _comparison_of(self) -> dict[Row, Comparison]:
+        return {row: each for each in self.comparisons for row in each.rows.values()}
+
+    def _trials_of(self, row: Row) -> Trials:
+        """Return a row's trials, with the measures that depend on the other rows."""
+        columns = dict(row.trials.columns)
+        for name, measure in MEASURES.items():
+            if measure.from_comparison:
+                columns[name] = np.full(len(row.trials), np.nan)
+                columns[name][succeeded(row.trials)] = self._comparison_of[row].values(row, measure)
+        return Trials(columns)
+
+    def by_measure(self, measure: str) -> Self:
+        """Return the same trials, with verdicts and ranks that go by another measure."""
+        name = find_measure(measure).name
+        require_measurable(name, any(row.data.classes for row in self.rows))
+        config = self.manifest["config"] | {"measure": name}
+        return replace(self, manifest=self.manifest | {"config": config})

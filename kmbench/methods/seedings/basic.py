@@ -1,0 +1,87 @@
+"""The built-in seedings. Each returns the starts of a whole batch of trials."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from kmbench.core.problem import Problem
+from kmbench.core.seeding import Parameters, Starts
+from kmbench.engine.jit import kernel, lean
+from kmbench.engine.plus_plus import plus_plus
+from kmbench.engine.starts import forgy, random_partition
+from kmbench.methods.common.limits import require_memory
+from kmbench.methods.registry import register_seeding
+
+LocalTrials = Annotated[int, Field(ge=1, le=1000)]
+
+
+@lean
+def _fill_partitions(streams: np.ndarray, k: int, labels: np.ndarray) -> None:
+    """Fill labels (trials x n) with a random partition for each trial."""
+    for trial in range(len(streams)):
+        random_partition(streams[trial], labels[trial], k)
+
+
+@register_seeding("partition", "The means of a random partition", source="MacQueen 1967")
+def partition(problem: Problem, k: int, streams: np.ndarray) -> Starts:
+    labels = np.empty((len(streams), problem.n), np.int32)
+    _fill_partitions(streams, k, labels)
+    return Starts(labels=labels)
+
+
+@lean
+def _fill_forgy(X: np.ndarray, streams: np.ndarray, centres: np.ndarray) -> None:
+    """Fill centres (trials x k x d) with distinct random rows of X for each trial."""
+    for trial in range(len(streams)):
+        forgy(X, streams[trial], centres[trial])
+
+
+@register_seeding("forgy", "Distinct samples, drawn at random", source="Forgy 1965")
+def random_samples(problem: Problem, k: int, streams: np.ndarray) -> Starts:
+    X = problem.compact
+    centres = np.empty((len(streams), k, X.shape[1]))
+    _fill_forgy(X, streams, centres)
+    return Starts(centres)
+
+
+@kernel
+def _fill_plus_plus(X: np.ndarray, streams: np.ndarray, draws: int, centres: np.ndarray) -> None:
+    """Fill centres (trials x k x d) by D^2 sampling for each trial."""
+    for trial in range(len(streams)):
+        plus_plus(X, streams[trial], centres[trial], draws)
+
+
+def _check_local_trials(problem: Problem, k: int, parameters: Parameters) -> None:
+    if count := parameters["n_local_trials"]:
+        require_memory(problem.n, count, f"n_local_trials = {count}")
+
+
+@register_seeding(
+    "kmeans++",
+    "Each centre drawn in proportion to its squared distance from those before",
+    source="Arthur and Vassilvitskii 2007",
+    precondition=_check_local_trials,
+)
+def kmeans_plus_plus(
+    problem: Problem, k: int, streams: np.ndarray, n_local_trials: LocalTrials | None = None
+) -> Starts:
+    X = problem.compact
+    centres = np.empty((len(streams), k, X.shape[1]))
+    draws = n_local_trials or 1
+    _fill_plus_plus(X, streams, draws, centres)
+    # A pass over the samples for each candidate. A last centre that has no rival needs none.
+    passes = 1 + (k - 1) * draws if draws > 1 and k > 1 else k - 1
+    return Starts(centres, distances=passes * problem.n)
+
+
+@register_seeding(
+    "greedy-kmeans++",
+    "k-means++ with the best of 2 + ln k draws for each centre, as in scikit-learn",
+    source="Arthur and Vassilvitskii 2007",
+    precondition=_check_local_trials,
+)
+def greedy_kmeans_plus_plus(
+    problem: Problem, k: int, streams: np.ndarray, n_local_trials: LocalTrials | None = None
+) -> Starts:
+    return kmeans_plus_plus(problem, k, streams, n_local_trials or 2 + int(np.log(k)))

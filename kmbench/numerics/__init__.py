@@ -1,0 +1,1 @@
+"""Linear algebra on dense and sparse matrices, which every later layer shares."""

@@ -1,0 +1,66 @@
+"""Operations that work alike on dense and sparse matrices."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from kmbench.errors import InputError
+
+Matrix: TypeAlias = Any  # a NumPy array, or a SciPy sparse array, whose import is slow
+
+MAX_CELLS = 500_000_000  # 4 GB of float64; of a sparse matrix, the stored values count
+
+
+def check_cells(count: int) -> None:
+    """Raise InputError if a table of this many cells would pass the limit."""
+    if count > MAX_CELLS:
+        raise InputError(f"the table has {count:,} cells or more; the limit is {MAX_CELLS:,}")
+
+
+def is_sparse(X: Matrix) -> bool:
+    """Return whether X is one of SciPy's sparse arrays."""
+    return hasattr(X, "tocsr")
+
+
+def to_dense(X: Matrix) -> np.ndarray:
+    """Return X as a NumPy array, within the limit on cells."""
+    if not is_sparse(X):
+        return X
+    check_cells(math.prod(X.shape))
+    return X.toarray()
+
+
+def stored_values(X: Matrix) -> np.ndarray:
+    """Return all the cells of a dense X, or those that a sparse X stores. The others are 0."""
+    return X.data if is_sparse(X) else X
+
+
+def with_values(X: Matrix, values: np.ndarray) -> Matrix:
+    """Return a matrix like X, with these in place of its stored values."""
+    return type(X)((values, X.indices, X.indptr), X.shape) if is_sparse(X) else values
+
+
+def broadcast_to_values(X: Matrix, by_sample: np.ndarray) -> np.ndarray:
+    """Return a number for each sample, laid out to meet the stored values of X."""
+    return np.repeat(by_sample, np.diff(X.indptr)) if is_sparse(X) else by_sample[:, None]
+
+
+def feature_variances(X: Matrix) -> np.ndarray:
+    """Return the variance of each column of a dense or CSR matrix."""
+    if not is_sparse(X):
+        return X.var(axis=0)
+    n, d = X.shape
+    means = X.mean(axis=0)
+    zeros = n - np.bincount(X.indices, minlength=d)
+    deviations = means[X.indices]
+    deviations -= X.data
+    squares = with_values(X, np.square(deviations, out=deviations)).sum(axis=0)
+    return (squares + zeros * np.square(means)) / n
+
+
+def feature_deviations(X: Matrix) -> np.ndarray:
+    """Return each column's standard deviation, also where its square would overflow or vanish."""
+    values = stored_values(X)
+    largest = max(values.max(initial=0), -values.min(initial=0)) or 1
+    return largest * np.sqrt(feature_variances((X.tocsr() if is_sparse(X) else X) / largest))

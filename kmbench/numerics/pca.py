@@ -1,0 +1,79 @@
+"""Principal component analysis, for preprocessing, methods and figures alike."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kmbench.numerics.matrices import Matrix, feature_variances, is_sparse, to_dense
+
+# The scatter matrix squares the condition number, so variances this far below the largest
+# would come out of it with few correct digits.
+_SMALLEST_TRUSTED_VARIANCE = 1e-7
+
+
+class Components(NamedTuple):
+    scores: np.ndarray  # samples x components
+    axes: np.ndarray  # features x components; the largest entry of each is positive
+    variances: np.ndarray  # of the scores, largest first
+    total_variance: float  # of all the features
+
+    @property
+    def explained(self) -> np.ndarray:
+        """Each component's share of the total variance."""
+        return self.variances / (self.total_variance or 1)
+
+
+def pca(X: Matrix, count: int | None = None) -> Components:
+    """Return the first `count` components of X (samples x features), or all that it has.
+
+    A sparse X is made dense only if the components would be as large as it."""
+    if is_sparse(X) and count and count < min(X.shape):
+        return _sparse_pca(X, count)
+    X = to_dense(X)
+    centred = X - X[0]  # first, so that a constant column becomes exactly zero
+    centred -= centred.mean(axis=0)
+    available = min(X.shape)
+    count = min(count or available, available)
+    axes = _axes_from_scatter(centred, count) if count < available else None
+    if axes is None:
+        axes = np.linalg.svd(np.linalg.qr(centred, mode="r"), full_matrices=False).Vh[:count].T
+    axes = _largest_entry_positive(axes)
+    scores = centred @ axes
+    variances = np.einsum("ij,ij->j", scores, scores) / len(X)
+    return Components(scores, axes, variances, float(np.vdot(centred, centred)) / len(X))
+
+
+def _sparse_pca(X: Matrix, count: int) -> Components:
+    """Return the components by ARPACK. The means are taken off in each product, never off X."""
+    from scipy.sparse.linalg import aslinearoperator, svds
+
+    means = aslinearoperator(X.mean(axis=0)[None, :])
+    centred = aslinearoperator(X) - aslinearoperator(np.ones((X.shape[0], 1))) @ means
+    total_variance = float(feature_variances(X).sum())
+    axes = np.eye(X.shape[1], count)  # any will do where all the samples are alike
+    if total_variance:
+        start = np.random.default_rng(0).standard_normal(min(X.shape))
+        _, singular_values, right_vectors = svds(centred, count, v0=start)
+        axes = _largest_entry_positive(right_vectors[np.argsort(-singular_values)].T)
+    scores = centred @ axes
+    return Components(scores, axes, scores.var(axis=0), total_variance)
+
+
+def _largest_entry_positive(axes: np.ndarray) -> np.ndarray:
+    return axes * np.sign(axes[abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
+
+
+def _axes_from_scatter(centred: np.ndarray, count: int) -> np.ndarray | None:
+    """Return the leading axes by the quick way, or None if that would be inaccurate."""
+    from scipy.linalg import eigh
+
+    wide = centred.shape[1] > len(centred)
+    scatter = centred @ centred.T if wide else centred.T @ centred
+    if not np.isfinite(scatter).all():
+        return None
+    size = len(scatter)
+    values, vectors = eigh(scatter, subset_by_index=(size - count, size - 1))
+    if not values[0] > _SMALLEST_TRUSTED_VARIANCE * values[-1]:
+        return None
+    axes = centred.T @ vectors / np.sqrt(values) if wide else vectors
+    return axes[:, ::-1]

@@ -1,0 +1,87 @@
+"""How the lowest SSE found stands to the lower bounds of `prove`, and to `best_sse`."""
+
+from collections.abc import Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from math import isfinite
+
+from kmbench.core.result import Result
+from kmbench.report.blocks import Table, listed, percent, whole
+from kmbench.stats.comparison import Comparison, sse_at_k
+from kmbench.stats.intervals import ROUNDING
+from kmbench.stats.reference import HOW_TO_PROVE, gap_above
+
+MOST_SPELT_OUT = 4  # data sets in the opening sentence
+SSE_DIGITS = 8  # enough to show the gap of a proof
+
+
+def standing(comparison: Comparison) -> str:
+    """Return how the lowest SSE found stands to the optimum. Rounding never flatters it."""
+    if comparison.is_proved:
+        return "optimal (proved)"
+    gap = gap_above(comparison.lowest_found, comparison.lower_bound)
+    if not isfinite(gap):
+        return "not bounded in that time"
+    return f"within {Context(2, ROUND_CEILING).create_decimal(100 * gap):f}% of the optimum"
+
+
+def table(comparisons: Sequence[Comparison]) -> Table:
+    bounded = [each for each in comparisons if each.proof]
+    round_down = Context(SSE_DIGITS, ROUND_FLOOR).create_decimal
+    columns = {
+        "Data": [each.title for each in bounded],
+        "The best partition is": [standing(each) for each in bounded],
+        "Its SSE": [f"{each.lowest_found:.{SSE_DIGITS}g}" for each in bounded],
+        "Lower bound": [f"{float(round_down(x.lower_bound)):.{SSE_DIGITS}g}" for x in bounded],
+        "Correct": [whole(each.at_lowest_found("correct")) for each in bounded],
+        "Accuracy": [percent(each.at_lowest_found("accuracy")) for each in bounded],
+    }
+    notes = ["No partition into k clusters has an SSE below the bound."]
+    if unreached := [each.title for each in bounded if not _reached_by_a_trial(each)]:
+        notes.append(f"On {listed(unreached)}, the proof found that partition and no trial did.")
+    if refuted := [each.title for each in bounded if _refutes_best_sse(each)]:
+        notes.append(f"On {listed(refuted)}, best_sse is below the bound, and so is wrong.")
+    return Table.of("The optimum", columns, notes, text_columns=2)
+
+
+def conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> str:
+    """Return where the optimum is proved and what it scores, or what `prove` lacked."""
+    if any(result.manifest["config"].get("prove") and not result.proofs for result in results):
+        return f"An extra would prove whether the lowest SSE is the optimum: {HOW_TO_PROVE}."
+    bounded = [each for each in comparisons if each.proof]
+    proved = [each for each in bounded if each.is_proved]
+    if len(bounded) > MOST_SPELT_OUT:
+        return f"The lowest SSE is proved optimal in {len(proved)} of {len(bounded)} cases."
+    sentences = []
+    if proved:
+        titles = listed([each.title for each in proved])
+        scores = [
+            f"{whole(each.at_lowest_found('correct'))} of {len(each.data.samples):,}"
+            for each in proved
+            if each.labelled
+        ]
+        score = f", and gets {listed(scores)} samples right" if len(scores) == len(proved) else ""
+        sentences.append(f"On {titles}, the partition of lowest SSE is proved optimal{score}.")
+    for each in bounded:
+        if not each.is_proved:
+            sentences.append(f"On {each.title}, the lowest SSE found is {standing(each)}.")
+    return " ".join(sentences)
+
+
+def records(comparisons: Sequence[Comparison]) -> str:
+    """Return where the lowest SSE found is below the config's `best_sse`, if anywhere."""
+    beaten = [
+        f"{each.title} ({each.lowest_found:.{SSE_DIGITS}g} against {given.sse:.{SSE_DIGITS}g})"
+        for each in comparisons
+        if (given := each.best_sse) and each.lowest_found < given.sse * (1 - given.precision)
+    ]
+    return f"The lowest SSE found is below best_sse on {listed(beaten)}." if beaten else ""
+
+
+def _reached_by_a_trial(comparison: Comparison) -> bool:
+    reached = comparison.lowest_found * (1 + ROUNDING)
+    return any((sse_at_k(row) <= reached).any() for row in comparison.rows.values())
+
+
+def _refutes_best_sse(comparison: Comparison) -> bool:
+    given = comparison.best_sse
+    return given is not None and given.sse * (1 + given.precision) < comparison.lower_bound

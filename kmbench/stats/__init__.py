@@ -1,0 +1,1 @@
+"""Measures, confidence intervals, verdicts and ranks, computed from trials."""
