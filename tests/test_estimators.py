@@ -14,7 +14,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import kmbench
 from kmbench import InputError, estimators
-from kmbench.core import method
 from kmbench.estimators import KMeans
 from kmbench.methods.registry import find
 
@@ -99,7 +98,7 @@ def test_restarts_are_the_trials_of_a_run(iris):
 @pytest.mark.parametrize("batch", [1, 4, 7])
 def test_the_best_restart_does_not_depend_on_the_batches(iris, monkeypatch, batch):
     expected = KMeans(9, n_init=60, random_state=0).fit_predict(iris)
-    monkeypatch.setattr(method, "_BATCH_LABELS", batch * len(iris))
+    monkeypatch.setattr("kmbench.methods.restarts._BATCH_LABELS", batch * len(iris))
     assert np.array_equal(KMeans(9, n_init=60, random_state=0).fit_predict(iris), expected)
 
 

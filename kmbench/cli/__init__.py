@@ -22,7 +22,6 @@ from kmbench.cli.report import report
 from kmbench.cli.run import compare, run
 from kmbench.cli.verify import verify
 from kmbench.errors import InputError
-from kmbench.roomy import with_room
 
 INTERRUPTED = 130
 _GRACE_SECONDS = 1.0
@@ -80,7 +79,7 @@ def main() -> None:
     # Importing and compiling make millions of lasting objects, which need not be searched often.
     gc.set_threshold(1_000_000)
     _enforce_ctrl_c()
-    status = with_room(invoke)
+    status = invoke()
     if status == INTERRUPTED:
         _leave_interrupted()
     gc.freeze()  # spares the collection that Python would make at exit

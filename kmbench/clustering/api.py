@@ -21,12 +21,12 @@ from kmbench.data.fitted import ExpressionNormaliser
 from kmbench.data.recipes import RECIPES, Preprocessed, preprocess
 from kmbench.data.sources import one_source
 from kmbench.data.steps import Step, parse_step
+from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError, advice_for
 from kmbench.methods.auto import trials_for
 from kmbench.methods.registry import find
 from kmbench.numerics.pca import pca
 from kmbench.plugins.catalogue import Catalogue
-from kmbench.runner.blas import one_blas_thread
 from kmbench.runner.config import AlgorithmSpec, pipeline_name
 from kmbench.runner.execute import Execution
 from kmbench.runner.plan import Plan
@@ -119,10 +119,10 @@ def cluster(
     return run_plan(plan, folder, execution, analyse=partial(analyse, clustering))
 
 
-analyse = one_blas_thread()(add_findings)
+analyse = single_threaded()(add_findings)
 
 
-@one_blas_thread()
+@single_threaded()
 def plan_clustering(
     dataset: Dataset, source: object, settings: ClusterSettings, method: Method | None = None
 ) -> tuple[Plan, Clustering]:

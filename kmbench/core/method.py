@@ -21,17 +21,14 @@ from kmbench.core.seeding import (
     given_centres,
 )
 from kmbench.core.trials import Fit, Trials
-from kmbench.engine.head_start import arrange_head_start
+from kmbench.engine.deferred_kernels import warm_up_deferred
 from kmbench.engine.seeds import trial_seeds
-from kmbench.engine.warm_up import warm_up_deferred
 from kmbench.errors import InputError, unknown
 from kmbench.validation import Declared, validate, validate_value
 
 # Enough for every kernel to be reached, and few enough to take no time.
 _WARM_UP_SAMPLES = 64
 _WARM_UP_CLUSTERS = 3
-
-arrange_head_start()  # here, since every fit comes through this module
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +42,7 @@ class MethodDefinition:
     summary: str = ""
     source: str = ""
     batched: bool = False  # its trials share work, or are too quick to be timed one by one
-    compiled: bool = False  # a whole batch runs in one kernel, so threads can share the trials
+    compiled: bool = False  # it spends its time in kernels, which release the GIL
     # Whether it draws no random numbers, apart from those of its `init`.
     deterministic: bool | Callable[[Parameters], bool] = False
     chooses_k: Callable[[Parameters], bool] | None = None  # and so ignores the given k

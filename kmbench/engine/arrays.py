@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from kmbench.engine.jit import inline, lean, vectorised
+from kmbench.engine.jit import inline, kernel, vectorised
 
 # Bounds on distances are float32, and every step rounds them outwards by more than its own error.
 ROUND_UP = np.float32(1 + 2.0**-22)
@@ -40,7 +40,7 @@ def sqrt_down(squared: float) -> np.float32:
     return np.sqrt(np.float32(squared)) * ROUND_DOWN - _ROOT_UNDERFLOW
 
 
-@lean
+@kernel(allocates=False)
 def argmin(values: np.ndarray) -> int:
     """Return the first index of the least value. NumPy's takes numba far longer to compile."""
     lowest, least = 0, np.inf
@@ -50,7 +50,7 @@ def argmin(values: np.ndarray) -> int:
     return lowest
 
 
-@lean
+@kernel(allocates=False)
 def least_entry(table: np.ndarray, floors: np.ndarray) -> tuple[int, int]:
     """Return the row and column of a table's first least entry.
 

@@ -19,7 +19,7 @@ from kmbench.engine.direct import (
 )
 from kmbench.engine.elkan import assign_by_elkan
 from kmbench.engine.hamerly import assign_by_hamerly, assign_narrow
-from kmbench.engine.jit import deferred, kernel, lean
+from kmbench.engine.jit import deferred, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
@@ -66,7 +66,7 @@ def _assign_packed(
     return assign_by_hamerly(job, work)
 
 
-@lean
+@kernel(allocates=False)
 def assign_within_bounds(
     X: np.ndarray, centres: np.ndarray, labels: np.ndarray, bounds: Bounds, workspace: Workspace
 ) -> int:

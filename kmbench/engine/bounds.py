@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.direct import is_small
-from kmbench.engine.jit import inline, kernel, lean, vectorised
+from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.packing import WIDE_FEATURES
 from kmbench.engine.screen_scores import TILE, Screen
@@ -80,7 +80,7 @@ def forget_bounds(bounds: Bounds, i: int) -> None:
         bounds.lower.flat[lower_index(bounds.lower, i, column)] = 0
 
 
-@lean
+@kernel(allocates=False)
 def least_lower(lower: np.ndarray, least: np.ndarray) -> None:
     """Fill least (n) with a lower bound on each sample's distance to any centre but its own."""
     for i in range(0, len(least), SINGLES):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kmbench.engine.arrays import round_up
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import ROW_WORK, add_row, copy_row, squared_distance
@@ -76,7 +76,7 @@ def _sum_slice(
             store(sums, at, load(sums, at) + load(sums, at + k * width))
 
 
-@lean
+@kernel(allocates=False)
 def sum_clusters(X: np.ndarray, labels: np.ndarray, sums: np.ndarray, sizes: np.ndarray) -> None:
     """Fill sums (from `new_sums`) and sizes (k) from the labels (n). Outliers (-1) are skipped."""
     n, d = X.shape
@@ -170,7 +170,7 @@ def _sse_of_rows(
     return sse
 
 
-@lean
+@kernel(allocates=False)
 def sse_about(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> float:
     """Return the SSE of the labels (n) about these centres (k x d). Outliers (-1) are skipped."""
     work = X.shape[1] + ROW_WORK
@@ -207,7 +207,7 @@ def mark_clusters(X: np.ndarray, labels: np.ndarray, marks: np.ndarray) -> None:
             marks[j] = VARIED
 
 
-@lean
+@kernel(allocates=False)
 def fill_empty(
     X: np.ndarray,
     labels: np.ndarray,

@@ -8,7 +8,7 @@ import numpy as np
 
 from kmbench.engine.arrays import round_up
 from kmbench.engine.direct import MAX_SAMPLES
-from kmbench.engine.jit import deferred, inline, kernel, lean
+from kmbench.engine.jit import deferred, inline, kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.packing import NORM, SCALE, SLACK, origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
@@ -34,7 +34,7 @@ _BELOW_GUESS = 1 - 1e-9
 _TARGETS = 128  # samples that stand as the screen's centres at one time
 
 
-@lean
+@kernel(allocates=False)
 def _extend_reaches(
     screen: Screen, tile: Tile, samples: np.ndarray, n: int, reaches: np.ndarray, first: int
 ) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kmbench.engine.arrays import round_up, sqrt_down, sqrt_up
-from kmbench.engine.jit import inline, kernel, lean, vectorised
+from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import two_nearest
 from kmbench.engine.screen_scores import rank
@@ -106,7 +106,7 @@ def _rank_centres(columns: np.ndarray, start: int, rounded: np.ndarray) -> tuple
     return left, right
 
 
-@lean
+@kernel(allocates=False)
 def _assign_columns(
     columns: np.ndarray,
     rounded: np.ndarray,
@@ -134,7 +134,7 @@ def _assign_columns(
     return undecided != 0
 
 
-@lean
+@kernel(allocates=False)
 def _decide(
     X: np.ndarray,
     i: int,
@@ -165,7 +165,7 @@ def assign_small(
                 _decide(X, i, centres, labels, upper, lower)
 
 
-@lean
+@kernel(allocates=False)
 def _assign_listed(
     X: np.ndarray, rows: np.ndarray, centres: np.ndarray, rounded: np.ndarray, own: Any, room: Any
 ) -> None:

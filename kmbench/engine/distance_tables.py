@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from kmbench.engine.arrays import kernel_input, round_up
-from kmbench.engine.jit import inline, lean, vectorised
+from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.rows import ROW_WORK
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
@@ -124,7 +124,7 @@ def _fill_columns(
                 _enter(table, i + 3, j, s3, start == 0)
 
 
-@lean
+@kernel(allocates=False)
 def fill_distances(A: np.ndarray, B: np.ndarray, table: np.ndarray, upper_only: bool) -> None:
     """Fill table (m x n) with the squared distances from A (m x d) to B (n x d).
 
@@ -151,7 +151,7 @@ def _mirror_rows(table: np.ndarray, roots: bool, start: int, stop: int) -> None:
                 table[np.uint64(i), np.uint64(j)] = table[np.uint64(j), np.uint64(i)]
 
 
-@lean
+@kernel(allocates=False)
 def _mirror(table: np.ndarray, roots: bool) -> None:
     work = _MIRROR_WORK * len(table)
     step = round_up(task_size(work), _MIRROR_COLUMNS)

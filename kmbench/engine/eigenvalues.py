@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.engine.jit import inline, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -69,7 +69,7 @@ def _reflect(lower: np.ndarray, size: int, scale: Any, product: np.ndarray) -> N
             store(lower, row + u, multiply_add(w_t, load(lower, v + u), entry))
 
 
-@lean
+@kernel(allocates=False)
 def _tridiagonalise(lower: np.ndarray, diagonal: np.ndarray, squares: np.ndarray) -> None:
     """Fill diagonal and the off-diagonal's squares (both d x DOUBLES). Overwrites `lower`."""
     for t in range(len(diagonal) - 1, -1, -1):
@@ -120,7 +120,7 @@ def _sweep(diagonal: np.ndarray, squares: np.ndarray, top: int) -> None:
     store(diagonal, top, if_less(settled, coupling, corner + shift, load(diagonal, top)))
 
 
-@lean
+@kernel(allocates=False)
 def fill_eigenvalues(lower: np.ndarray, values: np.ndarray, squares: np.ndarray) -> None:
     """Fill values (d x DOUBLES) with the eigenvalues, least first, of matrices of trace about 1.
 

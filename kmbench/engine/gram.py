@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import round_up
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import add_row
 from kmbench.engine.screen_scores import rank
@@ -101,7 +101,7 @@ def _list_movers(products: Products, n: int) -> int:
     return count
 
 
-@lean
+@kernel(allocates=False)
 def passes_by_products(
     gram: np.ndarray, labels: np.ndarray, explained: np.ndarray, products: Products
 ) -> int:

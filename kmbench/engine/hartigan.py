@@ -11,7 +11,7 @@ from kmbench.engine.assignment import Workspace, assign_within_bounds
 from kmbench.engine.bounds import forget_bounds, least_lower
 from kmbench.engine.clusters import has_cancelled, mark_clusters, set_mean, sum_clusters
 from kmbench.engine.distance_tables import ROWS_AT_ONCE, four_distances
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import (
     MAX_PASSES,
     LloydState,
@@ -70,7 +70,7 @@ def _move(X: np.ndarray, i: int, state: LloydState, new: int) -> None:
     state.labels[i] = state.summed[i] = new
 
 
-@lean
+@kernel(allocates=False)
 def _merge_equal_clusters(X: np.ndarray, state: LloydState, marks: np.ndarray) -> bool:
     """Give one label to clusters that hold only copies of one sample. Return whether any did.
 

@@ -5,19 +5,18 @@ theirs, and the cache notices no other edit.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from kmbench.engine.numba_internals import make_kernel
 
 
-def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a kernel that may allocate arrays. If in doubt, use this one."""
-    return make_kernel(function, "linked", allocates=True)
-
-
-def lean(function: Callable[..., Any]) -> Any:
-    """Compile a hot kernel that allocates nothing, and so need not count references to arrays."""
-    return make_kernel(function, "linked", allocates=False)
+def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True) -> Any:
+    """Compile a kernel. One that allocates no arrays is faster with `allocates=False`, which turns
+    off reference counting."""
+    if function is None:
+        return partial(kernel, allocates=allocates)
+    return make_kernel(function, "linked", allocates=allocates)
 
 
 def vectorised(function: Callable[..., Any]) -> Any:

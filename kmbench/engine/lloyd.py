@@ -26,7 +26,7 @@ from kmbench.engine.clusters import (
     slice_width,
     sum_clusters,
 )
-from kmbench.engine.jit import deferred, inline, kernel, lean, vectorised
+from kmbench.engine.jit import deferred, inline, kernel, vectorised
 from kmbench.engine.kdtree import Tree, assign_by_tree
 from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros
 from kmbench.engine.progress import PASSES, set_gauge
@@ -94,7 +94,7 @@ def new_state(X: np.ndarray, k: int) -> LloydState:
     return state
 
 
-@lean
+@kernel(allocates=False)
 def copy_state(source: LloydState, target: LloydState) -> None:
     """Copy a state, less its history, into another with the same n, k and d."""
     copy_into(source.centres, target.centres)
@@ -129,7 +129,7 @@ def _bound_by_centre(
             lower.flat[at] = min(lower.flat[at], sqrt_down(squared))
 
 
-@lean
+@kernel(allocates=False)
 def relocate(X: np.ndarray, state: LloydState, j: int, source: np.ndarray, row: int) -> None:
     """Put centre j at source[row] and keep the bounds true, so that the next pass is cheap."""
     copy_row(source, row, state.centres, j)
@@ -138,7 +138,7 @@ def relocate(X: np.ndarray, state: LloydState, j: int, source: np.ndarray, row: 
     parallel_sum(_bound_by_centre, arguments, len(X), task_size(work), work)
 
 
-@lean
+@kernel(allocates=False)
 def explained_now(X: np.ndarray, centres: np.ndarray, sizes: np.ndarray) -> float:
     """Return the sum of squares about X[0] that centres (k x d) of these sizes account for."""
     explained = 0.0
@@ -235,7 +235,7 @@ def _repair(X: np.ndarray, state: LloydState) -> int:
     return moved
 
 
-@lean
+@kernel(allocates=False)
 def update_centres(X: np.ndarray, state: LloydState, passes: int) -> bool:
     """Move the centres to their clusters' means. Return whether any label has changed."""
     centres, labels, summed, moves, sums, sizes, bounds, explained = state
@@ -262,7 +262,7 @@ def update_centres(X: np.ndarray, state: LloydState, passes: int) -> bool:
     return moved > 0
 
 
-@lean
+@kernel(allocates=False)
 def lloyd(
     X: np.ndarray, state: LloydState, workspace: Workspace, tree: Tree | None, max_passes: int
 ) -> Outcome:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kmbench.engine.arrays import round_up
-from kmbench.engine.jit import deferred, inline, lean
+from kmbench.engine.jit import deferred, inline, kernel
 from kmbench.engine.rows import add_row
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
@@ -113,7 +113,7 @@ def packed_shape(n: int, d: int) -> tuple[int, int]:
     return n + _SPARE_ROWS, width
 
 
-@lean
+@kernel(allocates=False)
 def pack(X: np.ndarray, origin: np.ndarray, packed: np.ndarray) -> None:
     """Fill packed (see `packed_shape`) from X (n x d), about the origin."""
     work = 4 * X.shape[1] + _ROW_WORK

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kmbench.engine.arrays import round_up
-from kmbench.engine.jit import inline, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import trailing_zeros
 from kmbench.engine.packing import RUN
 from kmbench.engine.scalars import count_ones
@@ -95,7 +95,7 @@ def _enter_four(products: np.ndarray, j: int, lanes: Any, found: Any, add: bool)
     products.flat[c], products.flat[d] = third, fourth
 
 
-@lean
+@kernel(allocates=False)
 def fill_pairs(screen: Screen, tile: Tile, samples: np.ndarray, needs: np.ndarray) -> None:
     """Enter each centre's products with the samples in its mask of needs (k).
 

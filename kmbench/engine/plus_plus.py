@@ -8,7 +8,7 @@ blocks. `doubts` (blocks x draws) has a bit for each sample that the candidate m
 import numpy as np
 
 from kmbench.engine.direct import is_small
-from kmbench.engine.jit import deferred, inline, kernel, lean
+from kmbench.engine.jit import deferred, inline, kernel
 from kmbench.engine.numba_internals import empty, read_only, trailing_zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, row_sum, squared_distance
@@ -38,7 +38,7 @@ _MAX_TILED_VALUES = 2**23
 _MIN_TILED_CANDIDATES = 8
 
 
-@lean
+@kernel(allocates=False)
 def _screen_with(
     tile: Tile,
     screen: Screen,
@@ -158,7 +158,7 @@ def _try_candidates(
             sums[c, block] = sum_lanes(total)
 
 
-@lean
+@kernel(allocates=False)
 def _index_at(weights: np.ndarray, amount: float) -> tuple[int, float]:
     """Return the index at which the running sum passes this amount, and the amount left there.
 

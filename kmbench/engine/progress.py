@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from kmbench.engine.jit import inline, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import global_array, python_call, stack_address
 
 # Between two visits to Python. Work is counted in float64 multiply-adds, of which a core does about
@@ -102,7 +102,7 @@ def set_gauge(gauge: int, share: float) -> None:
     _tallies()[_own_row(), gauge] = share
 
 
-@lean
+@kernel(allocates=False)
 def checkpoint(work: int) -> None:
     """Note work that was done. After enough, report progress and let Python end the kernel."""
     tallies, row = _tallies(), _own_row()

@@ -10,7 +10,7 @@ import numpy as np
 
 from kmbench.engine.arrays import round_up
 from kmbench.engine.clusters import distances_to_own, fill_empty, means, rows_by_cluster
-from kmbench.engine.jit import kernel, lean
+from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import assign_to_nearest, lloyd_from
 from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros, zeros
 from kmbench.engine.rows import ROW_WORK, squared_distance
@@ -56,7 +56,7 @@ class Clusters(NamedTuple):
     converged: bool
 
 
-@lean
+@kernel(allocates=False)
 def _add_products(residuals: np.ndarray, scatter: np.ndarray) -> None:
     """Add each residual's (rows x width) outer product to scatter's (width x width) lower half."""
     width = len(scatter)
@@ -137,7 +137,7 @@ def tightest_axes(covariances: np.ndarray, dim: int) -> np.ndarray:
     return np.linalg.eigh(covariances).eigenvectors[:, :, :dim].transpose(0, 2, 1).copy()
 
 
-@lean
+@kernel(allocates=False)
 def _nearer_lanes(
     tile: np.ndarray,
     centres: np.ndarray,

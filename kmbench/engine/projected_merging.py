@@ -10,7 +10,7 @@ import numpy as np
 
 from kmbench.engine.arrays import least_entry, round_up
 from kmbench.engine.eigenvalues import fill_eigenvalues, row_start
-from kmbench.engine.jit import inline, kernel, lean, vectorised
+from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import ROW_WORK, squared_distance
 from kmbench.engine.sharing import parallel_sum, task_size
@@ -26,7 +26,7 @@ def _share_of(clusters: tuple, a: int, b: int) -> float:
     return clusters[0][b] / (clusters[0][a] + clusters[0][b])
 
 
-@lean
+@kernel(allocates=False)
 def _union_trace(clusters: tuple, a: int, b: int) -> float:
     """Return the sum of all the eigenvalues of the covariance of clusters a and b."""
     _, centres, covariances = clusters
@@ -38,7 +38,7 @@ def _union_trace(clusters: tuple, a: int, b: int) -> float:
     return (1 - weight) * (of_a + weight * squared_distance(centres, a, centres, b)) + weight * of_b
 
 
-@lean
+@kernel(allocates=False)
 def _fill_union(clusters: tuple, a: int, b: int, union: np.ndarray) -> None:
     """Fill the lower half of union (d x d padded to whole vectors) with their covariance."""
     _, centres, covariances = clusters
@@ -88,7 +88,7 @@ def _energies_of(
             energies[pairs[first + lane, 0], pairs[first + lane, 1]] *= within
 
 
-@lean
+@kernel(allocates=False)
 def _enter_energies(
     clusters: tuple, pairs: np.ndarray, dim: int, energies: np.ndarray, floors: np.ndarray
 ) -> None:
@@ -102,7 +102,7 @@ def _enter_energies(
         floors[a] = min(floors[a], energies[a, b])
 
 
-@lean
+@kernel(allocates=False)
 def _absorb(clusters: tuple, a: int, b: int, union: np.ndarray) -> None:
     """Give cluster a the moments of its union with b. `union` is a padded matrix to work in."""
     sizes, centres, covariances = clusters

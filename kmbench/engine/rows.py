@@ -6,7 +6,7 @@ Rows that are only read may be float32.
 
 import numpy as np
 
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, read_only
 from kmbench.engine.scalars import fused_multiply_add
 from kmbench.engine.simd import (
@@ -66,7 +66,7 @@ def _lane_sum(X: np.ndarray, i: int, centres: np.ndarray, j: int, lane: int) -> 
     return even + odd
 
 
-@lean
+@kernel(allocates=False)
 def _portable_distance(X: np.ndarray, i: int, centres: np.ndarray, j: int) -> float:
     """Do `squared_distance` on any CPU as the commonest kind, with 256-bit vectors, rounds it."""
     left = _lane_sum(X, i, centres, j, 0) + _lane_sum(X, i, centres, j, 2)

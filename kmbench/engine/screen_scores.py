@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import round_up
-from kmbench.engine.jit import inline, kernel, lean, vectorised
+from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, read_only, zeros
 from kmbench.engine.packing import FOOTER, LENGTH, NORM, RUN, SCALE, SLACK, pack, packed_shape
 from kmbench.engine.simd import (
@@ -111,7 +111,7 @@ def start_tile(tile: Tile, samples: np.ndarray, first: int, n: int) -> None:
         tile.starts[lane] = min(first + lane, n - 1) * samples.shape[1]
 
 
-@lean
+@kernel(allocates=False)
 def _fill_words(tile: Tile, samples: np.ndarray, lanes: int, start: int, stop: int) -> None:
     """Fill the tile with words start to stop of its samples."""
     for lane in range(0, lanes, SINGLES):

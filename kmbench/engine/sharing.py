@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.engine.jit import deferred, inline, lean
+from kmbench.engine.jit import deferred, inline, kernel
 from kmbench.engine.numba_internals import (
     bind,
     c_function,
@@ -72,7 +72,7 @@ def task_size(work_each: int) -> int:
     return _TASK_WORK // (work_each + 1) + 1
 
 
-@lean
+@kernel(allocates=False)
 def _run_tasks(thread: int) -> None:
     """Run tasks of the open loop until all have been begun.
 
@@ -92,7 +92,7 @@ def _run_tasks(thread: int) -> None:
             _results()[task] = call_bound(bound, first, min(first + step, stop))
 
 
-@lean
+@kernel(allocates=False)
 def worker_loop(thread: int, dismissed: np.ndarray) -> None:
     """Join in each loop that is posted, until dismissed[0] is set or none comes for a while."""
     board = _board()
@@ -148,7 +148,7 @@ def _run_waves(bound: tuple[int, int], size: int, step: int, work_each: int) -> 
     return total
 
 
-@lean
+@kernel(allocates=False)
 def _run_loop(bound: tuple[int, int], size: int, step: int, work_each: int) -> float:
     if size > step:
         total = _run_waves(bound, size, step, work_each)

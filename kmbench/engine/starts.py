@@ -6,14 +6,14 @@ import numpy as np
 
 from kmbench.engine.assignment import new_workspace
 from kmbench.engine.clusters import new_sums, set_mean, sum_clusters
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import LloydState, lloyd, new_state, restart, update_centres
 from kmbench.engine.numba_internals import copy_into, empty, zeros
 from kmbench.engine.rows import copy_row, squared_distance
 from kmbench.engine.seeds import random_index
 
 
-@lean
+@kernel(allocates=False)
 def random_partition(stream: np.ndarray, labels: np.ndarray, k: int) -> None:
     """Fill labels (n) with one random sample for each cluster, and the rest uniformly."""
     for i in range(len(labels)):
@@ -37,7 +37,7 @@ def is_among(X: np.ndarray, i: int, centres: np.ndarray, count: int) -> bool:
     return False
 
 
-@lean
+@kernel(allocates=False)
 def forgy(X: np.ndarray, stream: np.ndarray, centres: np.ndarray) -> None:
     """Fill centres (k x d) with random rows of X (n x d) that differ from one another."""
     for j in range(len(centres)):
@@ -60,14 +60,14 @@ def means_of_each(X: np.ndarray, labellings: np.ndarray, k: int) -> np.ndarray:
     return centres
 
 
-@lean
+@kernel(allocates=False)
 def start_at_centres(run: LloydState, centres: np.ndarray) -> None:
     """Begin a run afresh at these centres (k x d)."""
     copy_into(centres, run.centres)
     restart(run)
 
 
-@lean
+@kernel(allocates=False)
 def start_at_labels(X: np.ndarray, run: LloydState, labels: np.ndarray) -> None:
     """Begin a run afresh, as if its first pass had just given these labels (n)."""
     restart(run)

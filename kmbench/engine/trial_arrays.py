@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.clusters import sse_about
-from kmbench.engine.jit import inline, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import MAX_PASSES, LloydState, Outcome, explained_now
 from kmbench.engine.numba_internals import copy_into
 
@@ -47,7 +47,7 @@ def new_trial_arrays(seeds: np.ndarray, n: int, scatter: float = np.nan) -> Tria
     )
 
 
-@lean
+@kernel(allocates=False)
 def count_discarded_run(arrays: TrialArrays, trial: int, outcome: Outcome) -> None:
     """Count the work of a Lloyd run that only prepares, or that loses to another."""
     arrays.total_iterations[trial] += outcome.passes
@@ -78,7 +78,7 @@ def record_known(
     arrays.history_length[trial] = stop
 
 
-@lean
+@kernel(allocates=False)
 def record(
     arrays: TrialArrays, trial: int, X: np.ndarray, run: LloydState, outcome: Outcome
 ) -> float:

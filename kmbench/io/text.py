@@ -94,7 +94,7 @@ def check_unpacked_size(path: Path, packing: str, limit: int, are_cells: bool = 
             check_unpacked(file.tell(), limit)
             if are_cells:
                 cells += int(np.count_nonzero(np.frombuffer(piece, np.uint8) == separator))
-                dataset.check_cells(cells)
+                matrices.check_cells(cells)
             piece = file.read(_SKIMMED_BYTES)
 
 

@@ -9,7 +9,7 @@ from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Trials
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import sse_about
-from kmbench.engine.jit import kernel, lean
+from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import MAX_PASSES, lloyd, lloyd_from, new_state, restart
 from kmbench.engine.numba_internals import copy_into, empty
 from kmbench.engine.progress import checkpoint
@@ -44,7 +44,7 @@ def _subsample(X: np.ndarray, stream: np.ndarray, size: int, distinct: int) -> n
     return take_rows(X, order[:drawn])
 
 
-@lean
+@kernel(allocates=False)
 def _closest_pair(centres: np.ndarray, count: int) -> tuple[int, int]:
     """Return a < b, the closest two of the first `count` rows of centres."""
     pair = 0, 1
@@ -58,7 +58,7 @@ def _closest_pair(centres: np.ndarray, count: int) -> tuple[int, int]:
     return pair
 
 
-@lean
+@kernel(allocates=False)
 def merge_closest(centres: np.ndarray, sizes: np.ndarray, labels: np.ndarray, k: int) -> None:
     """Merge the clusters with the closest means until the first k are all that is left.
 

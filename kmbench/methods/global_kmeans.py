@@ -202,6 +202,7 @@ _FAMILY: dict[str, Any] = {
         "sampling": ("candidates", ["sampled"]),
     },
     "precondition": _check,
+    "compiled": True,
 }
 
 

@@ -13,7 +13,7 @@ from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, Trials
 from kmbench.engine.arrays import least_entry
 from kmbench.engine.clusters import means
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import track
 from kmbench.engine.projected import fit_subspaces
@@ -93,7 +93,7 @@ def _projected(A: np.ndarray, i: int, B: np.ndarray, j: int, basis: np.ndarray) 
     return squared
 
 
-@lean
+@kernel(allocates=False)
 def _tally(
     X: np.ndarray, labels: np.ndarray, parents: np.ndarray, bases: np.ndarray, clusters: _Summary
 ) -> None:

@@ -12,7 +12,7 @@ from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, Trials
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.distinct import distinct_rows
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.rows import CLEARLY_LESS
 from kmbench.engine.seeds import draw_into_place
@@ -58,7 +58,7 @@ def _assign_sample(D: np.ndarray, medoids: np.ndarray, i: int, assignment: _Assi
     assignment.second[i] = second
 
 
-@lean
+@kernel(allocates=False)
 def _best_swap(
     row: np.ndarray, assignment: _Assignment, losses: np.ndarray, sums: np.ndarray
 ) -> tuple[int, float]:

@@ -16,7 +16,7 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.clusters import means
 from kmbench.engine.distance_tables import distances_to, distances_within
 from kmbench.engine.distinct import distinct_rows
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, squared_distance, take_rows
@@ -76,7 +76,7 @@ def _assign_rows(
         labels[i] = nearest
 
 
-@lean
+@kernel(allocates=False)
 def _assign(
     X: np.ndarray, medoids: np.ndarray, weights: np.ndarray, changed: np.ndarray, labels: np.ndarray
 ) -> None:
@@ -124,7 +124,7 @@ def _cost_of_rows(
     return summed
 
 
-@lean
+@kernel(allocates=False)
 def _cost(X: np.ndarray, labels: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> float:
     """Return the mean segmental distance of the samples to their own rows of centres (k x d)."""
     n, work = len(X), X.shape[1] + ROW_WORK
@@ -178,7 +178,7 @@ def _cluster_deviations(X: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> 
     return deviations
 
 
-@lean
+@kernel(allocates=False)
 def _standardise(scores: np.ndarray) -> None:
     """Give each row of scores (k x d) mean 0 and standard deviation 1."""
     d = scores.shape[1]

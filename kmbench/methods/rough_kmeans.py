@@ -17,7 +17,7 @@ from kmbench.core.trials import Fit, Trials
 from kmbench.engine.arrays import add_into, argmin, round_up
 from kmbench.engine.clusters import means
 from kmbench.engine.distance_tables import ROWS_AT_ONCE, four_distances
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import assign_to_nearest
 from kmbench.engine.numba_internals import empty, trailing_zeros, zeros
 from kmbench.engine.progress import checkpoint, track
@@ -84,7 +84,7 @@ def _approximate_rows(
             upper[i, j // _BITS] |= lanes_not_less(limit, load(squared, j)) << j % _BITS
 
 
-@lean
+@kernel(allocates=False)
 def _closest_free(
     X: np.ndarray, centres: np.ndarray, j: int, rows: Any, taken: np.ndarray
 ) -> tuple[int, float]:

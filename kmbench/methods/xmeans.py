@@ -9,7 +9,7 @@ from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Trials
 from kmbench.engine.assignment import new_workspace
 from kmbench.engine.clusters import rows_by_cluster, sse_about, sse_of_each
-from kmbench.engine.jit import kernel, lean
+from kmbench.engine.jit import kernel
 from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import (
     MAX_PASSES,
@@ -61,7 +61,7 @@ class _Searches(NamedTuple):
     k_reached: np.ndarray
 
 
-@lean
+@kernel(allocates=False)
 def information(sizes: np.ndarray, sse: float, criterion: Criterion) -> float:
     """Return the BIC or AIC of spherical Gaussians of these sizes (k) that share one variance.
 
@@ -80,7 +80,7 @@ def information(sizes: np.ndarray, sse: float, criterion: Criterion) -> float:
     return likelihood - k * (d + 1) * (1.0 if criterion.aic else np.log(n) / 2)
 
 
-@lean
+@kernel(allocates=False)
 def _straddle(centre: np.ndarray, radius: float, stream: np.ndarray, children: np.ndarray) -> None:
     """Fill children (2 x d) with opposite points about centre (d), in a random direction."""
     fill_normal(stream, children[0], children[1])
@@ -94,7 +94,7 @@ def _straddle(centre: np.ndarray, radius: float, stream: np.ndarray, children: n
         children[1, t] = centre[t] - step
 
 
-@lean
+@kernel(allocates=False)
 def _best_split(gains: np.ndarray, smaller_half: np.ndarray, any_will_do: bool) -> int:
     """Return the cluster whose qualifying split gains most, or -1. Both arrays have k entries."""
     best = -1

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.jit import inline, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import assign_to_nearest
 from kmbench.engine.rows import ROW_WORK, squared_distance
 from kmbench.engine.sharing import parallel_sum, task_size
@@ -44,7 +44,7 @@ def _scatter_about_first(X: np.ndarray, start: int, stop: int) -> float:
     return scatter
 
 
-@lean
+@kernel(allocates=False)
 def _scatter_and_offset(X: np.ndarray) -> tuple[float, float]:
     """Return the sum of squared distances of X (n x d) from its first row, and that row's largest
     magnitude."""

@@ -13,9 +13,9 @@ from pydantic import Field
 
 from kmbench.core.result import Result, nan_mean, objectives, succeeded, typical_and_worst
 from kmbench.core.trials import Trials, best_trial
+from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError
 from kmbench.runner.assembly import assemble
-from kmbench.runner.blas import one_blas_thread
 from kmbench.runner.plan import Job, Plan
 from kmbench.runner.queue import TaskQueue
 from kmbench.runner.task import PROGRESS_SECONDS, Task
@@ -62,7 +62,7 @@ def execute(
         if progress:
             progress(done + under_way, total)
 
-    with one_blas_thread(), ExitStack() as stack:
+    with single_threaded(), ExitStack() as stack:
 
         @cache  # they start only if a trial is missing
         def workers() -> Workers:

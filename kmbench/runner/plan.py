@@ -14,9 +14,9 @@ import numpy as np
 
 import kmbench
 from kmbench.core.method import Method
+from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError
 from kmbench.optimum.proof import can_prove, prover
-from kmbench.runner.blas import one_blas_thread
 from kmbench.runner.config import AlgorithmSpec, Config, require_few_trials
 from kmbench.runner.dataset_specs import DatasetSpec
 from kmbench.runner.prepared import PreparedData, Resampling
@@ -127,7 +127,7 @@ def make_plan(config: Config, announce: Callable[[str, bool], None] | None = Non
     manifest = {"name": config.name, "config": config.as_config()}
     only_if_cheap = settings.resamples is None
     plan = Plan(manifest, settings.seed, settings.timeout, only_if_cheap, show_planar_trials=True)
-    with one_blas_thread():
+    with single_threaded():
         for member in config.suite:
             with config.document.at("dataset"):
                 raw = member.source.load()

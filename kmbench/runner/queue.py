@@ -71,7 +71,7 @@ class TaskQueue:
             size = min(seconds / cost, GROWTH_UNDER_TIMEOUT * timed, TRIALS_UNDER_TIMEOUT)
         elif timed:
             size = min(BATCH_SECONDS / cost, GROWTH * timed)
-        elif job.method.compiled and not job.timeout:
+        elif job.method.batched and job.method.compiled and not job.timeout:
             size = min(FIRST_BATCH_WORK / (problem.coords.size * job.k), FIRST_BATCH_TRIALS)
         else:
             size = 1

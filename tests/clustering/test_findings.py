@@ -10,11 +10,11 @@ from sklearn.metrics import adjusted_rand_score as ari
 
 import kmbench
 from kmbench.clustering.choose_k import ranked
-from kmbench.core import dataset
 from kmbench.core.dataset import numbered
 from kmbench.data import Dataset, generators, load_dataset, recipes
 from kmbench.errors import InputError
 from kmbench.estimators import AutoCluster
+from kmbench.numerics import matrices
 
 UNBALANCE = Path(__file__).parents[3] / "shared/data/external/points/unbalance.csv.gz"
 
@@ -130,7 +130,7 @@ def test_sparse_cells_past_the_pool_get_the_clusters_of_their_types(monkeypatch)
     monkeypatch.setattr(recipes, "POOL_SAMPLES", 200)
     monkeypatch.setattr(recipes, "POOL_CELLS", 0)
     monkeypatch.setattr(recipes, "BLOCK_CELLS", 20_000)
-    monkeypatch.setattr(dataset, "MAX_CELLS", 1_500_000)  # so that all the genes cannot be dense
+    monkeypatch.setattr(matrices, "MAX_CELLS", 1_500_000)  # so that all the genes cannot be dense
     rng, types = np.random.default_rng(0), np.arange(600) % 3
     profiles = rng.lognormal(-3, 1.5, 3000) * np.where(rng.random((3, 3000)) < 0.05, 6, 1)
     X = sparse.csr_array(rng.poisson(profiles[types] * rng.lognormal(0, 0.5, (600, 1))))

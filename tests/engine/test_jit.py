@@ -27,10 +27,10 @@ PUBLIC_NUMBA = re.compile(
 
 FACTOR = 0x12345678  # easy to find in machine code
 SCRIPT = f"""
-from kmbench.engine.jit import deferred, kernel, lean
+from kmbench.engine.jit import deferred, kernel, kernel
 from kmbench.engine.numba_internals import on_compile
 
-@lean
+@kernel(allocates=False)
 def product(x):
     return x * {FACTOR}
 

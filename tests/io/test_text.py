@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kmbench import InputError, load_dataset
-from kmbench.core import dataset
 from kmbench.io import cells, text
+from kmbench.numerics import matrices
 
 CLEAN = "id,a,b,class\nZoë,1.5,-2,NA\n007,3,4.25,NA\n1.10,0.5,6000,01\n2E10,7,8,01\n"
 quick = settings(derandomize=True, deadline=None, max_examples=100)
@@ -139,7 +139,7 @@ def test_faults_are_named(load, name, content, message):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(dataset, "MAX_CELLS"), (text, "MAX_UNPACKED_BYTES")]
+    ("module", "limit"), [(matrices, "MAX_CELLS"), (text, "MAX_UNPACKED_BYTES")]
 )
 def test_limits(load, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 1000)
@@ -180,6 +180,6 @@ def test_every_faulty_column_is_named_at_once(load):
 def test_a_vast_table_is_refused_before_the_end_of_its_file(load, monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 100)
     monkeypatch.setattr(text, "_UNCHECKED_BYTES", 100)
-    monkeypatch.setattr(dataset, "MAX_CELLS", 1000)
+    monkeypatch.setattr(matrices, "MAX_CELLS", 1000)
     with pytest.raises(InputError, match="limit is 1,000"):
         load(gzip.compress(b"1,2,3\n" * 100_000, mtime=0)[:-9], "a.csv.gz")

@@ -56,7 +56,7 @@ def test_one_trial_claims_no_spread_and_no_test():
 def test_too_few_draws_count_as_none():
     counts = {"a": [9, 10], "b": [5, 6]}
     rows = [row(label, correct=both * 9, draws=[3, 4]) for label, both in counts.items()]
-    assert "a verdict needs 5 draws" in prose(report_of(result(*rows)))
+    assert "a verdict needs 5 subsamples" in prose(report_of(result(*rows)))
     table = table_of(*rows)
     assert "Welch" in table.title
     assert [isinstance(cell, Strong) for cell in table.rows[0][1:]] == [True, False]

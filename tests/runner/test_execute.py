@@ -41,7 +41,7 @@ def test_nothing_depends_on_workers_batches_order_or_later_trials(monkeypatch):
 
 
 def test_python_bound_work_moves_to_processes_unchanged(monkeypatch):
-    config = {"dataset": "iris", "algorithm": "global-kmeans++", "trials": 6}
+    config = {"dataset": "iris", "algorithm": "fuzzy-cmeans", "trials": 6}
     plain, here = kmbench.run(config, jobs=1), []
 
     def slowly(task, data):

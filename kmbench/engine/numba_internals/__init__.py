@@ -6,7 +6,6 @@ Kernels are declared with the decorators of `jit`, and vector operations in `sim
 
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from kmbench.engine.numba_internals.cache import begin_cache
 from kmbench.engine.numba_internals.compiler import make_kernel, on_compile
 from kmbench.engine.numba_internals.intrinsics import (
     bind,
@@ -25,7 +24,6 @@ from kmbench.engine.numba_internals.vectors import VECTOR_BITS, Vector, vector_o
 __all__ = [
     "VECTOR_BITS",
     "Vector",
-    "begin_cache",
     "bind",
     "c_function",
     "call_bound",

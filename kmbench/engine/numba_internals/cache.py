@@ -29,15 +29,6 @@ _CACHE_FOLDER = _cache_folder()
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
-def begin_cache() -> bool:
-    """Make the folder for this version of the engine. Return False if it exists, or cannot."""
-    try:
-        _CACHE_FOLDER.mkdir(parents=True)
-    except OSError:
-        return False
-    return True
-
-
 def _checksum(path: Path, payload: bytes) -> bytes:
     """Return a digest that also covers the name, so that no file can pass for another."""
     return hashlib.sha256(path.name.encode() + payload).digest()

@@ -18,7 +18,6 @@ from numba.extending import models, register_model
 from kmbench.engine.numba_internals.cache import Callee, CheckedCache
 from kmbench.engine.numba_internals.intrinsics import call_at, emit_python_call
 from kmbench.errors import InputError
-from kmbench.roomy import with_room
 
 # These serve closures, comprehensions, `with` blocks and parallel loops, which no kernel has.
 _UNUSED_PASSES = {
@@ -102,7 +101,7 @@ class _Compiler(compiler.Compiler):
         collecting = gc.isenabled()
         gc.disable()  # the compiler's many small objects set off collections that free little
         try:
-            return with_room(super()._compile_bytecode)
+            return super()._compile_bytecode()
         finally:
             if collecting:
                 gc.enable()

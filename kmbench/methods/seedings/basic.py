@@ -7,7 +7,7 @@ from pydantic import Field
 
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters, Starts
-from kmbench.engine.jit import kernel, lean
+from kmbench.engine.jit import kernel
 from kmbench.engine.plus_plus import plus_plus
 from kmbench.engine.starts import forgy, random_partition
 from kmbench.methods.common.limits import require_memory
@@ -16,7 +16,7 @@ from kmbench.methods.registry import register_seeding
 LocalTrials = Annotated[int, Field(ge=1, le=1000)]
 
 
-@lean
+@kernel(allocates=False)
 def _fill_partitions(streams: np.ndarray, k: int, labels: np.ndarray) -> None:
     """Fill labels (trials x n) with a random partition for each trial."""
     for trial in range(len(streams)):
@@ -30,7 +30,7 @@ def partition(problem: Problem, k: int, streams: np.ndarray) -> Starts:
     return Starts(labels=labels)
 
 
-@lean
+@kernel(allocates=False)
 def _fill_forgy(X: np.ndarray, streams: np.ndarray, centres: np.ndarray) -> None:
     """Fill centres (trials x k x d) with distinct random rows of X for each trial."""
     for trial in range(len(streams)):

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Starts
-from kmbench.engine.jit import lean
+from kmbench.engine.jit import kernel
 from kmbench.methods.registry import register_seeding
 
 
@@ -23,7 +23,7 @@ class _Cluster(NamedTuple):
 _Score = Callable[[np.ndarray, _Cluster], np.ndarray]  # places its samples along a split's axis
 
 
-@lean
+@kernel(allocates=False)
 def _describe(X: np.ndarray, rows: np.ndarray, offset: np.ndarray, squares: np.ndarray) -> None:
     """Fill offset (d) and squares (d), which start at zero, for the cluster of these rows (m)."""
     for i in rows:
@@ -36,7 +36,7 @@ def _describe(X: np.ndarray, rows: np.ndarray, offset: np.ndarray, squares: np.n
         squares[t] -= len(rows) * offset[t] ** 2
 
 
-@lean
+@kernel(allocates=False)
 def _divide(rows: np.ndarray, scores: np.ndarray, low: np.ndarray, high: np.ndarray) -> int:
     """Copy the rows (m) with a positive score to high (m), and the others to low (m).
 

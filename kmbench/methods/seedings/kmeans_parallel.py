@@ -8,7 +8,7 @@ from pydantic import Field
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Starts
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.jit import inline, kernel, lean
+from kmbench.engine.jit import inline, kernel
 from kmbench.engine.rows import copy_row
 from kmbench.engine.seeds import random_index, uniform
 from kmbench.engine.sharing import parallel_sum, task_size
@@ -39,7 +39,7 @@ def _assign_tiles(
         store(nearest, tile * DOUBLES, row)
 
 
-@lean
+@kernel(allocates=False)
 def _assign(
     tiles: np.ndarray, centres: np.ndarray, rows: np.ndarray, least: np.ndarray, nearest: np.ndarray
 ) -> None:

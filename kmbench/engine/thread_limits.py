@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
+def single_threaded() -> Iterator[None]:
     with _libraries().limit(limits=1):
         yield
 
