@@ -12,6 +12,7 @@ from time import perf_counter
 
 import numpy as np
 import pandas as pd
+from kmbench.runner.execute import Execution
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
@@ -23,7 +24,6 @@ from kmbench.benchmark.api import run_plan
 from kmbench.clustering.api import ClusterSettings, plan_clustering
 from kmbench.clustering.sweep import sweep_of
 from kmbench.core.dataset import Dataset
-from kmbench.runner.execute import Execution
 
 _SCRATCH = TemporaryDirectory()
 SCRATCH = Path(_SCRATCH.name)

@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from kmbench.runner.execute import Execution
 from sklearn.metrics import adjusted_rand_score as ari
 
 import kmbench
@@ -32,7 +33,6 @@ from kmbench.core.dataset import numbered
 from kmbench.data import Dataset, generators, recipes, steps
 from kmbench.data.builtin import STUDIES
 from kmbench.estimators import AutoCluster
-from kmbench.runner.execute import Execution
 from kmbench.stats.measures import score
 
 PEERS = {"consensus": "ConsensusClusterPlus", "leiden": "Leiden", "plain": "plain"}

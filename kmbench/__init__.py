@@ -11,12 +11,14 @@ _MODULES = {
     "Start": "kmbench.plugins.declare",
     "algorithm": "kmbench.plugins.declare",
     "cluster": "kmbench.clustering.api",
+    "compare": "kmbench.benchmark.api",
     "load_dataset": "kmbench.data",
     "load_result": "kmbench.api",
     "lower_bound": "kmbench.optimum.api",
     "predict": "kmbench.clustering.predict",
     "run": "kmbench.benchmark.api",
     "seeding": "kmbench.plugins.declare",
+    "write_report": "kmbench.api",
 }
 __all__ = list(_MODULES)
 

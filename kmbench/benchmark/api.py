@@ -1,24 +1,27 @@
-"""Running a config."""
+"""`kmbench.run` and `kmbench.compare`."""
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from kmbench.benchmark.config import Config, load_config
+from kmbench.benchmark.execute import execute
+from kmbench.benchmark.exports import COMPARE_TABLES, RUN_TABLES, comparison_files, run_files
+from kmbench.benchmark.plan import make_plan
 from kmbench.benchmark.result import BenchmarkResult
-from kmbench.core.result import Result
-from kmbench.runner.config import load_config
-from kmbench.runner.execute import Execution, Progress, execute
-from kmbench.runner.plan import Plan, make_plan
-from kmbench.store.folder import Content, OutputFolder
+from kmbench.errors import InputError
+from kmbench.plugins.catalogue import PluginFiles
+from kmbench.report.page import Export, exported_names
+from kmbench.runner.execution import RunOptions, open_store
+from kmbench.runner.observer import Observer
+from kmbench.store.folder import OutputFolder
 from kmbench.store.results import claim_folder
-from kmbench.store.trial_store import TrialStore
 
-Exporter = Callable[[BenchmarkResult], Iterable[Mapping[str, Content]]]
+ConfigLike = str | Path | Mapping[str, Any]
 
 
 def run(
-    config: str | Path | Mapping[str, Any],
+    config: ConfigLike,
     *,
     out: str | Path | None = None,
     jobs: int | None = None,
@@ -26,42 +29,69 @@ def run(
     seed: int | None = None,
     measure: str | None = None,
     resamples: int | None = None,
-    plugins: Iterable[str | Path] = (),
+    plugins: PluginFiles = (),
     scheduler: str | None = None,
     fresh: bool = False,
     reuse: bool = False,
+    export: Export = None,
+    observer: Observer | None = None,
 ) -> BenchmarkResult:
     """Run a config: a path, a shipped config's name or a dict. The options are the command's.
 
     Nothing is written unless `out` is given. Then the run can resume, and the result is stored
-    there for `kmbench.load_result` and `kmbench report`."""
-    execution = Execution(jobs, scheduler, fresh, reuse)
-    files = [plugins] if isinstance(plugins, str | Path) else plugins
+    there for `kmbench.load_result` and `kmbench report`. `export="tables"` also writes the CSV,
+    Markdown and LaTeX files, and `export="page"` adds report.html and the figures."""
+    options = RunOptions(jobs, scheduler, fresh, reuse)
     overrides = {"trials": trials, "seed": seed, "measure": measure, "resamples": resamples}
-    loaded = load_config(config, files, **overrides)
-    folder = None if out is None else claim_folder(Path(out), "run")
-    return run_plan(make_plan(loaded), folder, execution)
+    loaded = load_config(config, plugins, **overrides)
+    names = exported_names(export, RUN_TABLES, out)
+    folder = None if out is None else claim_folder(Path(out), "run", names)
+    return _run_config(loaded, folder, options, export, observer or Observer())
 
 
-def run_plan(
-    plan: Plan,
-    folder: OutputFolder | None,
-    execution: Execution,
+def compare(
+    configs: Iterable[ConfigLike],
     *,
-    analyse: Callable[[Result], Result] = lambda result: result,
-    progress: Progress | None = None,
-    export: Exporter = lambda result: (),
-) -> BenchmarkResult:
-    """Carry out a plan, and save its result in the folder, if there is one.
+    out: str | Path,
+    jobs: int | None = None,
+    plugins: PluginFiles = (),
+    scheduler: str | None = None,
+    fresh: bool = False,
+    reuse: bool = False,
+    export: Export = "tables",
+    observer: Observer | None = None,
+    **overrides: Any,
+) -> dict[str, BenchmarkResult]:
+    """Run several configs into subfolders of `out`, and write their comparison at its top.
 
-    `analyse` adds what must be found while the data is at hand. `export` yields further files,
-    which are written together with the result so that all stay in step."""
-    with folder or nullcontext():
-        store = TrialStore()
-        if folder:
-            reused = plan.jobs if execution.reuse else ()
-            store = TrialStore.open(folder, fresh=execution.fresh, reuse=reused)
-        result = BenchmarkResult.of(analyse(execute(plan, store, execution, progress)))
-        selections = [(row.trials, row.resamples) for row in (*plan.rows, *plan.proofs)]
-        store.save(result, selections, export(result))
+    It takes the options of `kmbench.run`, and returns the results by the names of their configs."""
+    options = RunOptions(jobs, scheduler, fresh, reuse)
+    loaded = [load_config(config, plugins, **overrides) for config in configs]
+    names = [config.name.casefold() for config in loaded]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"two configs are called {repeated[0]!r}, and would share a folder")
+    exported = exported_names(export, RUN_TABLES, out)
+    folders = [claim_folder(Path(out, config.name), "run", exported) for config in loaded]
+    with claim_folder(Path(out), "compare", exported_names(export, COMPARE_TABLES, out)) as top:
+        results = {
+            config.name: _run_config(config, folder, options, export, observer or Observer())
+            for config, folder in zip(loaded, folders, strict=True)
+        }
+        top.write_parts(comparison_files(results, export, jobs), clear=True)
+    return results
+
+
+def _run_config(
+    config: Config,
+    folder: OutputFolder | None,
+    options: RunOptions,
+    export: Export,
+    observer: Observer,
+) -> BenchmarkResult:
+    with observer.progress(config.name) as progress:
+        plan = make_plan(config, observer.data_loaded)
+        with open_store(folder, plan.workload, options) as store:
+            result = execute(plan, store, options, progress)
+            ranges = [(row.trials, row.resamples) for row in (*plan.rows, *plan.proofs)]
+            store.save(result, ranges, run_files(result, export, options.jobs))
     return result

@@ -1,41 +1,60 @@
-"""The files that each command writes beside its stored result."""
+"""The files that `run` and `compare` write beside their stored results."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pandas as pd
 
+from kmbench.benchmark.document import report_of, report_of_several
 from kmbench.benchmark.result import BenchmarkResult
-from kmbench.clustering import report as clusters
 from kmbench.core.result import Result
-from kmbench.report.blocks import Block, PaperTable, Section, walk
+from kmbench.report.blocks import Block, PaperTable, walk
 from kmbench.report.csv import csv_files
-from kmbench.report.drawer import Page
 from kmbench.report.latex import floats, latex
 from kmbench.report.markdown import markdown
-from kmbench.store.folder import MODEL, Content
+from kmbench.report.page import Export, page_files
+from kmbench.store.folder import Content
 from kmbench.store.results import comparison_index
 
 Files = Mapping[str, Content]
 
-_CLUSTER_TABLES = ("assignments", "sweep", "markers", "crosstabs", "associations")
-_OF_EVERY_REPORT = ("summary.csv", "tables.md", "tables.tex")
-_MAIN = ("main-table.md", "main-table.tex")
-_TABLES = {
-    "run": (*_OF_EVERY_REPORT, "trials.csv", "resamples.csv", "assignments.csv", *_MAIN),
-    "compare": _OF_EVERY_REPORT,
-    "cluster": (*(f"{name}.csv" for name in _CLUSTER_TABLES), MODEL),
-}
+COMPARE_TABLES = ("summary.csv", "tables.md", "tables.tex")
+RUN_TABLES = (
+    *COMPARE_TABLES,
+    "trials.csv",
+    "resamples.csv",
+    "assignments.csv",
+    "main-table.md",
+    "main-table.tex",
+)
 
 
-def file_names(command: str, figures: bool) -> list[str]:
-    """Return what a command will write, as far as that is known before it runs."""
-    return [*_TABLES[command], *(["report.html", "figures/any"] if figures else [])]
+def run_files(result: BenchmarkResult, export: Export, jobs: int | None = None) -> Iterator[Files]:
+    """Yield the files of a run's tables, and then those of its page."""
+    if not export:
+        return
+    blocks = report_of(result)
+    yield run_tables(result, blocks)
+    if export == "page":
+        yield _page(f"kmbench: {result.manifest['name']}", blocks, [result], jobs)
 
 
-def run_files(result: BenchmarkResult, blocks: Sequence[Block]) -> Files:
+def comparison_files(
+    results: Mapping[str, BenchmarkResult], export: Export, jobs: int | None = None
+) -> Iterator[Files]:
+    """Yield the index of a comparison, its tables and its page. `results` are by subfolder."""
+    yield comparison_index(list(results))
+    if not export:
+        return
+    blocks = report_of_several(list(results.values()))
+    summaries = {result.manifest["name"]: result.summary for result in results.values()}
+    summary = pd.concat(summaries, names=["config", None]).reset_index("config")
+    yield csv_files({"summary.csv": summary}) | _documents(blocks)
+    if export == "page":
+        yield _page("kmbench: comparison", blocks, results.values(), jobs)
+
+
+def run_tables(result: BenchmarkResult, blocks: Sequence[Block]) -> Files:
     tables = {
         "trials.csv": result.trials,
         "summary.csv": result.summary,
@@ -46,38 +65,6 @@ def run_files(result: BenchmarkResult, blocks: Sequence[Block]) -> Files:
     main = [block for block, _ in walk(blocks) if isinstance(block, PaperTable)]
     texts = {"main-table.md": markdown(main).encode(), "main-table.tex": floats(main).encode()}
     return csv_files(tables) | _documents(blocks) | texts
-
-
-def page_of(result: BenchmarkResult, blocks: Sequence[Block]) -> Page:
-    """Return the page of a run, or that of `cluster`, which has blocks of its own."""
-    if result.command == "cluster":
-        return partial(_cluster_page, result)
-    return partial(_page, f"kmbench: {result.manifest['name']}", blocks, [result.manifest])
-
-
-def comparison_files(results: Mapping[str, BenchmarkResult], blocks: Sequence[Block]) -> Files:
-    """`results` are by the names of their subfolders."""
-    summaries = {result.manifest["name"]: result.summary for result in results.values()}
-    summary = pd.concat(summaries, names=["config", None]).reset_index("config")
-    index = comparison_index(list(results))
-    return csv_files({"summary.csv": summary}) | _documents(blocks) | index
-
-
-def comparison_page(results: Mapping[str, BenchmarkResult], blocks: Sequence[Block]) -> Page:
-    manifests = [result.manifest for result in results.values()]
-    return partial(_page, "kmbench: comparison", blocks, manifests)
-
-
-def cluster_files(result: Result) -> Files:
-    return csv_files({f"{name}.csv": result.tables[name] for name in _CLUSTER_TABLES})
-
-
-def _cluster_page(result: Result, cores: int) -> dict[str, bytes]:
-    from kmbench.clustering.cluster_figures import figures_of
-
-    blocks = clusters.report_of(result, figures_of(result, cores))
-    title = f"kmbench: clusters in {result.manifest['name']}"
-    return _page(title, [*blocks, clusters.methods_paragraph(result)], [result.manifest], cores)
 
 
 def assignments(result: Result) -> pd.DataFrame:
@@ -104,17 +91,8 @@ def _documents(blocks: Sequence[Block]) -> dict[str, Content]:
 
 
 def _page(
-    title: str, blocks: Sequence[Block], manifests: Sequence[Mapping[str, Any]], cores: int
-) -> dict[str, bytes]:
-    from kmbench.report.html import as_yaml, html_files
+    title: str, blocks: Sequence[Block], results: Iterable[Result], jobs: int | None
+) -> Files:
     from kmbench.report.illustrator import illustrated
 
-    provenance = []
-    for manifest in manifests:
-        rest = {key: value for key, value in manifest.items() if key != "config"}
-        provenance += [
-            as_yaml(f"The config of {manifest['name']}", manifest["config"]),
-            as_yaml(f"The data, versions and machine of {manifest['name']}", rest),
-        ]
-    body = illustrated(blocks, cores)
-    return html_files(title, [*body, Section("Config and provenance", provenance)])
+    return page_files(title, illustrated(blocks, jobs), [result.manifest for result in results])

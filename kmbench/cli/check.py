@@ -9,7 +9,7 @@ from typer import Argument, Option
 import kmbench
 from kmbench.cli.console import say
 from kmbench.cli.options import Jobs
-from kmbench.cli.progress_bar import trial_progress
+from kmbench.cli.progress_bar import ConsoleObserver
 from kmbench.errors import InputError
 from kmbench.shipped_files import REFERENCE
 
@@ -28,29 +28,26 @@ def check(
 
     Example: kmbench check leukemia50
     """
-    from kmbench.benchmark.api import run_plan
+    from kmbench.benchmark.config import config_name, shipped_configs
     from kmbench.papers.regression import accept_as_reference, differences
-    from kmbench.runner.config import load_config, shipped_configs
-    from kmbench.runner.execute import Execution
-    from kmbench.runner.plan import make_plan
 
     if accept and not reference and REFERENCE.is_relative_to(Path(kmbench.__file__).parent):
         raise InputError("--accept would change the installed package; add --reference DIR")
     passed = True
-    # The reference is of the trials on all the samples.
-    for config in [
-        load_config(each, resamples=0) for each in configs or shipped_configs().values()
+    observer = ConsoleObserver(describe_builtin_data=False, describe_files=False)
+    for name, config in [
+        (config_name(each), each) for each in configs or shipped_configs().values()
     ]:
-        with trial_progress(config.name) as bar:
-            result = run_plan(make_plan(config), None, Execution(jobs), progress=bar)
-        table = (reference or REFERENCE) / f"{config.name}.csv"
+        # The reference tables cover only the trials on all the samples.
+        result = kmbench.run(config, resamples=0, jobs=jobs, observer=observer)
+        table = (reference or REFERENCE) / f"{name}.csv"
         moved = [] if accept and not table.exists() else list(differences(result, table))
         failures = result.trials["message"].dropna().unique()
         verdict = "FAILED" if len(failures) else "ok" if not moved else "DIFFERS"
         if accept and verdict != "FAILED":
             accept_as_reference(result, table)
             verdict = "accepted"
-        say("\n  ".join([f"{config.name}: {verdict}", *failures[:5], *moved]))
+        say("\n  ".join([f"{name}: {verdict}", *failures[:5], *moved]))
         passed &= verdict in ("ok", "accepted")
     if not passed:
         say("If the change is meant, --accept records the new values.")

@@ -1,18 +1,24 @@
 """`kmbench cluster`: the clusters in a table that has no labels."""
 
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from kmbench.cli.console import say_saved
-from kmbench.cli.options import RESULTS, Fresh, Jobs, NoFigures, Plugins, with_option_group
-from kmbench.cli.progress_bar import trial_progress
+import kmbench
+from kmbench.cli.console import say_saved, show
+from kmbench.cli.options import (
+    RESULTS,
+    Fresh,
+    Jobs,
+    NoFigures,
+    Plugins,
+    export_for,
+    with_option_group,
+)
+from kmbench.cli.progress_bar import ConsoleObserver
 from kmbench.cli.reading import DataFile, Reading
-from kmbench.cli.report import claim, publish
 from kmbench.errors import advice_for
-from kmbench.report.drawer import Drawer
 
 
 @with_option_group
@@ -51,31 +57,25 @@ def cluster(
 
     Example: kmbench cluster expression.csv --labels samples.csv
     """
-    from kmbench.benchmark.api import run_plan
-    from kmbench.clustering.api import ClusterSettings, analyse, plan_clustering
-    from kmbench.runner.execute import Execution
+    from kmbench.clustering.report import report_of
 
-    execution = Execution(jobs, fresh=fresh)
-    settings = ClusterSettings.checked(
+    source = reading.source(file)
+    out = out or RESULTS / f"{source.name}-clusters"
+    result = kmbench.cluster(
+        source,
         k=k,
         k_max=k_max,
         preprocess=preprocess,
         algorithm=algorithm,
+        plugins=plugin or (),
         alpha=alpha,
         resamples=resamples,
         seed=seed,
+        out=out,
+        jobs=jobs,
+        fresh=fresh,
+        export=export_for(no_figures),
+        observer=ConsoleObserver(),
     )
-    method, source = settings.method(plugin or ()), reading.source(file)
-    folder = claim(out or RESULTS / f"{source.name}-clusters", "cluster", no_figures)
-    with Drawer(not no_figures, jobs) as drawer, trial_progress(source.name) as progress:
-        plan, clustering = plan_clustering(source.load(), source.as_config(), settings, method)
-        export = partial(publish, drawer=drawer)
-        run_plan(
-            plan,
-            folder,
-            execution,
-            analyse=partial(analyse, clustering),
-            progress=progress,
-            export=export,
-        )
-    say_saved(folder.path, no_figures)
+    show(report_of(result))
+    say_saved(out, no_figures)

@@ -50,7 +50,7 @@ def _descriptions(kind: Kind, plugin: Plugins) -> dict[str, str]:
     if kind == Kind.steps:
         return step_names()
     if kind == Kind.configs:  # each begins with a comment that says what it is for
-        from kmbench.runner.config import shipped_configs
+        from kmbench.benchmark.config import shipped_configs
 
         texts = {name: path.read_text(encoding="utf-8") for name, path in shipped_configs().items()}
         return {name: text.partition("\n")[0].lstrip("# ") for name, text in texts.items()}

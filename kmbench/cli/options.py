@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from kmbench.runner.config import Config
-    from kmbench.runner.execute import Execution
+    from kmbench.report.page import Export
 
 RESULTS = Path("results")
 
@@ -28,30 +27,30 @@ MeasureName = Annotated[
 
 
 @dataclass(frozen=True)
-class Running:
+class RunArguments:
     """How to run a config."""
 
     jobs: Jobs = None
     trials: Annotated[int | None, Option(help="Trials for every row, not the config's.")] = None
     seed: Annotated[int | None, Option(help="The seed, in place of the config's.")] = None
     measure: MeasureName = None
-    resamples: Annotated[int | None, Option(help="Draws of the samples; 0 for none.")] = None
+    resamples: Annotated[int | None, Option(help="Subsamples; 0 for none.")] = None
     plugin: Plugins = None
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None
     fresh: Fresh = False
     reuse: Annotated[bool, Option("--reuse", help="Take a plug-in's stored trials too.")] = False
     no_figures: NoFigures = False
 
-    def config(self, name: str | Path) -> "Config":
-        from kmbench.runner.config import load_config
+    def keywords(self) -> dict[str, Any]:
+        """Return the options as the keyword arguments of `kmbench.run`."""
+        keywords = dict(vars(self))
+        keywords["plugins"] = keywords.pop("plugin") or ()
+        keywords["export"] = export_for(keywords.pop("no_figures"))
+        return keywords
 
-        overrides = {key: getattr(self, key) for key in ("trials", "seed", "measure", "resamples")}
-        return load_config(name, self.plugin or (), **overrides)
 
-    def execution(self) -> "Execution":
-        from kmbench.runner.execute import Execution
-
-        return Execution(self.jobs, self.scheduler, self.fresh, self.reuse)
+def export_for(no_figures: bool) -> "Export":
+    return "tables" if no_figures else "page"
 
 
 def with_option_group(command: Callable[..., None]) -> Callable[..., None]:

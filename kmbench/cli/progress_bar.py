@@ -1,12 +1,14 @@
 """Telling the user what a run is doing."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 
 from kmbench.cli.console import err, say
 from kmbench.report.blocks import printable
+from kmbench.runner.observer import Observer, Progress
 
 _FIRST_ESTIMATE_SECONDS = 2
 _ESTIMATE_SECONDS = 15  # the estimate goes by the pace over this long
@@ -20,8 +22,23 @@ def _announce_compiling() -> None:
     on_compile(lambda: say("Compiling kernels; later runs will find them cached.", err))
 
 
+@dataclass(frozen=True)
+class ConsoleObserver(Observer):
+    """Prints what was read, and shows the progress of the trials."""
+
+    describe_builtin_data: bool = True
+    describe_files: bool = True
+
+    def data_loaded(self, description: str, builtin: bool) -> None:
+        if self.describe_builtin_data if builtin else self.describe_files:
+            say(description)
+
+    def progress(self, name: str) -> AbstractContextManager[Progress]:
+        return trial_progress(name)
+
+
 @contextmanager
-def trial_progress(name: str) -> Iterator[Callable[[float, int], None]]:
+def trial_progress(name: str) -> Iterator[Progress]:
     """Show a bar on a terminal while trials are missing, and elsewhere a line now and then.
 
     The first update is of the stored trials."""

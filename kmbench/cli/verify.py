@@ -49,15 +49,15 @@ def verify(
 
 def _breaches(method: "Method", timeout: float) -> Iterator[tuple[str, str | None]]:
     """Yield each clause and how the method breaks it. A crash or a hang fails only its clause."""
+    from kmbench.child_process import ChildProcess, ProcessDied
     from kmbench.plugins import contract
-    from kmbench.process import Died, Process
 
     waiting = list(contract.CLAUSES)
     while waiting:
-        with closing(Process()) as child:
+        with closing(ChildProcess()) as child:
             while waiting and child.alive:
                 clause = waiting.pop(0)
                 try:
-                    yield clause, child.call(contract.breach, method, clause, limit=timeout)
-                except Died as death:
+                    yield clause, child.call(contract.breach, method, clause, timeout=timeout)
+                except ProcessDied as death:
                     yield clause, str(death)

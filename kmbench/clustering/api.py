@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from kmbench.benchmark.api import run_plan
+from kmbench.benchmark.config import AlgorithmSpec
 from kmbench.benchmark.result import BenchmarkResult
 from kmbench.clustering.findings import Clustering, add_findings
 from kmbench.clustering.sample_checks import cell_counts
@@ -20,20 +21,19 @@ from kmbench.core.method import Method
 from kmbench.data.fitted import ExpressionNormaliser
 from kmbench.data.recipes import RECIPES, Preprocessed, preprocess
 from kmbench.data.sources import one_source
-from kmbench.data.steps import Step, parse_step
+from kmbench.data.steps import Step, parse_step, pipeline_name
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError, advice_for
 from kmbench.methods.auto import trials_for
 from kmbench.methods.registry import find
 from kmbench.numerics.pca import pca
 from kmbench.plugins.catalogue import Catalogue
-from kmbench.runner.config import AlgorithmSpec, pipeline_name
 from kmbench.runner.execute import Execution
 from kmbench.runner.plan import Plan
-from kmbench.runner.prepared import PreparedData, Resampling
-from kmbench.runner.yaml_document import YamlDocument
+from kmbench.runner.prepared import PreparedData, Subsampling
 from kmbench.store.results import claim_folder
 from kmbench.validation import declared_by, validate
+from kmbench.yaml_document import YamlDocument
 
 MOST_CLUSTERS = 200
 # By default k goes as far as leaves so many samples in a cluster, but within these bounds,
@@ -146,7 +146,7 @@ def plan_clustering(
         pooled = replace(pooled, X=points[pool], features=numbered(points.shape[1], "PC"))
     pooled_data = PreparedData(pooled, "draws", [])
     count = settings.resamples or int(np.clip(SAMPLES_DRAWN // len(pool), *DEFAULT_RESAMPLES))
-    resampling = Resampling(count, share=DRAWN_SHARE, keep_labels=True)
+    resampling = Subsampling(count, share=DRAWN_SHARE, keep_labels=True)
 
     config = {"dataset": source, **vars(settings), "resamples": count, "k_max_tried": last}
     plan = Plan({"command": "cluster", "name": dataset.name, "config": config}, settings.seed)

@@ -19,8 +19,8 @@ CURVES = {"silhouette": "Silhouette", "stability": "Stability", "score": "Score"
 LEVELS_OF_SPLITS = 8  # values of k in the figure of splits, which ends just past the chosen one
 
 
-def figures_of(result: Result, cores: int = 1) -> dict[str, Figure]:
-    return {each.name: each for each in render_all(list(_sketches(result)), cores) if each}
+def figures_of(result: Result, jobs: int | None = 1) -> dict[str, Figure]:
+    return {each.name: each for each in render_all(list(_sketches(result)), jobs) if each}
 
 
 def _sketches(result: Result) -> Iterator[Sketch]:

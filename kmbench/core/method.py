@@ -2,7 +2,6 @@
 plug-ins are all this one type."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,19 +15,12 @@ from kmbench.core.seeding import (
     Parameters,
     Precondition,
     Seeding,
-    Starts,
     Watcher,
     given_centres,
 )
 from kmbench.core.trials import Fit, Trials
-from kmbench.engine.deferred_kernels import warm_up_deferred
-from kmbench.engine.seeds import trial_seeds
 from kmbench.errors import InputError, unknown
 from kmbench.validation import Declared, validate, validate_value
-
-# Enough for every kernel to be reached, and few enough to take no time.
-_WARM_UP_SAMPLES = 64
-_WARM_UP_CLUSTERS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +70,7 @@ class Method:
         return f"Method({self.name!r}, {dict(self.given)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        seedings = {self._seeding.name: self._seeding} if self._seeding else {}
+        seedings = {self.seeding.name: self.seeding} if self.seeding else {}
         return _restored, (self.definition.load, seedings, self.given)
 
     @property
@@ -94,11 +86,6 @@ class Method:
         return self.definition.source
 
     @property
-    def start(self) -> str | None:
-        """The name of the seeding in effect, "given" for an array, or None if it takes none."""
-        return self._seeding.name if self._seeding else None
-
-    @property
     def parameters(self) -> dict[str, Any]:
         """The values in effect, defaults included. Those that have no effect are left out."""
         return {name: value for name, value in self._values.items() if self._has_effect(name)}
@@ -107,8 +94,8 @@ class Method:
     def uses_defaults(self) -> bool:
         """Whether every parameter has its default value, given or not."""
         defaults = self.definition.defaults
-        if self._seeding:
-            defaults = {**defaults, **defaults_of(self._seeding.declared)}
+        if self.seeding:
+            defaults = {**defaults, **defaults_of(self.seeding.declared)}
         return all(
             name in defaults and np.array_equal(self._values[name], defaults[name])
             for name in self.given
@@ -117,7 +104,7 @@ class Method:
     @property
     def deterministic(self) -> bool:
         """Whether all seeds give one result, so that one trial is enough."""
-        if self._seeding and not self._seeding.deterministic:
+        if self.seeding and not self.seeding.deterministic:
             return False
         rule = self.definition.deterministic
         return rule(self._values) if callable(rule) else rule
@@ -133,12 +120,12 @@ class Method:
 
     @property
     def compiled(self) -> bool:
-        return self.definition.compiled and (not self._seeding or self._seeding.compiled)
+        return self.definition.compiled and (not self.seeding or self.seeding.compiled)
 
     @property
     def external_code(self) -> str | None:
         """What identifies the users' code that it runs; None if it runs only kmbench's own."""
-        return self._seeding.external_code if self._seeding else self.definition.external_code
+        return self.seeding.external_code if self.seeding else self.definition.external_code
 
     def runs_as(self, problem: Problem) -> str:
         """Return what its time depends on, apart from the algorithm: whose code runs, and whether
@@ -147,10 +134,10 @@ class Method:
         all_features = rule(self._values) if callable(rule) else rule
         code = "scikit-learn" if self.source == "scikit-learn" else "compiled"
         if self.external_code:
-            code = "plug-in start" if self._seeding else "plug-in"
+            code = "plug-in start" if self.seeding else "plug-in"
         if all_features or not problem.reduced:
             return code
-        partly = self._seeding and self._seeding.all_features
+        partly = self.seeding and self.seeding.all_features
         return f"{code}, partly reduced" if partly else f"{code}, reduced"
 
     def configure(self, given: Parameters) -> "Method":
@@ -168,7 +155,7 @@ class Method:
     def check(self, problem: Problem, k: int) -> None:
         """Raise InputError if the method cannot run on this data."""
         problem.require_distinct(1 if self.chooses_k else k)
-        for part in self.definition, self._seeding:
+        for part in self.definition, self.seeding:
             if part and part.precondition:
                 part.precondition(problem, k, self._values)
 
@@ -177,35 +164,9 @@ class Method:
     ) -> Trials:
         """Return one trial for each seed. Call `check` first. `watcher` is shown the starts."""
         arguments = self._arguments
-        if watcher and self._seeding:
+        if watcher and self.seeding:
             arguments = arguments | {"init": arguments["init"]._replace(watcher=watcher)}
         return self.definition.function(problem, k, seeds, **arguments)
-
-    def warm_up(self, problem: Problem, k: int) -> None:
-        """Load or compile the kernels on a few samples, so that no trial is charged for it."""
-        few = problem.warm_up_subset(_WARM_UP_SAMPLES)
-        with suppress(Exception):  # these few may not suit it; a real fault shows in the trials
-            few.sse(np.zeros((1, few.n), np.int32))
-            warm_up_deferred(problem.coords)
-            if self.definition.external_code:  # users' code is warmed up within its time limit
-                return
-            k = few.count_distinct(min(k, _WARM_UP_CLUSTERS))
-            if self._seeding:
-                Starts(labels=np.zeros((1, few.n), np.int32)).sse(few, 1)
-            # Words and switches choose the kernels. Numbers set the effort, which might be vast.
-            choices: dict[str, Any] = {
-                name: value
-                for name, value in self.parameters.items()
-                if isinstance(value, str | bool) and name in self.definition.declared
-            }
-            variants = [choices]
-            if self._seeding and not self._seeding.compiled:
-                # Two stand-ins, for centres in the reduced coordinates and in all the features.
-                stand_ins = self.definition.defaults["init"], few.X[:k]
-                variants = [{**choices, "init": init} for init in stand_ins]
-            for method in map(self.configure, variants):
-                method.check(few, k)
-                method.fit(few, k, trial_seeds(0, 0, 1))
 
     @cached_property
     def _init(self) -> str | np.ndarray:
@@ -215,7 +176,8 @@ class Method:
         return validate_value(NameOrCentres, self.given["init"], "init", f"{self.name}: ")
 
     @cached_property
-    def _seeding(self) -> Seeding | None:
+    def seeding(self) -> Seeding | None:
+        """The seeding in effect, or None if the method takes no `init`."""
         if not self.definition.takes_init:
             return None
         if isinstance(self._init, np.ndarray):
@@ -230,17 +192,17 @@ class Method:
         """Every parameter of the method and of its seeding, validated."""
         declared = self.definition.declared
         values = dict(self.definition.defaults)
-        if self._seeding:
-            self._check_names(self._seeding)
-            declared = {**declared, **self._seeding.declared}
-            values |= defaults_of(self._seeding.declared) | {"init": self._init}
+        if self.seeding:
+            self._check_names(self.seeding)
+            declared = {**declared, **self.seeding.declared}
+            values |= defaults_of(self.seeding.declared) | {"init": self._init}
         # A default is valid as it stands, like the None of `limit: int = None`.
         changed = {
             name: value
             for name, value in self.given.items()
             if not (name in values and value is values[name])
         }
-        if self._seeding:
+        if self.seeding:
             changed.pop("init", None)
         return values | validate(declared, changed, self.name)
 
@@ -248,9 +210,9 @@ class Method:
     def _arguments(self) -> dict[str, Any]:
         """The function's keyword arguments: a seeding's parameters go inside `init`."""
         arguments = dict(self._values)
-        if self._seeding:
-            own = {name: arguments.pop(name) for name in self._seeding.declared}
-            arguments["init"] = Init(self._seeding, own)
+        if self.seeding:
+            own = {name: arguments.pop(name) for name in self.seeding.declared}
+            arguments["init"] = Init(self.seeding, own)
         return arguments
 
     def _check_names(self, seeding: Seeding) -> None:

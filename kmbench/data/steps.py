@@ -268,6 +268,11 @@ class Step:
 Fitted = Step | FittedStep  # a step that has nothing to learn stands for itself
 
 
+def pipeline_name(steps: Sequence[Step]) -> str:
+    """Return the default name of a pipeline in the tables."""
+    return "+".join(step.name for step in steps) or "none"
+
+
 def step_names() -> dict[str, str]:
     return {name: summary(step.function) for name, step in STEPS.items()}
 

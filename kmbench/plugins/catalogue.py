@@ -11,14 +11,16 @@ from kmbench.methods import registry
 from kmbench.plugins import declare, discovery
 from kmbench.plugins.declare import Kind
 
+PluginFiles = str | Path | Iterable[str | Path]
+
 
 class Catalogue:
     """The built-ins, with the plug-ins of these files, the running script and any packages."""
 
-    def __init__(self, files: Iterable[str | Path] = ()) -> None:
+    def __init__(self, files: PluginFiles = ()) -> None:
         in_files: discovery.Plugins = {}
         homes: dict[tuple[Kind, str], Path] = {}
-        for path in map(Path, files):
+        for path in map(Path, [files] if isinstance(files, str | Path) else files):
             for key, plugin in discovery.from_file(path).items():
                 if not homes.setdefault(key, path).samefile(path):
                     raise InputError(f"both {homes[key]} and {path} declare {key[1]!r}")

@@ -34,11 +34,11 @@ SLUG_LENGTH = 40
 BUDGETS_DRAWN = 40
 
 
-def illustrated(blocks: Sequence[Block], cores: int = 1) -> list[Block]:
+def illustrated(blocks: Sequence[Block], jobs: int | None = 1) -> list[Block]:
     """Return the blocks with figures in place of each `Illustration`."""
     subjects = [block.subject for block, _ in walk(blocks) if isinstance(block, Illustration)]
     wanted = list(_wanted(subjects))
-    rendered = render_all([each.sketch for each in wanted], cores)
+    rendered = render_all([each.sketch for each in wanted], jobs)
     figures: dict[int, list[Figure]] = defaultdict(list)
     for each, figure in zip(wanted, rendered, strict=True):
         if figure:

@@ -1,1 +1,1 @@
-"""From a config to a result: the plan, the workers and the one trial loop."""
+"""Running trials: the jobs, the one trial loop, and the workers of joblib and Dask."""

@@ -1,4 +1,4 @@
-"""A data set after its pipeline, ready for trials on all its samples or on draws of them."""
+"""A data set after its pipeline, ready for trials on all its samples or on subsamples."""
 
 import hashlib
 import math
@@ -19,72 +19,79 @@ from kmbench.numerics.matrices import feature_deviations
 from kmbench.numerics.pca import pca
 
 PLOTTED_FEATURES = 50
-CACHED_DRAW_CELLS = 2**26  # 512 MB of prepared draws, which the rows of a table share
+MAX_CACHED_VALUES = 2**26  # 512 MB of preprocessed subsamples, which the rows of a table share
 
 
 @dataclass(frozen=True)
-class Resampling:
-    """How a row's method also runs on draws of the samples, without replacement.
+class Subsampling:
+    """Trials on random subsamples, drawn without replacement.
 
-    Its trials are numbered draw by draw. A draw depends only on the seed, its number and the
-    number of samples, so all the methods and pipelines of a data set share it."""
+    The trials are numbered subsample by subsample. A subsample depends only on the seed, its number
+    and the number of samples, so all the methods and pipelines of a data set share it."""
 
-    draws: int
+    count: int
     seeds_per_subsample: int = 1
-    share: float = 0.5  # of the samples in each draw
+    fraction: float = 0.5  # of the samples in each subsample
     keep_labels: bool = False  # keep every trial's labels, in place of its SSE
 
-    def rows(self, n: int, seed: int, draw: int) -> np.ndarray:
-        """Return the positions of one draw's samples, in order."""
-        shuffled = np.random.default_rng([seed, draw, n]).permutation(n)
-        return np.sort(shuffled[: math.ceil(self.share * n)])
+    def rows(self, n: int, seed: int, number: int) -> np.ndarray:
+        """Return the sorted row indices of one subsample."""
+        shuffled = np.random.default_rng([seed, number, n]).permutation(n)
+        return np.sort(shuffled[: math.ceil(self.fraction * n)])
 
 
 class PreparedData:
-    """What the workers need of a data set, and what the result will say of it."""
+    """A preprocessed data set for the workers, with its description for the result."""
 
     def __init__(self, raw: Dataset, pipeline: str, steps: Sequence[Step]) -> None:
-        # Past such a step, the features' variances no longer tell which are worth drawing.
+        # The plotted features are those of highest variance, so choose them before any scaling.
         early = list(takewhile(lambda step: not step.levels_features, steps))
-        unlevelled = run_steps(raw, early)
-        dataset = apply(unlevelled, steps[len(early) :])
+        unscaled = run_steps(raw, early)
+        dataset = apply(unscaled, steps[len(early) :])
         self.problem = Problem(dataset.X).prepare()
         # Only the scoring sees the classes.
         self.classes = None if dataset.y is None else np.unique(dataset.y, return_inverse=True)[1]
         self.sha256 = _sha256(dataset.X, self.classes)
         self.description = dataset.describe()
-        self.info = _describe(dataset, pipeline, self.problem, _most_variable(unlevelled))
-        # Steps that learn from the data are fitted again on each draw.
+        self.info = _describe(dataset, pipeline, self.problem, _most_variable(unscaled))
+        # Steps that are fitted to the data are fitted again on each subsample.
         self.raw = raw if any(step.learns for step in steps) else None
         self.steps = list(steps)
-        self._draws: dict[tuple[float, int, int], tuple[Problem, np.ndarray]] = {}
-        self._cached_cells = 0
+        self._subsamples: dict[tuple[float, int, int], tuple[Problem, np.ndarray]] = {}
+        self._cached_values = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_draws": {}, "_cached_cells": 0}
+        return vars(self) | {"_subsamples": {}, "_cached_values": 0}
 
     @cached_property
-    def origin(self) -> list[Any]:
-        """What the draws depend on, beyond the preprocessed data."""
+    def subsample_inputs(self) -> list[Any]:
+        """What the subsamples depend on, besides the preprocessed data."""
         if self.raw is None:
             return []
         return [_sha256(self.raw.X), [step.as_config() for step in self.steps]]
 
-    def draw(self, resampling: Resampling, seed: int, number: int) -> tuple[Problem, np.ndarray]:
-        """Return one draw of the samples, and their positions in the whole data."""
-        key = resampling.share, seed, number
-        if key in self._draws:
-            return self._draws[key]
-        rows = resampling.rows(self.problem.n, seed, number)
+    def provenance(self) -> dict[str, str]:
+        """Return the entry of a manifest that identifies this data."""
+        names = {"dataset": self.info.name, "preprocess": self.info.pipeline}
+        return names | {"read": self.description, "sha256": self.sha256}
+
+    def subsample(
+        self, subsampling: Subsampling, seed: int, number: int
+    ) -> tuple[Problem, np.ndarray]:
+        """Return one subsample, and its row indices in the whole data."""
+        key = subsampling.fraction, seed, number
+        if key in self._subsamples:
+            return self._subsamples[key]
+        rows = subsampling.rows(self.problem.n, seed, number)
         if self.raw is None:
             problem = self.problem.take(rows)
-            cells = problem.coords.size
+            values = problem.coords.size
         else:
             problem = Problem(apply(self.raw.take(rows), self.steps).X).prepare()
-            cells = problem.X.size
-        if self._cached_cells + cells <= CACHED_DRAW_CELLS:
-            self._cached_cells += cells
-            self._draws[key] = problem, rows
+            values = problem.X.size
+        if self._cached_values + values <= MAX_CACHED_VALUES:
+            self._cached_values += values
+            self._subsamples[key] = problem, rows
         return problem, rows
 
 
@@ -104,10 +111,10 @@ def _most_variable(data: Dataset) -> Dataset:
 
 def _describe(dataset: Dataset, pipeline: str, problem: Problem, plotted: Dataset) -> DatasetInfo:
     components = pca(problem.coords, 2)
-    lacking = 2 - components.scores.shape[1]
+    padding = 2 - components.scores.shape[1]
     plot = PlotData(
-        components=np.pad(components.scores * problem.unit, [(0, 0), (0, lacking)]),
-        explained=np.pad(components.explained, (0, lacking)),
+        components=np.pad(components.scores * problem.unit, [(0, 0), (0, padding)]),
+        explained=np.pad(components.explained, (0, padding)),
         features=plotted.features,
         values=plotted.X,
     )

@@ -9,19 +9,19 @@ from kmbench.core.problem import Problem
 from kmbench.core.result import objectives
 from kmbench.core.trials import Fit, Trials
 from kmbench.engine.seeds import trial_seeds
-from kmbench.runner.plan import Job
+from kmbench.runner.jobs import Job
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.timing import group_size, timed_fit
 from kmbench.stats.measures import MEASURES, score
 from kmbench.stats.scores import clusters_found
 
-MESSAGE_LENGTH = 1000
-PROGRESS_SECONDS = 0.5  # between two reports of how far a long task has come
+MAX_MESSAGE_LENGTH = 1000
+PROGRESS_SECONDS = 0.5  # between two reports of a long task's progress
 
 
 @dataclass(frozen=True)
 class Task:
-    """Small and picklable: the job names its data, which travels apart."""
+    """A range of the trials of a job. It is small, because the data is sent separately."""
 
     job: Job
     trials: range
@@ -32,26 +32,28 @@ def run_task(task: Task, data: PreparedData) -> Trials:
     job = task.job
     seeds = trial_seeds(job.seed, task.trials.start, task.trials.stop)
     finished, failures, classes = [], [], []
-    for numbers in _by_draw(task):
+    for numbers in _split_by_subsample(task):
         try:
             problem, rows = _problem_for(job, data, numbers.start)
         except Exception as error:
-            failures.append(failed(numbers, "error", explain(error)))
+            failures.append(failed_trials(numbers, "error", describe_error(error)))
             continue
         own_seeds = seeds[numbers.start - task.trials.start :][: len(numbers)]
         batches = list(_fit(job, problem, numbers, own_seeds))
         failures += [batch for batch in batches if batch.labels is None]
         if good := [batch for batch in batches if batch.labels is not None]:
-            finished.append(_measured_on(problem, job, Trials.concatenate(good), data.classes))
+            finished.append(
+                _add_data_measures(problem, job, Trials.concatenate(good), data.classes)
+            )
             if data.classes is not None:
                 classes.append(np.broadcast_to(data.classes[rows], (len(finished[-1]), problem.n)))
     if not finished:
         return Trials.concatenate(failures)
-    scored = _scored(job, Trials.concatenate(finished), classes)
+    scored = _add_label_measures(job, Trials.concatenate(finished), classes)
     return Trials.concatenate([scored, *failures]) if failures else scored
 
 
-def failed(numbers: range, status: str, message: str) -> Trials:
+def failed_trials(numbers: range, status: str, message: str) -> Trials:
     return Trials(
         {
             "trial": np.array(numbers, float),
@@ -61,24 +63,30 @@ def failed(numbers: range, status: str, message: str) -> Trials:
     )
 
 
-def explain(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".removesuffix(": ")[:MESSAGE_LENGTH]
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_MESSAGE_LENGTH]
 
 
-def _by_draw(task: Task) -> list[range]:
-    """Cut a task's trials where the draw of the samples changes."""
-    if task.job.resampling is None:
+def _split_by_subsample(task: Task) -> list[range]:
+    """Split a task's trials where the subsample changes."""
+    if task.job.subsampling is None:
         return [task.trials]
-    start, stop, step = task.trials.start, task.trials.stop, task.job.resampling.seeds_per_subsample
+    start, stop, step = (
+        task.trials.start,
+        task.trials.stop,
+        task.job.subsampling.seeds_per_subsample,
+    )
     firsts = range(start - start % step, stop, step)
     return [range(max(first, start), min(first + step, stop)) for first in firsts]
 
 
 def _problem_for(job: Job, data: PreparedData, trial: int) -> tuple[Problem, np.ndarray | slice]:
-    """Return what a trial runs on, and where its samples lie in the whole data."""
-    if job.resampling is None:
+    """Return the problem of a trial, and its row indices in the whole data."""
+    if job.subsampling is None:
         return data.problem, slice(None)
-    problem, rows = data.draw(job.resampling, job.seed, trial // job.resampling.seeds_per_subsample)
+    problem, rows = data.subsample(
+        job.subsampling, job.seed, trial // job.subsampling.seeds_per_subsample
+    )
     job.method.check(problem, job.k)
     return problem, rows
 
@@ -92,34 +100,36 @@ def _fit(job: Job, problem: Problem, numbers: range, seeds: np.ndarray) -> Itera
             trials = timed_fit(job, problem, seeds[group])
         except (Exception, SystemExit) as error:
             if len(numbers[group]) > 1:
-                for place in range(len(numbers))[group]:
-                    yield from _fit(job, problem, numbers[place:][:1], seeds[place:][:1])
+                for position in range(len(numbers))[group]:
+                    yield from _fit(job, problem, numbers[position:][:1], seeds[position:][:1])
             elif isinstance(error, MemoryError) and not job.method.external_code:
                 raise
             else:
-                yield failed(numbers[group], "error", explain(error))
+                yield failed_trials(numbers[group], "error", describe_error(error))
         else:
             yield replace(trials, columns={**trials.columns, "trial": np.array(numbers[group])})
             size = group_size(job, trials)
         done = group.stop
 
 
-def _measured_on(problem: Problem, job: Job, trials: Trials, classes: np.ndarray | None) -> Trials:
-    """Add the measures that need the data, unless the job is for its labels alone."""
-    if job.resampling and job.resampling.keep_labels:
+def _add_data_measures(
+    problem: Problem, job: Job, trials: Trials, classes: np.ndarray | None
+) -> Trials:
+    """Add the measures that need the data, unless the job needs only the labels."""
+    if job.subsampling and job.subsampling.keep_labels:
         return trials
     assert trials.labels is not None
     columns = dict(trials.columns)
     for name, measure in MEASURES.items():
         if measure.from_labels:
             columns[name] = measure.from_labels(problem, trials.labels)
-        elif measure.from_both and classes is not None and not job.resampling:
+        elif measure.from_both and classes is not None and not job.subsampling:
             columns[name] = measure.from_both(problem, trials.labels, classes)
     return replace(trials, columns=columns)
 
 
-def _scored(job: Job, trials: Trials, classes: list[np.ndarray]) -> Trials:
-    """Add the measures that need only the labels, and then drop all labels but those to keep."""
+def _add_label_measures(job: Job, trials: Trials, classes: list[np.ndarray]) -> Trials:
+    """Add the measures that need only the labels, and drop the labels that are not kept."""
     labels = trials.labels
     assert labels is not None
     columns = {
@@ -129,14 +139,14 @@ def _scored(job: Job, trials: Trials, classes: list[np.ndarray]) -> Trials:
         **(score(labels, np.concatenate(classes)) if classes else {}),
     }
     fits = {}
-    if job.resampling is None:
-        # The best of any first so many trials is one that beats all before it.
+    if job.subsampling is None:
+        # Keep each trial that improves on all earlier ones: it is the best of a shorter run.
         lowest = np.minimum.accumulate(objectives(trials))
-        for place in [0, *(np.flatnonzero(lowest[1:] < lowest[:-1]) + 1).tolist()]:
-            fit = trials.fits[place]
-            fits[place] = Fit(
-                labels[place].copy(), history=fit.history, start=fit.start, notes=list(fit.notes)
+        for position in [0, *(np.flatnonzero(lowest[1:] < lowest[:-1]) + 1).tolist()]:
+            fit = trials.fits[position]
+            fits[position] = Fit(
+                labels[position].copy(), history=fit.history, start=fit.start, notes=list(fit.notes)
             )
-    elif job.resampling.keep_labels:
+    elif job.subsampling.keep_labels:
         fits = dict(enumerate(map(Fit, labels)))
     return Trials({name: np.asarray(columns[name], float) for name in sorted(columns)}, fits)

@@ -1,4 +1,4 @@
-"""What a trial costs: its time, and its seeding's share of the time and the distances."""
+"""The cost of a trial: its time, and its seeding's part of the time and the distance count."""
 
 import math
 from dataclasses import replace
@@ -12,17 +12,17 @@ from kmbench.core.seeding import Starts
 from kmbench.core.trials import REPORTED, Trials
 from kmbench.methods.common.kernel_trials import LazyFits
 from kmbench.methods.common.stages import sharing_stages
-from kmbench.runner.plan import Job
+from kmbench.runner.jobs import Job
 from kmbench.stats.measures import MEASURES
 
-# A call into a kernel takes some microseconds, so quicker trials are timed in groups this long.
-SHORTEST_TIMING = 5e-4
-FEWEST_TIMINGS = 10  # of a job, so that even the quickest has a spread
+# A call into a kernel takes some microseconds, so faster trials are timed in groups this long.
+MIN_GROUP_SECONDS = 5e-4
+MIN_GROUPS = 10  # for each job, so that even the fastest method has a spread of times
 # A deterministic method has one trial. If that is so short that cold caches would decide its time,
 # it is the median of several.
-LONGEST_REPEATED = 5e-3
+MAX_REPEATED_SECONDS = 5e-3
 REPEATS = 5
-# Whatever a method says of itself, these columns come from its labels or from the runner.
+# The runner computes these columns, so a method's details cannot replace them.
 _RESERVED = {*KEYS, "resample", *COLUMNS, *MEASURES} - {*REPORTED}
 
 
@@ -30,24 +30,25 @@ def group_size(job: Job, last: Trials | None) -> int:
     """Return how many trials to time together, given the last group."""
     if not job.method.batched:
         return 1
-    if job.resampling or not (job.method.definition.compiled or job.method.start):
-        return job.count  # no table shows the times on draws, and the others' trials share work
+    if job.subsampling or not (job.method.definition.compiled or job.method.seeding):
+        # Time the whole batch: times on subsamples are unused, and other trials share set-up.
+        return job.count
     if last is None:
         return 1
-    # Without the seeding's time, so that rows which differ only in it bear the same overhead.
+    # Without the seeding's time, so that rows which differ only in it have the same overhead.
     seconds = last.columns["seconds"][0] - last.columns.get("seeding_seconds", [0])[0]
-    return math.ceil(min(SHORTEST_TIMING / max(seconds, 1e-9), job.count / FEWEST_TIMINGS))
+    return math.ceil(min(MIN_GROUP_SECONDS / max(seconds, 1e-9), job.count / MIN_GROUPS))
 
 
 class _StartLog:
-    """Measures the starts of a call of `fit` as they are made, and keeps its own time apart."""
+    """Records the cost and SSE of each initialisation during a call of `fit`."""
 
     def __init__(self, problem: Problem, job: Job) -> None:
         self._problem = problem
         self._job = job
         self.batches: list[Trials] = []
         self.centres: list[np.ndarray] = []  # of each trial, if the data is planar
-        self.seconds = 0.0  # spent in the seeding and here
+        self.seconds = 0.0  # spent in the seeding and in this class
 
     def __call__(self, starts: Starts, count: int, seconds: float) -> None:
         began = perf_counter()
@@ -56,7 +57,7 @@ class _StartLog:
             "seeding_seconds": _reported_or(np.full(count, starts.seconds), seconds / count),
             "distances": np.full(count, starts.distances, float),
         }
-        if not self._job.resampling:
+        if not self._job.subsampling:
             columns["initial_sse"] = starts.sse(problem, k)
             if problem.planar:
                 self.centres += list(
@@ -67,10 +68,10 @@ class _StartLog:
 
 
 def timed_fit(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
-    """Run a trial for each seed, and add what it cost. They share the time equally."""
+    """Run a trial for each seed, and add its cost. The trials share the time equally."""
     runs = [_timed_once(job, problem, seeds)]
-    lone = job.method.deterministic and not (job.resampling or job.method.external_code)
-    if lone and runs[0].columns["seconds"][0] < LONGEST_REPEATED:
+    is_single = job.method.deterministic and not (job.subsampling or job.method.external_code)
+    if is_single and runs[0].columns["seconds"][0] < MAX_REPEATED_SECONDS:
         runs += [_timed_once(job, problem, seeds) for _ in range(REPEATS - 1)]
     return sorted(runs, key=lambda run: run.columns["seconds"][0])[len(runs) // 2]
 
@@ -78,15 +79,15 @@ def timed_fit(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
 def _timed_once(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
     log = _StartLog(problem, job)
     began = perf_counter()
-    with sharing_stages() as spared:
+    with sharing_stages() as reused_seconds:
         trials = job.method.fit(problem, job.k, seeds, log)
-    seconds = (perf_counter() - began - log.seconds + sum(spared)) / len(seeds)
+    seconds = (perf_counter() - began - log.seconds + sum(reused_seconds)) / len(seeds)
     columns = {name: trials.columns[name] for name in trials.columns.keys() - _RESERVED}
     columns["seconds"] = _reported_or(columns.get("seconds", np.full(len(seeds), np.nan)), seconds)
     if log.batches:
         seeding = dict(Trials.concatenate(log.batches).columns)
         columns["seconds"] += seeding["seeding_seconds"]
-        columns["distances"] = columns["distances"] + seeding.pop("distances")
+        columns["distances"] = columns.get("distances", np.nan) + seeding.pop("distances")
         columns |= seeding
     if not log.centres:
         return replace(trials, columns=columns)

@@ -1,115 +1,141 @@
-"""Where tasks run: the threads and child processes of this machine, or a Dask cluster."""
+"""The workers of this machine. joblib dispatches every task."""
 
-import threading
-from collections.abc import Sequence
-from concurrent.futures import Future
-from typing import Protocol
+import itertools
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Literal, Protocol
+
+import numpy as np
+from joblib.externals.loky import BrokenProcessPool
 
 from kmbench.core.trials import Trials
 from kmbench.engine.progress import listening
-from kmbench.engine.threads import Pool
-from kmbench.errors import InputError
-from kmbench.process import core_count
-from kmbench.runner.children import Children
+from kmbench.engine.thread_limits import single_threaded
+from kmbench.parallel import Shared, parallel_map, worker_count
+from kmbench.runner.isolation import ChildProcesses
+from kmbench.runner.jobs import Job
 from kmbench.runner.prepared import PreparedData
-from kmbench.runner.queue import TaskQueue
-from kmbench.runner.task import Task, run_task
-from kmbench.runner.warming import warm_up
+from kmbench.runner.task import Task
+from kmbench.runner.task_queue import TaskQueue
+from kmbench.runner.warm_up import run_warm, warm_up_jobs
 
-WORTH_PROCESSES = 3.0  # seconds of Python-bound work that repay starting them
-PROCESS_START_SECONDS = 1.0
+Batches = Generator[tuple[Job, Trials], None, None]
+TrialNumbers = Mapping[str, np.ndarray]  # by the key of the job
+RunTask = Callable[[Task, PreparedData], Trials]
+
+_PROGRESS_SLOTS = 4096  # the tasks take these in turn
 
 
 class Workers(Protocol):
-    @property
-    def count(self) -> int:
-        """How many tasks can run at once."""
+    def run(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
+        """Run these trials of the jobs, and yield them in batches as they finish."""
 
-    def begin(self, queue: TaskQueue) -> None:
-        """Get ready for the tasks of a queue."""
+    def partial_trials(self) -> float:
+        """Return how many trials the unfinished tasks have completed, fractions included."""
 
-    def submit(self, task: Task) -> Future[Trials]: ...
-
-    def collect(self, task: Task, future: Future[Trials]) -> Trials:
-        """Return the trials of a finished task."""
-
-    def under_way(self) -> float:
-        """Return how many trials' worth the running tasks have done, as far as that is known."""
-
-    def close(self) -> None: ...
-
-
-def open_workers(
-    datasets: Sequence[PreparedData], jobs: int | None, scheduler: str | None
-) -> Workers:
-    if scheduler is None:
-        return LocalWorkers(datasets, core_count(jobs))
-    try:
-        from kmbench.runner.remote import DaskWorkers
-    except ModuleNotFoundError:
-        raise InputError('--scheduler needs Dask: pip install ".[dask]" in the checkout') from None
-    return DaskWorkers(datasets, scheduler)
+    def close(self) -> None:
+        """Stop the running tasks, and release all resources."""
 
 
 class LocalWorkers:
-    """Threads, each of which may hand its tasks to a child process.
+    """Runs each job in one of three ways.
 
-    Users' code and trials with a time limit always go to a child. Compiled methods release Python's
-    global lock, so they run in the threads. The others would spoil each other's timings there, so
-    they take turns until there is enough of such work to repay starting children."""
+    - A compiled method releases the GIL, so it runs in joblib's threads.
+    - Any other built-in method runs in joblib's processes.
+    - A plug-in, or a method with a time limit, runs in `ChildProcesses`, which joblib's threads
+      supervise."""
 
-    def __init__(self, datasets: Sequence[PreparedData], count: int) -> None:
-        self.count = count
+    def __init__(self, datasets: Sequence[PreparedData], jobs: int | None) -> None:
+        self._count = worker_count(jobs)
         self._datasets = datasets
-        self._threads = Pool(count)
-        self._children = Children(datasets)
-        self._turn = threading.Lock()
-        self._warm: set[object] = set()
-        self._under_way: dict[int, float] = {}  # by the id of the task
+        self._shared_datasets = [Shared(data) for data in datasets]
+        self._children = ChildProcesses()
+        # Memory-mapped files let threads and processes alike report progress, and be cancelled.
+        self._folder = tempfile.TemporaryDirectory(prefix="kmbench-", ignore_cleanup_errors=True)
+        folder = Path(self._folder.name)
+        self._progress = np.memmap(folder / "progress", float, "w+", shape=_PROGRESS_SLOTS)
+        self._cancelled = np.memmap(folder / "cancelled", bool, "w+", shape=1)
+        self._task_numbers = itertools.count()
 
-    def begin(self, queue: TaskQueue) -> None:
-        self._queue = queue
-        cases = {(job.method, job.data, min(job.k, 2)): job for job in queue.jobs}
-        cold = [job for case, job in cases.items() if case not in self._warm]
-        self._warm.update(cases)
-        # Here first, so that compiling disturbs no timing.
-        warm_up([(job.method, self._datasets[job.data].problem, job.k) for job in cold], self.count)
+    def run(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
+        # Before any trial starts, so that compiling disturbs no timing.
+        warm_up_jobs(jobs, self._datasets)
+        isolated = [job for job in jobs if _needs_isolation(job)]
+        trusted = [job for job in jobs if not _needs_isolation(job)]
+        compiled = [job for job in trusted if job.method.compiled]
+        interpreted = [job for job in trusted if not job.method.compiled]
+        yield from self._dispatch(compiled, numbers, run_warm, "threads")
+        yield from self._run_in_processes(interpreted, numbers)
+        yield from self._dispatch(isolated, numbers, self._children.run, "threads")
 
-    def submit(self, task: Task) -> Future[Trials]:
-        much_python = not task.job.method.compiled and (
-            self._queue.python_seconds() > WORTH_PROCESSES
-        )
-        return self._threads.submit(self._follow, task, much_python)
-
-    def collect(self, task: Task, future: Future[Trials]) -> Trials:
-        self._under_way.pop(id(task), None)
-        return future.result()
-
-    def under_way(self) -> float:
-        return sum(self._under_way.copy().values())
+    def partial_trials(self) -> float:
+        return float(self._progress.sum())
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False)
+        self._cancelled[0] = True
         self._children.close()
+        self._folder.cleanup()
 
-    def _follow(self, task: Task, much_python: bool) -> Trials:
-        def note(share: float) -> None:
-            self._under_way[id(task)] = share * len(task.trials)
-
-        with listening(note):
-            return self._run(task, much_python)
-
-    def _run(self, task: Task, much_python: bool) -> Trials:
-        method, data = task.job.method, self._datasets[task.job.data]
-        if method.external_code or task.job.timeout:
-            return self._children.run(task)
-        if method.compiled or self.count == 1:
-            return run_task(task, data)
-        # One thread can always work here. Any other waits for its turn, or uses a child.
-        patience = 0 if much_python or self._children.started else PROCESS_START_SECONDS
-        if not self._turn.acquire(timeout=patience):
-            return self._children.run(task)
+    def _run_in_processes(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
+        """When a worker dies, joblib cannot tell which task killed it. The unfinished trials then
+        run in isolation, where only a trial that crashes fails."""
+        finished: dict[str, list[float]] = {job.key: [] for job in jobs}
         try:
-            return run_task(task, data)
-        finally:
-            self._turn.release()
+            with closing(self._dispatch(jobs, numbers, run_warm, "processes")) as batches:
+                for job, batch in batches:
+                    finished[job.key].extend(batch.columns["trial"])
+                    yield job, batch
+        except BrokenProcessPool:
+            self._progress[:] = 0
+            remaining = {key: np.setdiff1d(numbers[key], done) for key, done in finished.items()}
+            yield from self._dispatch(jobs, remaining, self._children.run, "threads")
+
+    def _dispatch(
+        self,
+        jobs: Sequence[Job],
+        numbers: TrialNumbers,
+        run: RunTask,
+        prefer: Literal["threads", "processes"],
+    ) -> Batches:
+        queue = TaskQueue(jobs, numbers, self._datasets)
+        if not queue.size:
+            return
+        workers = min(self._count, queue.size)
+
+        def calls() -> Iterator[tuple[object, ...]]:
+            for task in queue.tasks(workers):
+                slot = next(self._task_numbers) % _PROGRESS_SLOTS
+                data, progress = self._shared_datasets[task.job.data], self._progress[slot:][:1]
+                yield run, task, data, progress, self._cancelled
+
+        by_key = {job.key: job for job in jobs}
+        with closing(parallel_map(_run_and_report, calls(), workers, prefer)) as results:
+            for key, batch in results:
+                queue.record(by_key[key], batch)
+                yield by_key[key], batch
+
+
+def _needs_isolation(job: Job) -> bool:
+    return bool(job.method.external_code or job.timeout)
+
+
+def _run_and_report(
+    run: RunTask,
+    task: Task,
+    data: Shared[PreparedData],
+    progress: np.ndarray,
+    cancelled: np.ndarray,
+) -> tuple[str, Trials]:
+    """Run a task in a worker, writing the number of its completed trials to `progress`."""
+
+    def report(fraction: float) -> None:
+        if cancelled[0]:
+            raise KeyboardInterrupt
+        progress[0] = fraction * len(task.trials)
+
+    with single_threaded(), listening(report):
+        trials = run(task, data.value)
+    progress[0] = 0
+    return task.job.key, trials

@@ -11,7 +11,7 @@ from tests.handmade import hostile, result, row
 
 
 def table_files(made):
-    return exports.run_files(made, [])
+    return exports.run_tables(made, [])
 
 
 def cells(write):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from kmbench.runner.execute import Execution
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
@@ -8,7 +9,6 @@ from kmbench.clustering.api import ClusterSettings, plan_clustering
 from kmbench.clustering.sweep import confidence, sweep_of
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.data import generators
-from kmbench.runner.execute import Execution
 
 
 def sweep(X, k_max, resamples):

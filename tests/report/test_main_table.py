@@ -56,7 +56,7 @@ def test_the_main_table_compiles_in_a_paper(tmp_path):
         for a in range(10)
     ]
     for name, made in ("wide", result(*wide, classes=None)), ("hostile", hostile()):
-        files = exports.run_files(made, report_of(made))
+        files = exports.run_tables(made, report_of(made))
         (tmp_path / f"{name}.tex").write_bytes(files["main-table.tex"])
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
     body = r"\begin{document}\ref{tab:test-sse}\input{wide}\input{hostile}\end{document}"

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from kmbench.benchmark.api import run_plan
+from kmbench.benchmark.config import load_config
+from kmbench.benchmark.plan import make_plan
 from kmbench.engine.progress import listening, track
 from kmbench.runner import execute
-from kmbench.runner.config import load_config
-from kmbench.runner.plan import make_plan
 
 
 def test_nested_loops_divide_the_whole():

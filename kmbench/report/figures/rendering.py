@@ -1,14 +1,15 @@
-"""Saving figures as SVG and PDF, on several cores where that is safe."""
+"""Saving figures as SVG and PDF, in parallel."""
 
-import multiprocessing
-import sys
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from io import BytesIO
 
+from joblib.externals.loky import BrokenProcessPool
 from matplotlib.backends.backend_pdf import FigureCanvasPdf
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 
+from kmbench.errors import InputError
+from kmbench.parallel import parallel_map, worker_count
 from kmbench.report.blocks import Figure
 from kmbench.report.figures import style
 from kmbench.report.figures.font import without_basic_font
@@ -16,9 +17,9 @@ from kmbench.report.figures.style import Drawing
 
 Sketch = Callable[[], Drawing | None]  # draws a figure, unless there is nothing to show
 
-_MOST_PROCESSES = 8  # a page has too few figures to repay more
+MAX_WORKERS = 8  # a page has too few figures to need more
 
-_inherited: list[Sketch] = []  # in a forked process
+_drawing = threading.Lock()  # matplotlib's settings are global, and the backend may use threads
 
 
 def render(drawn: Drawing) -> Figure:
@@ -32,33 +33,21 @@ def render(drawn: Drawing) -> Figure:
     return Figure(drawn.name, drawn.caption, without_basic_font(svg.getvalue()), pdf.getvalue())
 
 
-def render_all(sketches: Sequence[Sketch], cores: int) -> list[Figure | None]:
-    """Draw and render each sketch. With several cores, no other thread may be at work.
-
-    A new process would take longer to load matplotlib than to draw, so this one is forked. Only
-    Linux does that safely."""
-    processes = min(cores, len(sketches), _MOST_PROCESSES)
-    with style.drawing():
-        if processes < 2 or sys.platform != "linux":
-            return list(map(_rendered, sketches))
-        fork = multiprocessing.get_context("fork")
-        with ProcessPoolExecutor(processes, fork, _inherited.extend, (sketches,)) as pool:
-            # Backwards, since the slowest figures tend to come last.
-            return list(pool.map(_render_inherited, reversed(range(len(sketches)))))[::-1]
-
-
-def _rendered(sketch: Sketch) -> Figure | None:
-    drawn = sketch()
-    return render(drawn) if drawn else None
+def render_all(sketches: Sequence[Sketch], jobs: int | None) -> list[Figure | None]:
+    """Draw and render each sketch, in joblib's worker processes."""
+    workers = min(worker_count(jobs), MAX_WORKERS) if len(sketches) > 1 else 1
+    # In reverse order, since the slowest figures tend to come last.
+    calls = reversed(list(enumerate(sketches)))
+    try:
+        figures = dict(parallel_map(_render_numbered, calls, workers, "processes"))
+    except BrokenProcessPool:
+        raise InputError(
+            "the tables are saved, but a process died while drawing the page"
+        ) from None
+    return [figures[number] for number in range(len(sketches))]
 
 
-def _render_inherited(place: int) -> Figure | None:
-    return _rendered(_inherited[place])
-
-
-def warm_up() -> None:
-    """Render a figure, so that the fonts and all that loads late are there for the next."""
-    with style.drawing():
-        figure = style.new_figure(1)
-        figure.text(0, 0, "kmbench")
-        render(Drawing(figure, "", ""))
+def _render_numbered(number: int, sketch: Sketch) -> tuple[int, Figure | None]:
+    with _drawing, style.drawing():
+        drawn = sketch()
+        return number, render(drawn) if drawn else None

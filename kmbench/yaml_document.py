@@ -16,7 +16,7 @@ MAX_BYTES = 256 * 1024
 MAX_DEPTH = 20
 MAX_VALUES = 100_000  # once aliases are expanded
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _TEXT_KEYS = {"name", "label", "baseline", "path", "labels"}  # `label: 1.10` keeps its zero
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
@@ -29,11 +29,11 @@ _DECIMAL = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 @dataclass
 class YamlDocument:
-    """A config's content, and the line of each place in it. A place is a path of keys."""
+    """A config's content, and the line of each value in it."""
 
     name: str
     content: Any = None
-    lines: dict[Place, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
 
     @classmethod
     def read(cls, path: Path) -> "YamlDocument":
@@ -64,47 +64,51 @@ class YamlDocument:
             document.content = document._convert(root, ())
         return document
 
-    def error(self, message: str, *place: str | int) -> InputError:
-        """Return an error that names the file and the line, or for a dict the keys, of `place`."""
-        while self.lines and place and place not in self.lines:
-            place = place[:-1]
-        if place in self.lines:
-            return InputError(f"{self.name}, line {self.lines[place]}: {message}")
-        return InputError(": ".join([self.name, *map(str, place[:1]), message]))
+    def error(self, message: str, *key_path: str | int) -> InputError:
+        """Return an error that names the file and the line, or for a dict the keys, of `key_path`."""
+        while self.lines and key_path and key_path not in self.lines:
+            key_path = key_path[:-1]
+        if key_path in self.lines:
+            return InputError(f"{self.name}, line {self.lines[key_path]}: {message}")
+        return InputError(": ".join([self.name, *map(str, key_path[:1]), message]))
 
     @contextmanager
-    def at(self, *place: str | int) -> Iterator[None]:
-        """Name `place`, or the key within it that is at fault, in the errors raised inside."""
+    def at(self, *key_path: str | int) -> Iterator[None]:
+        """Name `key_path`, or the key within it that is at fault, in the errors raised inside."""
         try:
             yield
         except InputError as error:
-            inner = (*place, error.key or "")
-            raise self.error(str(error), *(inner if inner in self.lines else place)) from None
+            inner = (*key_path, error.key or "")
+            raise self.error(str(error), *(inner if inner in self.lines else key_path)) from None
 
-    def _convert(self, node: yaml.Node, place: Place) -> Any:
-        if place:
-            self.lines.setdefault(place, node.start_mark.line + 1)
-        if len(place) > MAX_DEPTH:
-            raise self.error(f"nested more than {MAX_DEPTH} levels deep", *place)
+    def _convert(self, node: yaml.Node, key_path: KeyPath) -> Any:
+        if key_path:
+            self.lines.setdefault(key_path, node.start_mark.line + 1)
+        if len(key_path) > MAX_DEPTH:
+            raise self.error(f"nested more than {MAX_DEPTH} levels deep", *key_path)
         if len(self.lines) > MAX_VALUES:
             raise self.error(f"its aliases expand to more than {MAX_VALUES:,} values")
         if node.tag not in _PLAIN_TAGS:
-            raise self.error(f"a config is plain data, without tags such as {node.tag}", *place)
+            raise self.error(f"a config is plain data, without tags such as {node.tag}", *key_path)
         if isinstance(node, yaml.SequenceNode):
-            return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
+            return [
+                self._convert(item, (*key_path, index)) for index, item in enumerate(node.value)
+            ]
         if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, place)
+            return self._mapping(node, key_path)
         if isinstance(node, yaml.ScalarNode) and node.style:
             return node.value
         value = _scalar(node.value)
-        return node.value if value is not None and place and place[-1] in _TEXT_KEYS else value
+        return (
+            node.value if value is not None and key_path and key_path[-1] in _TEXT_KEYS else value
+        )
 
-    def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
+    def _mapping(self, node: yaml.MappingNode, key_path: KeyPath) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
-                raise self.error("a key must be a single name", *place)
-            inner = (*place, key.value)
+                raise self.error("a key must be a single name", *key_path)
+            inner = (*key_path, key.value)
             first = self.lines.get(inner)
             self.lines[inner] = key.start_mark.line + 1
             if key.value in mapping:
@@ -112,7 +116,7 @@ class YamlDocument:
             mapping[key.value] = self._convert(value, inner)
         inherited = mapping.pop("<<", {})
         if not isinstance(inherited, dict):
-            raise self.error("'<<' merges one mapping", *place, "<<")
+            raise self.error("'<<' merges one mapping", *key_path, "<<")
         return inherited | mapping
 
 

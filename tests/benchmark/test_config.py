@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import kmbench
-from kmbench.runner.config import load_config, shipped_configs
-from kmbench.runner.yaml_document import YamlDocument
+from kmbench.benchmark.config import load_config, shipped_configs
+from kmbench.yaml_document import YamlDocument
 
 BASE = "dataset: iris\nalgorithm: kmeans\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(

@@ -1,7 +1,7 @@
 import pytest
 
 import kmbench
-from kmbench.runner.config import load_config
+from kmbench.benchmark.config import load_config
 
 
 @pytest.fixture

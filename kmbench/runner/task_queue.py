@@ -1,4 +1,4 @@
-"""Cutting the missing trials of some jobs into tasks of a good size."""
+"""Splitting the trials of some jobs into tasks that each take a fraction of a second."""
 
 import math
 from collections import deque
@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from kmbench.core.trials import Trials
-from kmbench.runner.plan import Job
+from kmbench.runner.jobs import Job
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.task import Task
 
@@ -23,49 +23,42 @@ TRIALS_UNDER_TIMEOUT = 256
 
 
 class TaskQueue:
-    """Each task is cut when it is asked for, from the costs known by then."""
+    """Creates each task on demand, and sizes it by the times of the trials finished so far."""
 
     def __init__(
         self,
         jobs: Sequence[Job],
-        missing: Mapping[str, np.ndarray],
+        numbers: Mapping[str, np.ndarray],
         datasets: Sequence[PreparedData],
     ) -> None:
-        self.jobs = [job for job in jobs if missing[job.key].size]
+        self._jobs = [job for job in jobs if numbers[job.key].size]
+        self.size = sum(len(numbers[job.key]) for job in jobs)  # in trials
         self._datasets = datasets
-        self._ranges = {job.key: _as_ranges(missing[job.key]) for job in self.jobs}
-        self._timed = {job.key: (0, 0.0) for job in self.jobs}  # trials, and their seconds
+        self._ranges = {job.key: _as_ranges(numbers[job.key]) for job in self._jobs}
+        self._timed = {job.key: (0, 0.0) for job in self._jobs}  # trials, and their seconds
 
     def tasks(self, workers: int) -> Iterator[Task]:
         # A first task of every job starts the long single trials early, and measures the costs.
-        for job in self.jobs:
-            yield self._cut(job, workers)
-        for job in self.jobs:
+        for job in self._jobs:
+            yield self._next_task(job, workers)
+        for job in self._jobs:
             while self._ranges[job.key]:
-                yield self._cut(job, workers)
+                yield self._next_task(job, workers)
 
     def record(self, job: Job, batch: Trials) -> None:
-        """Learn from a finished batch what the job's trials cost."""
+        """Record the times of a finished batch."""
         seconds = batch.columns.get("seconds", np.full(len(batch), np.nan))
         count, total = self._timed[job.key]
         total += np.nan_to_num(seconds, nan=job.timeout or 0).sum()
         self._timed[job.key] = count + len(batch), total
 
-    def python_seconds(self) -> float:
-        """Return the expected time of the uncut trials that would hold Python's global lock."""
-        return sum(
-            self._cost(job) * sum(map(len, self._ranges[job.key]))
-            for job in self.jobs
-            if not job.method.compiled
-        )
-
-    def _cost(self, job: Job) -> float:
+    def _mean_seconds(self, job: Job) -> float:
         count, total = self._timed[job.key]
         return total / count if count else 0.0
 
-    def _cut(self, job: Job, workers: int) -> Task:
+    def _next_task(self, job: Job, workers: int) -> Task:
         problem = self._datasets[job.data].problem
-        timed, cost = self._timed[job.key][0], self._cost(job) + 1e-9
+        timed, cost = self._timed[job.key][0], self._mean_seconds(job) + 1e-9
         if timed and job.timeout:
             seconds = min(BATCH_SECONDS, job.timeout / 4)
             size = min(seconds / cost, GROWTH_UNDER_TIMEOUT * timed, TRIALS_UNDER_TIMEOUT)
@@ -84,6 +77,6 @@ class TaskQueue:
 
 
 def _as_ranges(numbers: np.ndarray) -> deque[range]:
-    """Return sorted numbers as runs of successive ones."""
+    """Return sorted numbers as ranges of consecutive ones."""
     runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
     return deque(range(run[0], run[-1] + 1) for run in runs)

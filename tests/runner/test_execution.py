@@ -9,7 +9,8 @@ import kmbench
 from kmbench.core.method import Method
 from kmbench.core.result import TIMES
 from kmbench.core.trials import best_trial
-from kmbench.runner import queue, workers
+from kmbench.runner import task_queue as queue
+from kmbench.runner import workers
 from kmbench.runner.task import run_task
 
 CONFIG = {"dataset": "leukemia-50", "k": [2, 4], "algorithms": ["kmeans", "xmeans"], "trials": 40}

@@ -5,10 +5,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import StandardScaler
 
 import kmbench
+from kmbench.benchmark.config import load_config, shipped_configs
 from kmbench.core.result import TIMES
 from kmbench.runner import execute, plan
-from kmbench.runner.config import load_config, shipped_configs
-from kmbench.runner.prepared import Resampling
+from kmbench.runner.prepared import Subsampling
 
 TWO = {"dataset": "iris", "algorithms": ["kmeans", "global-kmeans"], "trials": 20}
 
@@ -20,7 +20,7 @@ def test_a_draw_is_clustered_and_scored_as_a_data_set_of_its_own(steps):
     drawn = kmbench.run(config | {"resamples": 6, "seed": 3}).resamples
     assert drawn["resample"].tolist() == list(range(6))
     for line in drawn.itertuples():
-        rows = Resampling(6).rows(178, 3, line.resample)
+        rows = Subsampling(6).rows(178, 3, line.resample)
         X = StandardScaler().fit_transform(wine.X[rows]) if steps else wine.X[rows]
         labels = AgglomerativeClustering(3).fit_predict(X)
         assert len(set(rows)) == 89

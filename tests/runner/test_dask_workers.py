@@ -11,7 +11,7 @@ import kmbench
 from kmbench.core.result import TIMES
 
 distributed = pytest.importorskip("distributed")
-from kmbench.runner import remote  # noqa: E402
+from kmbench.runner import dask_workers as remote  # noqa: E402
 
 # Trials wait at a gate that the test opens, after leaving their worker's process id.
 PLUGIN = """

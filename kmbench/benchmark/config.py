@@ -10,20 +10,20 @@ from typing import Annotated, Any, TypeVar
 import numpy as np
 from pydantic import Field
 
-from kmbench.core.method import Method
-from kmbench.data.steps import Step, parse_step
-from kmbench.errors import InputError, unknown
-from kmbench.plugins.catalogue import Catalogue
-from kmbench.runner.dataset_specs import (
+from kmbench.benchmark.dataset_specs import (
     ClusterCount,
     DatasetSpec,
     dataset_specs_of,
     with_short_names,
 )
-from kmbench.runner.yaml_document import Place, YamlDocument
+from kmbench.core.method import Method
+from kmbench.data.steps import Step, parse_step, pipeline_name
+from kmbench.errors import InputError, unknown
+from kmbench.plugins.catalogue import Catalogue, PluginFiles
 from kmbench.shipped_files import CONFIGS
 from kmbench.stats.measures import find_measure
 from kmbench.validation import declared_by, validate, validate_value
+from kmbench.yaml_document import KeyPath, YamlDocument
 
 MAX_ROWS = 10_000  # data sets x pipelines x algorithms x values of k
 MAX_TRIALS = 20_000_000  # over all rows
@@ -42,7 +42,7 @@ class Settings:
     timeout: Annotated[float, Field(gt=0, le=1_000_000)] | None = None
     baseline: str | None = None  # by default the first row
     measure: str | None = None  # by default accuracy or, without labels, SSE
-    resamples: Annotated[int, Field(ge=0, le=MAX_RESAMPLES)] | None = None  # by default if cheap
+    resamples: Annotated[int, Field(ge=0, le=MAX_RESAMPLES)] | None = None  # None: see plan.py
     tolerance: Annotated[float, Field(ge=0)] | None = None  # the largest gap of a success
     prove: Annotated[float, Field(ge=0, le=1_000_000)] | None = None  # seconds for each lower bound
 
@@ -58,7 +58,7 @@ class AlgorithmSpec:
     label: str
     method: Method
     trials: int
-    place: Place = ()
+    key_path: KeyPath = ()
 
     def as_config(self) -> dict[str, Any]:
         named = {"name": self.method.name, "label": self.label, "trials": self.trials}
@@ -72,19 +72,19 @@ class AlgorithmSpec:
 @dataclass(frozen=True)
 class Config:
     name: str
-    suite: list[DatasetSpec]
+    datasets: list[DatasetSpec]
     pipelines: dict[str, list[Step]]
-    entries: list[AlgorithmSpec]
+    algorithms: list[AlgorithmSpec]
     ks: list[int]  # for the data sets without their own; if empty, their numbers of classes
     settings: Settings
     document: YamlDocument
 
     def as_config(self) -> dict[str, Any]:
-        """Return the config with its sweeps spelt out and its defaults filled in."""
+        """Return the config with its sweeps expanded and its defaults filled in."""
         return {
-            "dataset": [member.as_config() for member in self.suite],
+            "dataset": [spec.as_config() for spec in self.datasets],
             "k": self.ks[0] if len(self.ks) == 1 else self.ks or None,
-            "algorithms": [entry.as_config() for entry in self.entries],
+            "algorithms": [algorithm.as_config() for algorithm in self.algorithms],
             "preprocess": {
                 name: [step.as_config() for step in steps] for name, steps in self.pipelines.items()
             },
@@ -108,8 +108,13 @@ def locate(config: str | Path) -> Path:
     raise InputError(f"{config}: no such file, and {unknown('shipped config', name, shipped)}")
 
 
+def config_name(config: str | Path) -> str:
+    """Return the name of a config file, which is also that of its default output folder."""
+    return locate(config).stem.strip(". ") or "config"  # a folder cannot be called ".."
+
+
 def load_config(
-    config: str | Path | Mapping[str, Any], plugins: Iterable[str | Path] = (), **overrides: Any
+    config: str | Path | Mapping[str, Any], plugins: PluginFiles = (), **overrides: Any
 ) -> Config:
     """Read a file, a shipped config or a dict. `overrides` replace its own `Settings`."""
     overrides = _checked_settings(overrides)
@@ -117,25 +122,24 @@ def load_config(
         document, name, base = YamlDocument("config", dict(config)), "config", Path()
     else:
         path = locate(config)
-        document, base = YamlDocument.read(path), path.parent
-        name = path.stem.strip(". ") or "config"  # it names a folder, so it cannot be ".."
+        document, name, base = YamlDocument.read(path), config_name(path), path.parent
 
     algorithms_key = _check_keys(document)
     with document.at():
         own = _checked_settings({key: document.content.get(key) for key in _SETTINGS})
     catalogue, default_trials = Catalogue(plugins), Settings(**own).trials
 
-    def entries_of(item: Any, place: Place) -> Iterator[AlgorithmSpec]:
+    def algorithms_of(item: Any, key_path: KeyPath) -> Iterator[AlgorithmSpec]:
         for single in _by_name(item):
-            yield from _sweep(single, place, catalogue, default_trials, overrides.get("trials"))
+            yield from _sweep(single, key_path, catalogue, default_trials, overrides.get("trials"))
 
-    suite = _suite(document, base)
+    datasets = _dataset_specs(document, base)
     ks = _gather(document, "k", lambda item, _: [validate_value(ClusterCount, item, "k")], int)
-    entries = _gather(document, algorithms_key, entries_of, lambda entry: entry.label)
-    own.setdefault("baseline", entries[0].label)
+    algorithms = _gather(document, algorithms_key, algorithms_of, lambda algorithm: algorithm.label)
+    own.setdefault("baseline", algorithms[0].label)
     settings = Settings(**own | overrides)
-    loaded = Config(name, suite, _pipelines(document), entries, ks, settings, document)
-    _check_whole(loaded)
+    loaded = Config(name, datasets, _pipelines(document), algorithms, ks, settings, document)
+    _check_combinations(loaded)
     return loaded
 
 
@@ -147,7 +151,7 @@ def _checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_keys(document: YamlDocument) -> str:
-    """Refuse unknown and missing keys. Returns the key under which the algorithms stand."""
+    """Refuse unknown and missing keys. Returns the key that holds the algorithms."""
     if not isinstance(document.content, dict):
         raise document.error("a config needs lines such as 'dataset: iris' and 'algorithm: kmeans'")
     for key in document.content:
@@ -163,33 +167,36 @@ def _check_keys(document: YamlDocument) -> str:
     return algorithms_key
 
 
-def _check_whole(config: Config) -> None:
-    """Refuse what is wrong only in combination."""
-    labels, baseline = [entry.label for entry in config.entries], config.settings.baseline
+def _check_combinations(config: Config) -> None:
+    """Refuse values that are valid alone but not in combination."""
+    labels, baseline = (
+        [algorithm.label for algorithm in config.algorithms],
+        config.settings.baseline,
+    )
     if baseline not in labels:
         raise config.document.error(f"baseline: {unknown('row', baseline, labels)}", "baseline")
-    counts_of_k = [len(member.ks or config.ks) or 1 for member in config.suite]
-    for member, count in zip(config.suite, counts_of_k, strict=True):
-        if member.best_sse and (len(member.best_sse) != count or len(config.pipelines) > 1):
+    counts_of_k = [len(spec.ks or config.ks) or 1 for spec in config.datasets]
+    for spec, count in zip(config.datasets, counts_of_k, strict=True):
+        if spec.best_sse and (len(spec.best_sse) != count or len(config.pipelines) > 1):
             message = "best_sse needs one value for each k, and a config with one pipeline"
-            raise config.document.error(f"{member.source.name}: {message}", "dataset")
+            raise config.document.error(f"{spec.source.name}: {message}", "dataset")
     tables = sum(counts_of_k) * len(config.pipelines)
     with config.document.at():
         _require_few_rows(tables * len(labels))
-        require_few_trials(tables * sum(entry.trials for entry in config.entries))
+        require_few_trials(tables * sum(algorithm.trials for algorithm in config.algorithms))
 
 
 def _gather(
     document: YamlDocument,
     key: str,
-    expand: Callable[[Any, Place], Iterable[Item]],
+    expand: Callable[[Any, KeyPath], Iterable[Item]],
     name_of: Callable[[Item], object],
 ) -> list[Item]:
-    """Return what the items under `key` expand to, refusing a name that comes twice."""
+    """Return what the items under `key` expand to, refusing a repeated name."""
     found: dict[object, Item] = {}
-    for place, item in _items(document, key):
-        with document.at(*place):
-            for value in expand(item, place):
+    for key_path, item in _items(document, key):
+        with document.at(*key_path):
+            for value in expand(item, key_path):
                 if (name := name_of(value)) in found:
                     hint = "; give each its own label" if isinstance(value, AlgorithmSpec) else ""
                     raise InputError(f"{key}: {name!r} comes twice{hint}")
@@ -198,34 +205,34 @@ def _gather(
     return list(found.values())
 
 
-def _suite(document: YamlDocument, base: Path) -> list[DatasetSpec]:
-    """Return the data sets. One may come again with other values of k."""
+def _dataset_specs(document: YamlDocument, base: Path) -> list[DatasetSpec]:
+    """Return the data sets. A data set may be repeated with other values of k."""
     found: dict[object, DatasetSpec] = {}
-    for place, item in _items(document, "dataset"):
-        with document.at(*place):
-            for member in dataset_specs_of(item, base):
-                key = member.source.name if member.named else member.source.origin
-                joined = found[key].joined_with(member) if key in found else member
+    for key_path, item in _items(document, "dataset"):
+        with document.at(*key_path):
+            for spec in dataset_specs_of(item, base):
+                key = spec.source.name if spec.named else spec.source.origin
+                joined = found[key].joined_with(spec) if key in found else spec
                 if joined is None:
-                    raise InputError(f"dataset: {member.source.name!r} comes twice")
+                    raise InputError(f"dataset: {spec.source.name!r} comes twice")
                 found[key] = joined
                 _require_few_rows(len(found))
     return with_short_names(list(found.values()))
 
 
-def _items(document: YamlDocument, key: str) -> list[tuple[Place, Any]]:
-    """Return the items under a key, with their places."""
+def _items(document: YamlDocument, key: str) -> list[tuple[KeyPath, Any]]:
+    """Return the items under a key, with their key paths."""
     given = document.content.get(key)
     if isinstance(given, list | tuple) and not given:
         raise document.error(f"{key}: the list is empty", key)
-    return _placed(given, key)
+    return _with_key_paths(given, key)
 
 
-def _placed(value: Any, *place: str) -> list[tuple[Place, Any]]:
-    """Return a list's items with their places. One value stands for a list of one."""
+def _with_key_paths(value: Any, *key_path: str) -> list[tuple[KeyPath, Any]]:
+    """Return a list's items with their key paths. A single value counts as a list of one."""
     if isinstance(value, list | tuple):
-        return [((*place, index), item) for index, item in enumerate(value)]
-    return [] if value is None else [(place, value)]
+        return [((*key_path, index), item) for index, item in enumerate(value)]
+    return [] if value is None else [(key_path, value)]
 
 
 def _by_name(item: Any) -> list[Any]:
@@ -238,9 +245,13 @@ def _by_name(item: Any) -> list[Any]:
 
 
 def _sweep(
-    item: Any, place: Place, catalogue: Catalogue, default_trials: int, forced_trials: int | None
+    item: Any,
+    key_path: KeyPath,
+    catalogue: Catalogue,
+    default_trials: int,
+    forced_trials: int | None,
 ) -> Iterator[AlgorithmSpec]:
-    """Yield an entry for each combination of the values that an algorithm's lists hold."""
+    """Yield a specification for each combination of the values that an algorithm's lists hold."""
     given = dict(item) if isinstance(item, Mapping) else {"name": item}
     name = given.pop("name", None)
     if not isinstance(name, str):
@@ -264,13 +275,13 @@ def _sweep(
                 raise InputError(f"{key}: centres can be given only in Python, as an array", key)
         suffix = ",".join(f"{key}={value}" for key, value in chosen.items())
         count = 1 if method.deterministic else forced_trials or trials
-        yield AlgorithmSpec(f"{label}[{suffix}]" if chosen else label, method, count, place)
+        yield AlgorithmSpec(f"{label}[{suffix}]" if chosen else label, method, count, key_path)
 
 
 def _pipelines(document: YamlDocument) -> dict[str, list[Step]]:
-    def steps(listed: Any, *place: str) -> list[Step]:
+    def steps(listed: Any, *key_path: str) -> list[Step]:
         parsed = []
-        for inner, item in _placed(listed, "preprocess", *place):
+        for inner, item in _with_key_paths(listed, "preprocess", *key_path):
             with document.at(*inner):
                 parsed.append(parse_step(item))
         return parsed
@@ -287,10 +298,6 @@ def _pipelines(document: YamlDocument) -> dict[str, list[Step]]:
             message = "only a pipeline without steps may be called 'none'"
             raise document.error(message, "preprocess", name)
     return {str(name): steps(listed, name) for name, listed in given.items()}
-
-
-def pipeline_name(steps: Iterable[Step]) -> str:
-    return "+".join(step.name for step in steps) or "none"
 
 
 def _require_few_rows(count: int) -> None:

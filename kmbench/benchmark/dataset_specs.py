@@ -23,7 +23,7 @@ class DatasetSpec:
     """A data set of a config."""
 
     source: Source
-    ks: Sequence[int] = ()  # its own; if empty, the config's
+    ks: Sequence[int] = ()  # if empty, the config's
     best_sse: Sequence[float] = ()  # empty, or one for each k; NaN where it is unknown
     named: bool = True  # False for a file that the config has given no name
 
@@ -37,7 +37,7 @@ class DatasetSpec:
         return (config if isinstance(config, dict) else {"name": config}) | own
 
     def joined_with(self, other: "DatasetSpec") -> "DatasetSpec | None":
-        """Return one member for two entries that name the same data at different k; else None."""
+        """Return one specification for two entries that name the same data at different k; else None."""
         if self.source != other.source or not (self.ks and other.ks) or {*self.ks} & {*other.ks}:
             return None
         ours, theirs = (each.best_sse or [np.nan] * len(each.ks) for each in (self, other))
@@ -50,7 +50,8 @@ def dataset_specs_of(item: Any, base: Path) -> list[DatasetSpec]:
     best_sse: list[float] = []
     if isinstance(item, Mapping):
         item = dict(item)
-        if "path" in item or str(item.get("name")).lower() not in GENERATORS:  # k is theirs
+        # A generator's `k` is its number of classes, so it stays among the options.
+        if "path" in item or str(item.get("name")).lower() not in GENERATORS:
             ks = _listed(ClusterCount, item.pop("k", None), "k")
         given = _listed(PositiveFloat | None, item.pop("best_sse", None), "best_sse")
         best_sse = [sse or np.nan for sse in given]
@@ -72,21 +73,21 @@ def _listed(annotation: Any, given: Any, key: str) -> list[Any]:
     return [validate_value(annotation, value, key) for value in values]
 
 
-def with_short_names(members: Sequence[DatasetSpec]) -> list[DatasetSpec]:
-    """Name each unnamed file by the shortest of `s1`, `s1.csv.gz` and its path that is its own."""
-    choices = [_names_for(member) for member in members]
+def with_short_names(specs: Sequence[DatasetSpec]) -> list[DatasetSpec]:
+    """Name each unnamed file by the shortest of `s1`, `s1.csv.gz` and its path that is unique."""
+    choices = [_names_for(spec) for spec in specs]
     uses = Counter(name for names in choices for name in set(names))
     short = [next((name for name in names if uses[name] == 1), names[-1]) for names in choices]
     return [
-        replace(member, source=replace(member.source, name=name))
-        for member, name in zip(members, short, strict=True)
+        replace(spec, source=replace(spec.source, name=name))
+        for spec, name in zip(specs, short, strict=True)
     ]
 
 
-def _names_for(member: DatasetSpec) -> list[str]:
-    if member.named:
-        return [member.source.name]
-    path = Path(member.source.origin)
+def _names_for(spec: DatasetSpec) -> list[str]:
+    if spec.named:
+        return [spec.source.name]
+    path = Path(spec.source.origin)
     unpacked = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
     stem = path.name if path.is_dir() else unpacked.stem
     return [stem, path.name, f"{path.parent.name}/{stem}", path.as_posix()]

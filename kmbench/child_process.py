@@ -1,0 +1,148 @@
+"""A child process that calls functions, and that can be killed or can crash without harm.
+
+It exits, together with any processes that it has started, as soon as its parent does."""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import IO, Any, cast
+
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+_BROKEN_PIPE = OSError, EOFError, pickle.UnpicklingError
+
+
+class ProcessDied(Exception):
+    """The child process ended before it replied."""
+
+
+class ProcessTimedOut(ProcessDied):
+    """The child process was killed at its time limit."""
+
+
+class ChildProcess:
+    def __init__(self) -> None:
+        path = os.pathsep.join(map(str, sys.path))  # a notebook may have added a Path
+        environment = dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": path}
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | environment,
+            start_new_session=True,  # so that only the parent receives Ctrl-C
+        )
+        self._requests = cast(IO[bytes], self._child.stdin)
+        self._replies = cast(IO[bytes], self._child.stdout)
+        self.alive = True
+
+    def call(
+        self,
+        function: Callable[..., Any],
+        *arguments: Any,
+        timeout: float | None = None,
+        callback: Callable[[Any], None] | None = None,
+    ) -> Any:
+        """Return the function's result. Raises ProcessTimedOut or ProcessDied.
+
+        With `callback`, the function gets one more argument, which calls it in this process."""
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            self.kill()
+
+        timer = threading.Timer(timeout or 0, expire)
+        timer.daemon = True
+        if timeout:
+            timer.start()
+        try:
+            _send((function, arguments, callback is not None), _open(self._requests))
+            is_result, message = pickle.load(_open(self._replies))
+            while callback and not is_result:
+                callback(message)
+                is_result, message = pickle.load(_open(self._replies))
+            return message
+        except _BROKEN_PIPE:
+            self.close()
+            if expired.is_set():
+                raise ProcessTimedOut(f"no result within {timeout:g} s") from None
+            code = self._child.returncode
+            cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            raise ProcessDied(f"the process died ({cause})") from None
+        finally:
+            timer.cancel()
+
+    def kill(self) -> None:
+        """Kill the process, and any processes that it has started."""
+        self.alive = False
+        if hasattr(os, "killpg") and self._child.returncode is None:
+            with suppress(OSError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+        self._child.kill()
+
+    def close(self) -> None:
+        self.kill()
+        self._child.wait()
+        for pipe in self._requests, self._replies:
+            with suppress(OSError):
+                pipe.close()
+
+
+def _open(pipe: IO[bytes]) -> IO[bytes]:
+    if pipe.closed:  # by another thread
+        raise EOFError
+    return pipe
+
+
+def _send(message: object, pipe: IO[bytes]) -> None:
+    pickle.dump(message, pipe, protocol=5)  # this protocol keeps read-only arrays read-only
+    pipe.flush()
+
+
+def _serve() -> None:
+    """Answer calls in the child process. A thread reads them, and notices if the parent exits."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # whatever a plug-in prints must not mix with the replies
+    if hasattr(os, "register_at_fork"):  # an open copy of the pipe would hide this process's death
+        os.register_at_fork(after_in_child=replies.close)
+    calls: SimpleQueue[Any] = SimpleQueue()
+
+    def read_requests() -> None:
+        try:
+            while True:
+                calls.put(pickle.load(requests))
+        except (EOFError, pickle.UnpicklingError):
+            if hasattr(os, "killpg"):
+                os.killpg(os.getpid(), signal.SIGKILL)
+        except Exception:
+            traceback.print_exc()
+        os._exit(1)
+
+    threading.Thread(target=read_requests, daemon=True).start()
+    try:
+        while True:
+            function, arguments, has_callback = calls.get()
+            if has_callback:
+                arguments += (lambda message: _send((False, message), replies),)
+            _send((True, function(*arguments)), replies)
+    except BrokenPipeError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,106 @@
+"""Parallel work through joblib, which runs both the trials and the drawing of figures."""
+
+import os
+import pickle
+import signal
+import threading
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Generator, Iterable
+from functools import cached_property
+from itertools import islice
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
+
+Value = TypeVar("Value")
+
+_PARENT_POLL_SECONDS = 0.5
+
+
+def worker_count(jobs: int | None) -> int:
+    """Return the number of workers: `jobs`, else that of `joblib.parallel_config`, else one for
+    each core."""
+    return effective_n_jobs(jobs or get_active_backend()[1] or -1)
+
+
+def parallel_map(
+    function: Callable[..., Value],
+    calls: Iterable[tuple[Any, ...]],
+    workers: int,
+    prefer: Literal["threads", "processes"],
+) -> Generator[Value, None, None]:
+    """Yield `function(*arguments)` for each of the calls, in the order in which they finish.
+
+    `calls` is consumed as workers become free. A backend chosen with `joblib.parallel_config`
+    overrides `prefer`. Closing the iterator cancels the remaining calls."""
+    backend, _ = get_active_backend(prefer)
+    tasks = (delayed(function)(*arguments) for arguments in calls)
+    if not backend.supports_return_generator:  # such as multiprocessing
+        with Parallel(workers, prefer=prefer) as parallel:
+            while some := list(islice(tasks, 2 * workers)):
+                yield from parallel(some)
+        return
+    results = Parallel(
+        workers,
+        prefer=prefer,
+        return_as="generator_unordered",
+        batch_size=1,
+        mmap_mode="c",  # read-only copies of writable arrays would need kernels of their own
+        initializer=_initialize_process,
+    )(tasks)
+    try:
+        for result in results:  # noqa: UP028 (`yield from` would close `results` too early)
+            yield result
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # joblib warns of the cancelled calls
+            results.close()
+
+
+def _initialize_process() -> None:
+    """Leave Ctrl-C to the parent process, and exit if that process is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = os.getppid()
+
+    def exit_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(_PARENT_POLL_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+class Shared(Generic[Value]):
+    """An argument of many calls, which a worker process unpickles once and not for each call.
+
+    The value therefore keeps its caches between calls. Its large arrays are memory-mapped by
+    joblib, so all the workers share one copy."""
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+        self._token = uuid.uuid4().hex
+
+    @cached_property
+    def _pickled(self) -> list[np.ndarray]:
+        buffers: list[pickle.PickleBuffer] = []
+        stream = pickle.dumps(self.value, protocol=5, buffer_callback=buffers.append)
+        parts = [memoryview(stream), *(buffer.raw() for buffer in buffers)]
+        return [np.frombuffer(part, np.uint8) for part in parts]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle_once, (type(self.value), self._token, self._pickled)
+
+
+# To bound its memory, a worker process keeps only the latest shared value of each type.
+_latest: dict[type, Shared] = {}
+
+
+def _unpickle_once(kind: type, token: str, pickled: list[np.ndarray]) -> Shared:
+    shared = _latest.get(kind)
+    if shared is None or shared._token != token:
+        shared = _latest[kind] = Shared(pickle.loads(pickled[0].data, buffers=pickled[1:]))
+        shared._token = token
+    return shared

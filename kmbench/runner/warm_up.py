@@ -1,0 +1,98 @@
+"""Loading or compiling a method's code before its trials are timed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from kmbench.core.method import Method
+from kmbench.core.problem import Problem
+from kmbench.core.seeding import Starts
+from kmbench.core.trials import Trials
+from kmbench.engine.deferred_kernels import warm_up_deferred
+from kmbench.engine.seeds import trial_seeds
+from kmbench.runner.jobs import Job
+from kmbench.runner.prepared import PreparedData
+from kmbench.runner.task import Task, run_task
+
+# Enough to reach every kernel, and few enough to take no time.
+WARM_UP_SAMPLES = 64
+WARM_UP_CLUSTERS = 3
+# A warm-up trial that takes longer than this is mostly real work, so its result is kept.
+MAX_WARM_UP_SECONDS = 30
+
+_is_warm: dict[str, bool] = {}  # in this process, by the key of the job
+
+
+def warm_up(method: Method, problem: Problem, k: int) -> bool:
+    """Run the built-in parts of a method on a few samples. Returns whether that warmed up all of
+    it; if not, it needs a warm-up trial on the real data."""
+    subset = problem.warm_up_subset(WARM_UP_SAMPLES)
+    one_cluster = np.zeros((1, subset.n), np.int32)
+    subset.sse(one_cluster)
+    warm_up_deferred(problem.coords)
+    if method.definition.external_code:
+        return False
+    if method.seeding:
+        Starts(labels=one_cluster).sse(subset, 1)
+    k = subset.count_distinct(min(k, WARM_UP_CLUSTERS))
+    try:
+        for parameters in _warm_up_parameters(method, subset.X[:k]):
+            variant = method.configure(parameters)
+            variant.check(subset, k)
+            variant.fit(subset, k, trial_seeds(0, 0, 1))
+    except Exception:
+        # The subset may not suit the method. Any real fault shows in the trials, which report it.
+        return False
+    return not method.external_code
+
+
+def _warm_up_parameters(method: Method, centres: np.ndarray) -> list[dict[str, Any]]:
+    """Return the sets of parameters that reach the same kernels as the method's own."""
+    # Strings and switches select kernels. Numbers only set the effort, which may be large.
+    choices: dict[str, Any] = {
+        name: value
+        for name, value in method.parameters.items()
+        if isinstance(value, str | bool) and name in method.definition.declared
+    }
+    if method.seeding is None or method.seeding.compiled:
+        return [choices]
+    # Another seeding may return centres in the reduced coordinates or in all the features.
+    return [choices | {"init": init} for init in (method.definition.defaults["init"], centres)]
+
+
+def warm_up_job(job: Job, data: PreparedData) -> bool:
+    """Warm up a job's method, once in each process. Returns the result of `warm_up`."""
+    if job.key not in _is_warm:
+        _is_warm[job.key] = warm_up(job.method, data.problem, job.k)
+    return _is_warm[job.key]
+
+
+def warm_up_jobs(jobs: Sequence[Job], datasets: Sequence[PreparedData]) -> None:
+    """Warm up the jobs in this process, which leaves their kernels in the cache for others."""
+    done: dict[tuple[Method, int, bool], bool] = {}
+    for job in jobs:
+        case = job.method, job.data, job.k > 1  # every k above 1 reaches the same kernels
+        if case not in done:
+            done[case] = warm_up_job(job, datasets[job.data])
+        _is_warm.setdefault(job.key, done[case])
+
+
+def run_warm(task: Task, data: PreparedData) -> Trials:
+    """Run a task in this process, after any warm-up that its job still needs."""
+    if warm_up_job(task.job, data):
+        return run_task(task, data)
+    trials = after_warm_up_trial(task, lambda each: run_task(each, data))
+    _is_warm[task.job.key] = True
+    return trials
+
+
+def after_warm_up_trial(task: Task, run: Callable[[Task], Trials]) -> Trials:
+    """Run the task's first trial and discard it, and then run the task."""
+    began = perf_counter()
+    first = run(replace(task, trials=task.trials[:1]))
+    if len(task.trials) == 1 and perf_counter() - began > MAX_WARM_UP_SECONDS:
+        return first
+    return run(task)
