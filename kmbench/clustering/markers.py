@@ -11,7 +11,7 @@ from kmbench.core.dataset import Dataset
 from kmbench.data.expression import or_one
 from kmbench.data.fitted import ExpressionNormaliser, positions
 from kmbench.data.recipes import Preprocessed
-from kmbench.io import vocabulary
+from kmbench.io.infer import vocabulary
 from kmbench.numerics.matrices import feature_deviations, is_sparse, to_dense
 
 USUAL_OFFSET = 1.0  # fold changes are by custom those of log2(x + 1)

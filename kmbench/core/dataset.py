@@ -1,4 +1,4 @@
-"""A matrix of samples by features, with what is known about it."""
+"""The Dataset type: a matrix of samples by features, with its labels and metadata."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -15,18 +15,21 @@ from kmbench.numerics.matrices import Matrix, is_sparse, stored_values
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """An immutable data set. `X` has the shape (n_samples, n_features), and `y` (n_samples,)."""
+
     name: str
     X: Matrix = field(repr=False)  # float64, in C order or CSR; NaN where a value is missing
-    y: np.ndarray | None = field(repr=False)  # class names
+    y: np.ndarray | None = field(repr=False)  # the class labels, as strings
     samples: list[str] = field(repr=False)
     features: list[str] = field(repr=False)
-    study: str = ""  # shared by the variants of one study; by default the name
+    study: str = ""  # shared by the variants of one study; defaults to `name`
     builtin: bool = False
-    annotations: pd.DataFrame | None = field(default=None, repr=False)  # text, a row per sample
-    # Categorical features, by position. X holds each cell's place in its feature's list.
+    # Sample metadata as strings, with one row for each sample.
+    annotations: pd.DataFrame | None = field(default=None, repr=False)
+    # The categories of each categorical feature, by column. X holds indices into these lists.
     categories: Mapping[int, list[str]] = field(default_factory=dict, repr=False)
-    notes: tuple[str, ...] = ()  # what reading and preprocessing did
-    # Text such as gene symbols, a row for each feature of the file, indexed by its name.
+    notes: tuple[str, ...] = ()  # a record of the reading and preprocessing steps
+    # Feature metadata, such as gene symbols, indexed by the names of the features in the file.
     feature_annotations: pd.DataFrame | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -35,7 +38,7 @@ class Dataset:
 
             is_ready = type(self.X) is csr_array and self.X.dtype == np.float64
             X = self.X if is_ready else csr_array(self.X, dtype=np.float64)
-            X.sum_duplicates()  # so that each stored value is one cell
+            X.sum_duplicates()  # each cell must have at most one stored value
         else:
             X = np.ascontiguousarray(self.X, dtype=np.float64)
         object.__setattr__(self, "X", X)
@@ -56,7 +59,7 @@ class Dataset:
         return replace(self, X=self.X.toarray())
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        """Return the data set of these samples alone."""
+        """Return the data set restricted to the samples with these indices."""
         return replace(
             self,
             X=self.X[rows],
@@ -66,21 +69,21 @@ class Dataset:
         )
 
     def take_features(self, columns: np.ndarray) -> "Dataset":
-        """Return the data set of these features alone."""
-        places = enumerate(columns.tolist())
+        """Return the data set restricted to the features with these indices."""
+        positions = enumerate(columns.tolist())
         return replace(
             self,
             X=self.X[:, columns],
             features=[self.features[j] for j in columns],
-            categories={new: self.categories[j] for new, j in places if j in self.categories},
+            categories={new: self.categories[j] for new, j in positions if j in self.categories},
         )
 
     def changed(self, note: str, X: Matrix, **fields: Any) -> "Dataset":
-        """Return the data set with another matrix, and a note of what was done."""
+        """Return a copy with a new matrix, and with a note that describes the change."""
         return replace(self, X=X, notes=(*self.notes, note), **fields)
 
     def describe(self) -> str:
-        """Return one line on what was read, left out and changed."""
+        """Return a one-line summary of the shape, the classes and the notes."""
         n, d = self.X.shape
         classes = "no labels"
         if self.y is not None:
@@ -91,6 +94,7 @@ class Dataset:
         return "; ".join([f"{self.name}: {shape}, {classes}", *self.notes])
 
     def require_numeric(self) -> None:
+        """Raise InputError if any feature is categorical."""
         if self.categories:
             names = listing(repr(self.features[j]) for j in self.categories)
             raise InputError(
@@ -100,7 +104,7 @@ class Dataset:
             )
 
     def require_complete(self) -> None:
-        """Raise InputError, with the place and the remedy, unless every cell is a finite number."""
+        """Raise InputError unless every value is a finite number."""
         self.require_numeric()
         values = stored_values(self.X)
         if not np.isfinite(values).all():
@@ -109,30 +113,34 @@ class Dataset:
             bound = f"bound them with {option('preprocess', ['finite'])}"
             self.refuse(np.isinf(values), "infinite", bound)
 
-    def refuse(self, faulty: np.ndarray, fault: str, remedy: str) -> None:
-        """Raise InputError if `faulty`, a mask of the stored values, marks any."""
-        if not faulty.any():
+    def refuse(self, invalid: np.ndarray, problem: str, remedy: str) -> None:
+        """Raise InputError if the mask `invalid` marks any of the stored values.
+
+        The message names the first such value, using the adjective `problem`, and ends with
+        `remedy`.
+        """
+        if not invalid.any():
             return
         if is_sparse(self.X):
-            rows, columns = (positions[faulty] for positions in self.X.tocoo().coords)
+            rows, columns = (positions[invalid] for positions in self.X.tocoo().coords)
         else:
-            rows, columns = np.nonzero(faulty)
-        others = listing(repr(self.features[j]) for j in np.unique(columns))
+            rows, columns = np.nonzero(invalid)
+        affected = listing(repr(self.features[j]) for j in np.unique(columns))
         raise InputError(
-            f"{self.name}: {counted(len(rows), f'{fault} value')}, the first in sample "
+            f"{self.name}: {counted(len(rows), f'{problem} value')}, the first in sample "
             f"{self.samples[rows[0]]!r} (number {rows[0] + 1}), "
             f"feature {self.features[columns[0]]!r}"
-            + (f" (the features with any: {others})" if np.ptp(columns) else "")
+            + (f" (affected features: {affected})" if np.ptp(columns) else "")
             + f"; {remedy}"
         )
 
 
 def encode(cells: Iterable[str | None]) -> tuple[np.ndarray, list[str]]:
-    """Return a categorical column as codes, NaN where it is missing, and the sorted categories."""
+    """Return a categorical column's codes (NaN if missing) and its sorted categories."""
     codes, categories = pd.factorize(np.array(list(cells), object), sort=True)
     return np.where(codes < 0, np.nan, codes), list(categories)
 
 
 def numbered(count: int, prefix: str = "") -> list[str]:
-    """Return names for samples or features that have none."""
+    """Return the names 1, 2, 3, ..., with a prefix, for unnamed samples or features."""
     return [f"{prefix}{number}" for number in range(1, count + 1)]

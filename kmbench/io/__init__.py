@@ -1,2 +1,5 @@
-"""Users' files. A reader in `formats` gives a Table with whatever its format declares; `roles`
-infers the rest; `loading` makes a Dataset of the two."""
+"""Read users' data files.
+
+A reader in `formats` returns a RawTable with everything that the format declares. The rules in
+`infer` determine the rest, and `loading` applies both to build a Dataset.
+"""

@@ -1,158 +1,151 @@
-"""What a reader hands over: typed columns, and whatever the format declares about them."""
+"""The table that a reader returns: a view of a file's cells, with what the format declares."""
 
-import fnmatch
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
-import pandas as pd
 
-from kmbench.errors import InputError, listing, option, unknown
-from kmbench.io.file_options import Column, Side
-from kmbench.numerics.matrices import Matrix, check_cells, is_sparse, to_dense
+from kmbench.errors import listing
+from kmbench.io.file_options import Column, Orientation
+from kmbench.io.lookup import NameIndex, find_name
+from kmbench.numerics.matrices import Matrix, to_dense
 
 ALL = slice(None)
-MAX_SPARSE_SIDE = 10_000_000  # each row and column gets a name, even if it stores no value
 
-Facts = Mapping[str, list[str]]  # by name, a text for each row or for each column
+Metadata = Mapping[str, list[str]]  # each field holds one string per row, or one per column
 
 
 class Role(Enum):
+    """The role that a file format declares for a column that is not numeric."""
+
     CATEGORY = auto()
     ID = auto()
     ANNOTATION = auto()
 
 
-class Lookup(dict[str, list[int]]):
-    """The places of each name in some lists."""
-
-    def __init__(self, *lists: list[str]) -> None:
-        for names in lists:
-            self.add(names)
-
-    def add(self, names: list[str]) -> None:
-        for place, name in enumerate(names):
-            self.setdefault(name, []).append(place)
-
-    def find(self, entry: Column) -> list[int]:
-        """Return the places of a name, or else of the names that match it with * and ?."""
-        wanted = str(entry).strip()
-        if wanted in self or not {"*", "?"} & set(wanted):
-            return self.get(wanted, [])
-        return [
-            place
-            for name in fnmatch.filter(self, wanted.replace("[", "[[]"))
-            for place in self[name]
-        ]
-
-
 class Cells(Protocol):
-    """A file's cells. Rows and columns are arrays of positions, in rising order."""
+    """The cells of a file. `rows` and `columns` are arrays of positions in increasing order."""
+
+    @property
+    def is_typed(self) -> bool:
+        """Whether the format declares types and missing values, as delimited text does not."""
 
     def text(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Return the cells as strings, with "" for an empty one."""
+        """Return the cells as strings, of shape (rows, columns). An empty cell is ""."""
 
     def numbers(self, rows: np.ndarray, columns: np.ndarray) -> Matrix:
-        """Return the cells as floats, with NaN for whatever is no number."""
+        """Return the cells as floats, of shape (rows, columns). A non-numeric cell is NaN."""
 
-    def measurements(self, table: "Table", turned: bool) -> Matrix:
-        """Return a table's cells as floats, transposed if `turned`. Refuse any in doubt."""
+    def measurements(self, table: "RawTable") -> Matrix:
+        """Return a table's cells as numbers. Raise InputError for an invalid or ambiguous cell."""
 
-    def holds_text(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Return a mask of the columns whose type is not a number."""
+    def text_columns(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return a mask of the columns that hold text rather than numbers."""
+
+    def text_rows(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return a mask of the rows that hold text within numeric columns."""
 
 
 @dataclass(frozen=True, eq=False)
-class TypedCells:
-    """The cells of a format that declares types. A column of text holds codes into its levels."""
+class TransposedCells:
+    """A view of other cells with rows and columns exchanged. It copies no data."""
 
-    values: Matrix
-    levels: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    source: Cells
 
-    def table(self, **declared: Any) -> "Table":
-        """Return the table of all these cells."""
-        rows, columns = self.values.shape
-        return Table(self, np.arange(rows), np.arange(columns), **declared)
+    @property
+    def is_typed(self) -> bool:
+        return self.source.is_typed
 
     def text(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        values = to_dense(self.numbers(rows, columns))
-        cells = np.empty(values.shape, object)
-        for place, column in enumerate(columns.tolist()):
-            cells[:, place] = texts(values[:, place], self.levels.get(column))
-        return cells
+        return self.source.text(columns, rows).T
 
     def numbers(self, rows: np.ndarray, columns: np.ndarray) -> Matrix:
-        part = self.values if len(columns) == self.values.shape[1] else self.values[:, columns]
-        return part if len(rows) == part.shape[0] else part[rows]
+        return self.source.numbers(columns, rows).T
 
-    def measurements(self, table: "Table", turned: bool) -> Matrix:
-        if (is_text := self.holds_text(table.rows, table.columns)).any():
-            raise InputError(f"{listing(np.array(table.names)[is_text])}: text, not numbers")
-        X = self.numbers(table.rows, table.columns)
-        return X.T if turned else X
+    def measurements(self, table: "RawTable") -> Matrix:
+        return self.source.measurements(table.transpose()).T
 
-    def holds_text(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return np.isin(columns, list(self.levels))
+    def text_columns(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.source.text_rows(columns, rows)
+
+    def text_rows(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.source.text_columns(columns, rows)
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class RawTable:
+    """An immutable selection of rows and columns from a file's cells.
+
+    `rows`, `columns`, `roles`, `text_columns` and `kept` hold positions in `cells`, so they stay
+    valid in any selection. Methods take and return indices into the table itself.
+    """
+
     cells: Cells
-    rows: np.ndarray  # the table's part of the cells
+    rows: np.ndarray
     columns: np.ndarray
     header: list[str] | None = None
-    row_ids: list[str] | None = None  # where they are not a column
-    roles: Mapping[int, Role] = field(default_factory=dict)  # by the column's position in `cells`
+    row_ids: list[str] | None = None  # set only if the ids are not one of the columns
+    roles: Mapping[int, Role] = field(default_factory=dict)
     is_matrix: bool = False  # every column without a role is a measurement
     text_columns: frozenset[int] | None = None  # see with_fixed_types
-    kept: frozenset[int] = frozenset()  # the positions of what the user says are measurements
-    samples_in: Side | None = None
-    row_facts: Facts = field(default_factory=dict)
-    column_facts: Facts = field(default_factory=dict)
-    label: str | None = None  # the column or fact that holds the classes
+    kept: frozenset[int] = frozenset()  # the columns that the user declares to be measurements
+    samples_in: Orientation | None = None
+    row_metadata: Metadata = field(default_factory=dict)
+    column_metadata: Metadata = field(default_factory=dict)
+    label: str | None = None  # the column or metadata field that holds the class labels
     notes: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
 
+    @property
+    def is_transposed(self) -> bool:
+        """Whether the table's rows are the file's columns."""
+        return isinstance(self.cells, TransposedCells)
+
     @cached_property
-    def names(self) -> list[str]:
-        """The header, with the column's number wherever it gives no name."""
+    def column_names(self) -> list[str]:
+        """The header. An unnamed column is identified by its position in the file."""
+        if self.is_transposed:
+            return self.transpose().row_names
         header = self.header or [""] * len(self.columns)
         positions = self.columns.tolist()
         return [name or f"column {j + 1}" for name, j in zip(header, positions, strict=True)]
 
     @property
     def row_names(self) -> list[str]:
-        """The rows' ids, or else their numbers in the file."""
+        """The row ids. Without ids, the rows are identified by their positions in the file."""
+        if self.is_transposed:
+            return self.transpose().column_names
         return self.row_ids or [f"row {i + 1}" for i in self.rows]
 
     @cached_property
     def is_text(self) -> np.ndarray:
-        """A mask of the columns that hold no measurements, by their type or declared role."""
+        """A mask of the columns that are not numeric, by their content or their declared role."""
         declared = np.isin(self.columns, list(self.roles))
         if self.is_matrix:
             return declared
         if self.text_columns is not None:
             return np.isin(self.columns, list(self.text_columns))
-        return declared | self.cells.holds_text(self.rows, self.columns)
+        return declared | self.cells.text_columns(self.rows, self.columns)
 
     def with_fixed_types(self) -> Self:
-        """Return the table with `is_text` settled, so that its parts need not work it out again."""
+        """Return the table with `is_text` stored, so that selections do not infer it again."""
         return replace(self, text_columns=frozenset(self.columns[self.is_text].tolist()))
 
     @cached_property
     def is_kept(self) -> np.ndarray:
+        """A mask of the columns that the user declares to be measurements."""
         return np.isin(self.columns, list(self.kept))
 
-    def having(self, role: Role) -> np.ndarray:
+    def has_role(self, role: Role) -> np.ndarray:
         """Return a mask of the columns that are declared to have this role."""
-        return np.isin(self.columns, [j for j, its in self.roles.items() if its is role])
+        return np.isin(self.columns, [j for j, declared in self.roles.items() if declared is role])
 
     def column(self, j: int, rows: Any = ALL) -> list[str]:
         return self.cells.text(self.rows[rows], self.columns[[j]])[:, 0].tolist()
@@ -161,13 +154,15 @@ class Table:
         return self.cells.text(self.rows[[i]], self.columns)[0].tolist()
 
     def numbers(self, rows: Any, columns: Any) -> np.ndarray:
-        """Return a part of the table as dense floats, with NaN for whatever is no number."""
+        """Return part of the table as a dense array of floats. A non-numeric cell is NaN."""
         part = self.cells.numbers(self.rows[rows], self.columns[columns])
         return to_dense(part).astype(float, copy=False)
 
     def find(self, column: Column | None) -> int | None:
-        """Return the place of a column, given its name or its number in the file."""
-        if (j := find_name(column, self.names)) is not None:
+        """Return the index of a column, given its name or its number in the file."""
+        if self.is_transposed:  # a number never selects one of the file's rows
+            return find_name(column, self.header or [])
+        if (j := find_name(column, self.column_names)) is not None:
             return j
         number = re.fullmatch(r"(?:column )?([1-9][0-9]{0,9})", str(column).strip())
         if number and int(number[1]) - 1 in self.columns:
@@ -175,125 +170,56 @@ class Table:
         return None
 
     @cached_property
-    def lookup(self) -> Lookup:
-        return Lookup(self.names)
+    def column_index(self) -> NameIndex:
+        return NameIndex(self.column_names)
 
     def find_all(self, entry: Column) -> list[int]:
-        """Return the places of the columns that a name, a pattern or a number stands for."""
-        if found := self.lookup.find(entry):
+        """Return the indices of the columns that a name, a glob pattern or a number selects."""
+        if found := self.column_index.find(entry):
             return found
         return [] if (j := self.find(entry)) is None else [j]
 
     def take(self, rows: Any = ALL, columns: Any = ALL) -> Self:
-        """Return the table of these rows and columns, each a mask or a slice."""
+        """Return the table of these rows and columns. Each argument is a mask or a slice."""
 
-        def part(names: list[str], kept: Any) -> list[str]:
-            return np.array(names, object)[kept].tolist()
+        def select(values: list[str], selection: Any) -> list[str]:
+            return np.array(values, object)[selection].tolist()
+
+        def select_fields(metadata: Metadata, selection: Any) -> Metadata:
+            return {name: select(values, selection) for name, values in metadata.items()}
 
         return replace(
             self,
             rows=self.rows[rows],
             columns=self.columns[columns],
-            header=self.header and part(self.header, columns),
-            row_ids=self.row_ids and part(self.row_ids, rows),
-            row_facts={name: part(fact, rows) for name, fact in self.row_facts.items()},
-            column_facts={name: part(fact, columns) for name, fact in self.column_facts.items()},
+            header=self.header and select(self.header, columns),
+            row_ids=self.row_ids and select(self.row_ids, rows),
+            row_metadata=select_fields(self.row_metadata, rows),
+            column_metadata=select_fields(self.column_metadata, columns),
         )
 
-    def noting(self, what: str, names: Iterable[str]) -> Self:
-        """Return the table with a note such as "left out: a, b", if there are any names."""
+    def transpose(self) -> "RawTable":
+        """Return a view with rows and columns exchanged.
+
+        Types and roles belong to the file's columns, so every column of the view is numeric.
+        """
+        cells = self.cells
+        return RawTable(
+            cells.source if isinstance(cells, TransposedCells) else TransposedCells(cells),
+            rows=self.columns,
+            columns=self.rows,
+            header=self.row_ids,
+            row_ids=self.header,
+            is_matrix=self.is_matrix,
+            text_columns=frozenset(),
+            samples_in=self.samples_in and ("rows" if self.samples_in == "columns" else "columns"),
+            row_metadata=self.column_metadata,
+            column_metadata=self.row_metadata,
+            label=self.label,
+            notes=self.notes,
+        )
+
+    def with_note(self, prefix: str, names: Iterable[str]) -> Self:
+        """Return the table with a note such as "left out: a, b", unless `names` is empty."""
         listed = listing(dict.fromkeys(names))
-        return replace(self, notes=(*self.notes, f"{what}: {listed}")) if listed else self
-
-
-def matrix_table(matrix: Matrix, **declared: Any) -> Table:
-    """Return the table of a dense or sparse matrix of numbers."""
-    if matrix.ndim != 2:
-        raise InputError(f"the array has {matrix.ndim} dimensions, where a table has two")
-    if matrix.dtype.kind not in "biuf":
-        kind = "complex numbers" if matrix.dtype.kind == "c" else f"values of type {matrix.dtype}"
-        raise InputError(f"the matrix holds {kind}, which cannot be clustered")
-    check_size(matrix.shape, matrix.nnz if is_sparse(matrix) else None)
-    if is_sparse(matrix):
-        declared["is_matrix"] = True
-        matrix = matrix if matrix.format == "csc" else matrix.tocsr()
-    return TypedCells(matrix).table(**declared)
-
-
-def frame_table(frame: pd.DataFrame) -> Table:
-    """Return the table of a data frame."""
-    check_cells(frame.size)
-    # A named index is columns like any others, so that options can name them.
-    named = [name for name in frame.index.names if name and name not in frame]
-    frame = frame.reset_index(named) if named else frame
-    is_number = np.array([dtype.kind in "iuf" for dtype in frame.dtypes], bool)
-    values = np.empty(frame.shape)
-    values[:, is_number] = frame.loc[:, is_number].to_numpy(float, na_value=np.nan)
-    # A float would round these integers, and so they can only be ids.
-    for j in np.flatnonzero([dtype.kind in "iu" for dtype in frame.dtypes]).tolist():
-        is_number[j] = not (abs(values[:, j]) > 2**53).any()
-    levels = {}
-    for j in np.flatnonzero(~is_number).tolist():
-        codes, distinct = pd.factorize(frame.iloc[:, j])
-        values[:, j] = np.where(codes < 0, np.nan, codes)
-        levels[j] = texts(distinct)
-    header, row_ids = axis_names(frame.columns), axis_names(frame.index)
-    roles = dict.fromkeys(range(len(named)), Role.ID)
-    return TypedCells(values, levels).table(header=header, row_ids=row_ids, roles=roles)
-
-
-def axis_names(axis: pd.Index) -> list[str] | None:
-    """Return an index as strings, or None for pandas' default of 0, 1, 2..."""
-    is_default = isinstance(axis, pd.RangeIndex) and (axis.start, axis.step) == (0, 1)
-    return None if is_default else texts(axis)
-
-
-def texts(values: Any, levels: Sequence[str] | None = None) -> list[str]:
-    """Return a vector as strings, with "" where it is missing. With `levels`, it holds codes."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, str):
-            return value.strip()
-        if pd.isna(value) is True:
-            return ""
-        if levels is not None:
-            return levels[int(value)]
-        if isinstance(value, bytes):
-            return value.decode("utf-8", "replace")
-        return str(value).removesuffix(".0")
-
-    return [text(value) for value in values.tolist()]
-
-
-def check_size(shape: Sequence[int], stored: int | None = None) -> None:
-    """Refuse a matrix beyond the limits. A sparse one is judged by its `stored` values."""
-    check_cells(int(np.prod(shape, dtype=object)) if stored is None else stored)
-    if stored is not None and max(shape) > MAX_SPARSE_SIDE:
-        raise InputError(
-            f"a side of the matrix is {max(shape):,}; the limit is {MAX_SPARSE_SIDE:,}"
-        )
-
-
-def find_name(name: Column | None, names: Sequence[str]) -> int | None:
-    """Return the place of a name as it is spelt, or else in any letter case."""
-    if name is None:
-        return None
-    wanted = str(name).strip()
-    if wanted in names:
-        return names.index(wanted)
-    folded = [each.casefold() for each in names]
-    return folded.index(wanted.casefold()) if wanted.casefold() in folded else None
-
-
-def choose(kind: str, wanted: Column | None, names: list[str], likely: list[str]) -> str:
-    """Return the part of a file that `table` names, or else the only likely one."""
-    if wanted is None:
-        if len(likely := likely or names) == 1:
-            return likely[0]
-        choices = listing((option("table", name) for name in likely), 20)
-        raise InputError(f"which {kind}? Choose from {choices}")
-    if (found := find_name(wanted, names)) is not None:
-        return names[found]
-    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
-    raise InputError(unknown(kind, wanted, names))
+        return replace(self, notes=(*self.notes, f"{prefix}: {listed}")) if listed else self

@@ -1,4 +1,4 @@
-"""Each refusal's advice, followed to the letter, in each of the three interfaces."""
+"""The advice in each error message works as written, in Python, in a config and in a command."""
 
 import re
 import shlex
@@ -27,16 +27,16 @@ REFUSED = {
     "header": ("country,1990,2000\ng1,0.5,1.5\ng2,3.5,4.5\n", None, ROWS),
     "decimal": ("a;b\n1,234;5\n2;6\n", None, ROWS),
     "hidden ids": (csv(FRAME.assign(a=range(500, 520))), None, ROWS),
-    "nameless ids": (csv(FRAME.assign(a=range(500, 520)), header=False), None, ROWS),
+    "ids without a header": (csv(FRAME.assign(a=range(500, 520)), header=False), None, ROWS),
     "hidden classes": (csv(FRAME.assign(**{"12e3": [2, 4] * 10})), None, ROWS),
-    "counters": (csv(LABELLED.assign(q=range(20), r=range(1, 21))), None, {}),
+    "row numbers": (csv(LABELLED.assign(q=range(20), r=range(1, 21))), None, {}),
     "coded classes": (csv(LABELLED.assign(**{"it's": [0, 1] * 10})), None, {}),
     "two labels": (csv(LABELLED.assign(target=["x", "y"] * 10)), None, {}),
     "no label": ("id,a,class\n1,5,x\n2,6,?\n007,7,\n4,8,x\n5,9,y\n", None, {}),
     "no label or ids": ("a,b,class\n1,5,x\n2,6,?\n1,8,x\n", None, {}),
     "not in the sheet": ("gene,s1,s2,s 3\ng1,1,2,3\n", "id,kind\ns1,A\ns2,B\n", COLUMNS),
-    "gap in a list": ("gene,s1,s2,s3\ng1,1,2,3\n", "?\nA\nB\n", COLUMNS),
-    "families": ("gene,A_TPM,B_TPM,A_FPKM,B_FPKM\ng1,1,2,3,4\ng2,5,6,7,9\n", None, {}),
+    "missing label in a list": ("gene,s1,s2,s3\ng1,1,2,3\n", "?\nA\nB\n", COLUMNS),
+    "several quantities": ("gene,A_TPM,B_TPM,A_FPKM,B_FPKM\ng1,1,2,3,4\ng2,5,6,7,9\n", None, {}),
 }
 
 

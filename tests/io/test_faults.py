@@ -72,13 +72,13 @@ def test_named_labels_are_joined_by_name():
 @pytest.mark.parametrize(
     ("name", "missing"), [("ynaint.rds", ["row 1"]), ("m666.gct", ["s2", "s5"])]
 )
-def test_a_formats_missing_mark_is_no_class(name, missing):
+def test_a_formats_missing_value_marker_is_not_a_class(name, missing):
     with pytest.raises(InputError, match=re.escape(f"drop={json.dumps(missing)}")):
         load(name)
     assert len(set(load(name, drop=missing).y)) == 2
 
 
-def test_arff_is_taken_at_its_word():
+def test_arff_declarations_are_used():
     data = load("na.arff")
     assert np.isnan(data.X).sum() == 1 and "NA" in data.categories[0]
     data = load("nomgroup.arff")
@@ -102,7 +102,7 @@ def test_booleans_are_zeros_and_ones():
         ("protein-groups.txt", "LFQ intensity *", (4, 8), 233_618_000),
     ],
 )
-def test_families_of_columns_are_offered(name, pattern, shape, total, side):
+def test_column_patterns_are_suggested(name, pattern, shape, total, side):
     with pytest.raises(InputError, match=re.escape(f'columns="{pattern}"')):
         load(name, samples_in=side)
     data = load(name, samples_in=side, columns=pattern)
@@ -156,7 +156,7 @@ def test_cleaning_lists_the_features_without_a_value():
 
 
 @pytest.mark.parametrize(("name", "sizes"), [("empty-rows.tsv", [4, 4]), ("minus-inf.csv", [3, 3])])
-def test_cluster_mends_gaps_and_infinities(name, sizes, tmp_path):
+def test_cluster_handles_missing_and_infinite_values(name, sizes, tmp_path):
     command = f"--samples-in columns -k 2 --no-figures --out {shlex.quote(str(tmp_path))}"
     assert invoke(["cluster", str(FAULTS / name), *shlex.split(command)]) == 0
     clusters = pd.read_csv(tmp_path / "assignments.csv").cluster

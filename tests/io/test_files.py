@@ -24,7 +24,7 @@ CODES = [2, 4] * 10
         ("treatment,b\n1,2\n3,4\n5,7\n", {"keep": ["treatment"]}),
     ],
 )
-def test_columns_that_can_be_no_samples_settle_orientation(load, content, options):
+def test_non_sample_columns_determine_the_orientation(load, content, options):
     data = load(content, **options)
     assert (data.X.tolist(), data.y) == ([[1, 2], [3, 4], [5, 7]], None)
 
@@ -51,7 +51,7 @@ def test_orientation_is_never_guessed(load):
         ",batch,condition,id\n1,1,B,s3\n2,1,A,s1\n3,2,A,s2\n",
     ],
 )
-def test_a_sheet_is_joined_by_id_and_settles_orientation(load, sheet):
+def test_a_sheet_is_joined_by_id_and_determines_the_orientation(load, sheet):
     data = load(GENES, sheet=sheet)
     assert (data.X.tolist(), list(data.y)) == (BY_SAMPLE, ["A", "A", "B"])
     assert ("s9" in data.describe()) == ("s9" in sheet)
@@ -69,7 +69,7 @@ def test_numeric_ids_are_joined_by_id(load):
 
 
 @pytest.mark.parametrize("sheet", ["A\nA\nB\n", "kind\nA\nA\nB\n", "A A B\n", "A,A,B"])
-def test_labels_without_ids_go_by_position(load, sheet):
+def test_labels_without_ids_are_joined_by_position(load, sheet):
     assert list(load(GENES, sheet=sheet, samples_in="columns").y) == ["A", "A", "B"]
 
 
@@ -103,7 +103,7 @@ def test_gene_annotations_and_totals_are_not_samples(load):
 @pytest.mark.parametrize(
     "sheet", ["type 1\nnone of them\ntype 1\n", 's1 "type 1"\ns3 "type 1"\ns2 x\n']
 )
-def test_classes_may_hold_blanks(load, sheet):
+def test_labels_may_contain_spaces(load, sheet):
     assert list(load(GENES, sheet=sheet, samples_in="columns").y[::2]) == ["type 1", "type 1"]
 
 
@@ -128,14 +128,14 @@ def test_a_row_of_classes(load):
         {"total": FRAME.sum(axis=1)},
     ],
 )
-def test_columns_that_measure_nothing_are_named_and_left_out(load, extra):
+def test_non_feature_columns_are_left_out_with_a_note(load, extra):
     data = load(FRAME.assign(**extra).to_csv(), samples_in="rows")
     assert data.X.tolist() == FRAME.to_numpy().tolist()
     assert all(name in data.describe() for name in extra)
 
 
 @pytest.mark.parametrize("header", [True, False])
-def test_nameless_ids_and_class_codes_are_asked_about(load, header):
+def test_undeclared_ids_and_class_codes_are_rejected(load, header):
     frame = pd.DataFrame({"p": np.random.default_rng(0).integers(10**6, 10**7, 20)})
     content = frame.join(FRAME).assign(q=CODES).to_csv(index=False, header=header)
     with pytest.raises(InputError, match=f"id_column=.?{'p' if header else 1}"):
@@ -187,7 +187,7 @@ def test_text_becomes_features_if_it_is_kept_or_outweighs_the_numbers(load):
         (["ALL", "AML", "ALL", "NA"], "no label .only 'NA'"),
     ],
 )
-def test_a_slip_or_a_gap_is_no_class(load, labels, message):
+def test_misspelt_and_missing_labels_are_rejected(load, labels, message):
     with pytest.raises(InputError, match=message):
         load(FRAME.assign(label=np.resize(labels, 20)).to_csv(index=False))
 
@@ -198,16 +198,17 @@ def test_odd_classes_are_kept(load, labels):
 
 
 @pytest.mark.parametrize(
-    ("column", "message"), [(range(1, 21), "counts the rows"), ([1, 0] * 10, "classes in code")]
+    ("column", "message"),
+    [(range(1, 21), "numbers the rows"), ([1, 0] * 10, "encodes the class labels")],
 )
-def test_counters_and_coded_classes_are_no_features(load, column, message):
+def test_row_numbers_and_encoded_labels_are_not_features(load, column, message):
     content = FRAME.assign(q=column, z=0.5, label=["A", "B"] * 10).to_csv(index=False)
     with pytest.raises(InputError, match=f"'q' .*{message}"):
         load(content)
     assert load(content, drop="q").features == ["a", "b", "c", "z"]
 
 
-def test_counters_and_lengths_are_no_samples(load):
+def test_row_numbers_and_lengths_are_not_samples(load):
     genes = FRAME.assign(**{"n": range(20), "Length (bp)": 900}).rename(index="g{}".format)
     assert load(genes.to_csv(), samples_in="columns").samples == ["a", "b", "c"]
 
@@ -270,14 +271,14 @@ def test_what_is_to_be_kept_must_exist(load, option):
 @pytest.mark.parametrize(
     "names", ["WT_1,WT_2,KO_1,KO_2", "a_1_count,a_2_count,b_1_count,b_2_count"]
 )
-def test_replicates_are_no_families_of_quantities(load, names):
+def test_replicates_are_not_groups_of_quantities(load, names):
     assert len(load(f"gene,{names}\ng1,1,2,3,4\ng2,9,8,7,6\n", samples_in="columns").X) == 4
 
 
 @pytest.mark.parametrize(
     ("names", "pattern"), [("A_TPM,B_TPM,A_FPKM,B_FPKM", "*TPM"), ("u A,u B,v A,v B", "u *")]
 )
-def test_a_family_is_known_by_its_quantity_or_its_scale(load, names, pattern):
+def test_a_column_group_is_detected_by_its_quantity_or_scale(load, names, pattern):
     content = f"gene,{names}\ng1,100,200,0.1,0.2\ng2,900,800,0.5,0.3\n"
     with pytest.raises(InputError, match=re.escape(f'columns="{pattern}"')):
         load(content, samples_in="columns")
@@ -306,12 +307,12 @@ def test_dates_and_remarks_are_never_categories(load):
     assert load(content.to_csv(), samples_in="rows").features == ["a", "colour", "size"]
 
 
-def test_gene_symbols_are_at_hand(load):
+def test_gene_symbols_become_feature_annotations(load):
     data = load("gene_id,symbol,s1,s2\nE1,TP53,1,2\nE2,MYC,3,4\n", samples_in="columns")
     assert data.feature_annotations.symbol.to_dict() == {"E1": "TP53", "E2": "MYC"}
 
 
-def test_a_blank_column_of_labels_is_no_labels(load):
+def test_a_blank_column_of_labels_is_not_a_labels(load):
     data = load(FRAME.assign(label="").to_csv(), samples_in="rows")
     assert (data.y, data.features) == (None, ["a", "b", "c"])
 

@@ -83,13 +83,13 @@ def test_expression_formats(load, name):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (GCT.rsplit("g3")[0], {}, "promises 3 rows"),
-        (GEO.rsplit("g3")[0][:-1], {}, "cut short"),
+        (GCT.rsplit("g3")[0], {}, "declares 3 rows"),
+        (GEO.rsplit("g3")[0][:-1], {}, "truncated"),
         (GCT, {**CLS, "sheet": "3 2 1\n# A B\n0 0 1\n"}, "for 4 samples"),
         (GCT, {"samples_in": "rows"}, "samples in columns"),
     ],
 )
-def test_a_format_is_held_to_its_promises(load, content, options, message):
+def test_a_format_is_checked_against_its_declarations(load, content, options, message):
     with pytest.raises(InputError, match=message):
         load(content, "a.txt", **options)
 
@@ -243,7 +243,7 @@ def test_an_npz_names_its_features_and_samples(tmp_path):
     assert data.samples == list("pqrs")
 
 
-def test_a_variable_beyond_the_limit_is_refused_or_left_alone(tmp_path, monkeypatch):
+def test_a_variable_beyond_the_limit_is_refused_or_not_read(tmp_path, monkeypatch):
     monkeypatch.setattr("kmbench.numerics.matrices.MAX_CELLS", 100)
     variables = {"X": X, "y": [0, 0, 1, 1], "distances": np.eye(20)}
     np.savez(tmp_path / "a.npz", **variables)
@@ -280,7 +280,7 @@ def test_parquet_types_are_not_guessed_again(tmp_path):
     assert all(name in data.describe() for name in ("zip", "seen", "lists"))
 
 
-def test_a_worksheets_numbers_are_beyond_doubt(tmp_path):
+def test_a_worksheets_numbers_are_unambiguous(tmp_path):
     pd.DataFrame({"a": [1.234, "2,5"], "b": [567, "1.000"]}).to_excel(tmp_path / "a.xlsx")
     data = load_dataset(tmp_path / "a.xlsx", samples_in="rows")
     assert data.X.tolist() == [[1.234, 567], [2.5, 1000]]
@@ -302,7 +302,7 @@ def test_an_r_class_that_is_unknown_is_left_out_by_name(tmp_path):
 
 
 def test_an_r_file_beyond_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("kmbench.io.r.MAX_R_BYTES", 1000)
+    monkeypatch.setattr("kmbench.io.formats.r.MAX_R_BYTES", 1000)
     with pytest.raises(InputError, match="over 1,000 bytes"):
         load_dataset(FAULTS / "iris_date.rds")
 

@@ -30,7 +30,7 @@ def test_header_and_data_are_told_apart(load, content, features):
     assert data.X.tolist() == [[0.5, 1.5, 2.5], [3.5, 4.5, 5.5], [6.5, 7.5, 8.25]]
 
 
-def test_a_doubtful_header_is_asked_about(load):
+def test_an_ambiguous_header_is_rejected(load):
     content = "country,1990,2000,2010\n" + NAMED
     with pytest.raises(InputError, match="header=True"):
         load(content, samples_in="rows")
@@ -48,7 +48,7 @@ def test_a_sample_that_happens_to_be_a_sum_is_kept(load):
     assert len(load("x,y,label\n0,0,a\n0,1,a\n10,10,b\n10,11,b\n").X) == 4
 
 
-def test_a_last_sample_without_values_is_no_footnote(load):
+def test_a_last_sample_without_values_is_not_a_footnote(load):
     data = load("id,a,b,c\n" + NAMED + "g4,,,\n", samples_in="rows")
     with pytest.raises(InputError, match=r"3 missing values.*'g4'.*'a'.*impute"):
         data.require_complete()

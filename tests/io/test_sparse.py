@@ -113,7 +113,7 @@ def test_the_limit_counts_stored_values(tmp_path, monkeypatch, name):
         load_dataset(tmp_path / name, samples_in="rows", sparse=True)
 
 
-def test_a_folder_must_be_whole(tmp_path):
+def test_a_folder_must_be_complete(tmp_path):
     with pytest.raises(InputError, match=r"no matrix\.mtx"):
         load_dataset(tmp_path)
     write_folder(tmp_path / "run")

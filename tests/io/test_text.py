@@ -12,7 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kmbench import InputError, load_dataset
-from kmbench.io import cells, text
+from kmbench.io import text_cells
+from kmbench.io.formats import decoding, delimited
 from kmbench.numerics import matrices
 
 CLEAN = "id,a,b,class\nZoë,1.5,-2,NA\n007,3,4.25,NA\n1.10,0.5,6000,01\n2E10,7,8,01\n"
@@ -55,7 +56,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_every_way_of_saving_reads_alike(load, name):
+def test_every_way_of_saving_gives_the_same_data(load, name):
     data = load(SAVED[name], name)
     assert data.X.tolist() == [[1.5, -2], [3, 4.25], [0.5, 6000], [7, 8]]
     assert data.samples == ["Zoë", "007", "1.10", "2E10"]
@@ -64,7 +65,7 @@ def test_every_way_of_saving_reads_alike(load, name):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
 def test_blocks_may_end_anywhere(load, monkeypatch, encoding):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 26)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 26)
     names = [f"line\r\nbreak {i}" for i in range(20)] + ["Zoë"]
     content = "id,a,b\r\n" + "".join(f'"{name}",{2 * i},0.5\r\n' for i, name in enumerate(names))
     data = load(content.encode(encoding), samples_in="rows")
@@ -96,7 +97,9 @@ def test_text_comes_back_as_written(tmp_path_factory, cells):
     csv.writer(content, delimiter="\t").writerow(cells)
     path = tmp_path_factory.getbasetemp() / "written.tsv"
     path.write_bytes(("1\t2\n" * 20 + content.getvalue()).encode())
-    assert text.read_cells(path).text(np.array([20]), np.arange(len(cells))).tolist() == [cells]
+    assert delimited.read_cells(path).text(np.array([20]), np.arange(len(cells))).tolist() == [
+        cells
+    ]
 
 
 @pytest.mark.parametrize(
@@ -108,13 +111,13 @@ def test_text_comes_back_as_written(tmp_path_factory, cells):
         ("a\tb\n1.234\t567\n", "point", 1.234),
     ],
 )
-def test_an_open_decimal_mark_is_asked_for(load, content, decimal, expected):
+def test_an_ambiguous_decimal_mark_must_be_specified(load, content, decimal, expected):
     with pytest.raises(InputError, match='decimal="comma"'):
         load(content, samples_in="rows")
     assert load(content, samples_in="rows", decimal=decimal).X[0, 0] == expected
 
 
-def test_decimal_commas_between_blanks(load):
+def test_decimal_commas_between_spaces(load):
     assert load("1,5 2,5\n3,5 4,25\n", samples_in="rows").X.tolist() == [[1.5, 2.5], [3.5, 4.25]]
 
 
@@ -133,17 +136,17 @@ def test_decimal_commas_between_blanks(load):
         ("a.pkl", b"x", "never opens"),
     ],
 )
-def test_faults_are_named(load, name, content, message):
+def test_errors_name_the_problem(load, name, content, message):
     with pytest.raises(InputError, match=message):
         load(content, name)
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(matrices, "MAX_CELLS"), (text, "MAX_UNPACKED_BYTES")]
+    ("module", "limit"), [(matrices, "MAX_CELLS"), (decoding, "MAX_DECOMPRESSED_BYTES")]
 )
 def test_limits(load, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 1000)
-    monkeypatch.setattr(text, "_UNCHECKED_BYTES", 100)
+    monkeypatch.setattr(decoding, "_UNCHECKED_BYTES", 100)
     with pytest.raises(InputError, match="limit"):
         load(gzip.compress(b"1,2\n" * 1000, mtime=0), "a.csv.gz", samples_in="rows")
 
@@ -162,8 +165,8 @@ def test_what_pandas_writes_comes_back(tmp_path_factory, rows, marks, missing):
 
 
 def test_what_a_sample_of_the_rows_misses_is_still_seen(load, monkeypatch):
-    monkeypatch.setattr(cells, "SAMPLED_CELLS", 1)
-    monkeypatch.setattr(text, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(text_cells, "SAMPLED_CELLS", 1)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 500)
     lines = ["id;a;b;remark", *(f"g{i};{i % 7};{i % 9};" for i in range(500))]
     lines[301] = "g300;1.234;5;odd"
     with pytest.raises(InputError, match=r"'1\.234' could have"):
@@ -177,9 +180,9 @@ def test_every_faulty_column_is_named_at_once(load):
         load(CLEAN.replace("4.25", "n.d.").replace("0.5", "low"))
 
 
-def test_a_vast_table_is_refused_before_the_end_of_its_file(load, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 100)
-    monkeypatch.setattr(text, "_UNCHECKED_BYTES", 100)
+def test_an_oversized_table_is_refused_before_the_end_of_its_file(load, monkeypatch):
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(decoding, "_UNCHECKED_BYTES", 100)
     monkeypatch.setattr(matrices, "MAX_CELLS", 1000)
     with pytest.raises(InputError, match="limit is 1,000"):
         load(gzip.compress(b"1,2,3\n" * 100_000, mtime=0)[:-9], "a.csv.gz")

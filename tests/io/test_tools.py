@@ -39,12 +39,12 @@ def test_r_keeps_its_numbers_and_finds_their_labels(name, table):
     assert (data.X.tolist(), list(data.y)) == (X.tolist(), Y)
 
 
-def test_a_vast_sequence_is_refused_before_it_is_expanded():
+def test_an_oversized_sequence_is_refused_before_it_is_expanded():
     with pytest.raises(InputError, match="1,000,000,000 cells"):
         load_dataset(R / "sequence.rds")
 
 
-def test_pandas_stacked_indexes_are_no_features(load):
+def test_pandas_stacked_indexes_are_not_features(load):
     frame = FRAME.assign(label=Y, **{"Unnamed: 0": [3, 5, 8, 9], "Unnamed: 0.1": [4, 7, 11, 20]})
     assert load(frame.to_csv(index=False)).X.tolist() == X.tolist()
 
@@ -55,12 +55,12 @@ def test_spectronauts_filtered_values_are_missing(load):
     assert (data.samples, np.isnan(data.X).sum()) == (["a", "b"], 4)
 
 
-def test_a_matrix_of_numerals_is_numbers(tmp_path):
+def test_a_matrix_of_numeric_strings_is_numeric(tmp_path):
     np.save(tmp_path / "a.npy", X.astype(str))
     assert load_dataset(tmp_path / "a.npy", samples_in="rows").X.tolist() == X.tolist()
 
 
-def test_parquets_numerals_and_categories_are_numbers_only_if_kept(tmp_path):
+def test_parquets_numeric_strings_and_categories_are_numbers_only_if_kept(tmp_path):
     FRAME.astype({"g2": str, "g3": "category"}).assign(label=Y).to_parquet(tmp_path / "a.parquet")
     assert load_dataset(tmp_path / "a.parquet").features == ["g1"]
     data = load_dataset(tmp_path / "a.parquet", keep=["g2", "g3"])
@@ -101,13 +101,13 @@ def test_barcodes_name_the_cells_without_a_list_of_genes(tmp_path):
     assert list(load_dataset(tmp_path, labels=tmp_path / "sheet.csv").y) == Y
 
 
-def test_rows_below_a_mean_are_no_samples(load):
+def test_rows_below_a_mean_are_not_samples(load):
     summary = FRAME.agg(["mean", "std", "min", "max"])
     content = pd.concat([FRAME.rename({"s4": "SE"}), summary]).to_csv()
     assert load(content, samples_in="rows").samples == ["s1", "s2", "s3", "SE"]
 
 
-def test_a_second_row_of_names_is_no_gene(load):
+def test_a_second_row_of_names_is_not_a_gene(load):
     header, body = genes([]).split("\n", 1)
     content = f"{header}\nComposite Element REF{',Beta_value' * 4}\n{body}"
     assert load(content, sheet=SHEET).X.tolist() == X.tolist()
@@ -123,7 +123,7 @@ def test_a_second_row_of_names_is_no_gene(load):
         "s1_detP s2_detP s3_detP s4_detP",
     ],
 )
-def test_statistics_are_no_samples(load, others):
+def test_statistics_are_not_samples(load, others):
     assert load(genes(others.split()), samples_in="columns").X.tolist() == X.tolist()
 
 
@@ -139,7 +139,7 @@ def test_a_sample_may_be_called_b(load):
         (["MW [kDa]", "# PSMs"], "Abundance: {}"),  # Proteome Discoverer
     ],
 )
-def test_one_family_among_other_numbers_is_offered(load, others, sample):
+def test_one_column_group_among_other_numbers_is_suggested(load, others, sample):
     content = genes(others, sample)
     with pytest.raises(InputError, match="several quantities") as error:
         load(content, samples_in="columns")

@@ -1,5 +1,8 @@
-"""R's saved objects. rdata parses them. Its conversion is not used: that loses the names of
-vectors and repeated column names, and takes an object of a class unknown to it for its numbers."""
+"""Read R's .rds, .rda and .RData files.
+
+The rdata library parses the file, but its conversion is not used. That conversion loses the names
+of vectors and repeated column names, and it reads an object of an unknown class as plain numbers.
+"""
 
 import re
 from collections.abc import Mapping
@@ -15,21 +18,22 @@ from scipy import sparse
 
 from kmbench.errors import InputError
 from kmbench.io.file_options import FileOptions
-from kmbench.io.table import Table, frame_table, matrix_table, texts
-from kmbench.io.text import check_unpacked_size
-from kmbench.io.variables import from_variables, members, with_numbers
+from kmbench.io.formats.decoding import scan_size
+from kmbench.io.formats.variables import convert_numeric_columns, find_variables, from_variables
+from kmbench.io.table import RawTable
+from kmbench.io.typed_cells import frame_table, matrix_table, to_strings
 from kmbench.numerics.matrices import check_cells
 
-MAX_R_BYTES = 2 * 2**30  # unpacked; the parser holds a file three times over
+MAX_R_BYTES = 2 * 2**30  # decompressed; the parser needs three times this much memory
 
-_PACKINGS = {b"\x1f\x8b": ".gz", b"BZ": ".bz2", b"\xfd7": ".xz"}
-# Classes under which numbers mean what they say, the last few adding only a unit or a caption.
+_COMPRESSION_BY_MAGIC = {b"\x1f\x8b": ".gz", b"BZ": ".bz2", b"\xfd7": ".xz"}
+# Classes whose values are plain numbers. The last few add only a unit or a label.
 _PLAIN_CLASSES = {"AsIs", "array", "matrix", "table", "xtabs", "ts", "mts", "numeric", "integer"}
 _PLAIN_CLASSES |= {"double", "difftime", "units", "labelled", "haven_labelled", "vctrs_vctr"}
 
 
 def _expand_sequence(kind: bytes, state: Any) -> Any:
-    """Expand a sequence such as 1:1e9, which R saves as its length, start and step."""
+    """Expand a sequence such as 1:1e9, which R saves compactly, after checking its length."""
     check_cells(int(state.value[0]))
     return parser.DEFAULT_ALTREP_MAP[kind](state)
 
@@ -39,31 +43,31 @@ _EXPANDERS = dict(parser.DEFAULT_ALTREP_MAP) | {
 }
 
 
-def read_r(path: Path, options: FileOptions) -> Table:
+def read_r(path: Path, options: FileOptions) -> RawTable:
     with path.open("rb") as file:
-        check_unpacked_size(path, _PACKINGS.get(file.read(2), ""), MAX_R_BYTES)
+        scan_size(path, _COMPRESSION_BY_MAGIC.get(file.read(2), ""), MAX_R_BYTES)
     data = parser.parse_file(path, altrep_constructor_dict=_EXPANDERS)
     converter = _Converter(data.extra.encoding or "utf-8")
-    saved = converter(data.object)  # of an .rda, its objects by name
+    saved = converter(data.object)  # an .rda file gives its objects by name
     if not isinstance(saved, Mapping):
         saved = {path.stem: saved}
     elif options.table is None and isinstance(saved.get(path.stem), Mapping):
-        saved = saved[path.stem]  # by R's custom the main object is named like the file
-    variables = dict(members(saved))
-    if converter.unread and not any(each.is_matrix for each in variables.values()):
+        saved = saved[path.stem]  # by convention, the main object is named after the file
+    variables = dict(find_variables(saved))
+    if converter.unsupported_class and not any(each.is_matrix for each in variables.values()):
         raise InputError(
-            f"R objects of class {converter.unread} are not read; save the matrix itself, "
-            "which as.matrix(x), exprs(x), assay(x) or GetAssayData(x) gives"
+            f"R objects of class {converter.unsupported_class} are not read; save the matrix "
+            "itself, which as.matrix(x), exprs(x), assay(x) or GetAssayData(x) gives"
         )
     return from_variables(variables, options)
 
 
 class _Converter:
-    """Makes a vector a Series, a data frame a DataFrame, a matrix a Table and a list a dict."""
+    """Converts an R object to a Series, a DataFrame, a RawTable (a matrix) or a dict (a list)."""
 
     def __init__(self, encoding: str) -> None:
         self.encoding = encoding
-        self.unread = ""  # the last S4 class that was passed over, and so the outermost
+        self.unsupported_class = ""  # the last S4 class that was skipped, which is the outermost
 
     def __call__(self, node: Any) -> Any:
         match node.info.type:
@@ -89,10 +93,10 @@ class _Converter:
     def _attributes(self, node: Any) -> Mapping[str, Any]:
         return conversion.convert_attrs(node, self)
 
-    def _s4(self, slots: Mapping[str, Any]) -> Table | None:
-        """Return a general matrix of the package Matrix: of doubles, logicals or a pattern."""
+    def _s4(self, slots: Mapping[str, Any]) -> RawTable | None:
+        """Convert a general double, logical or pattern matrix of the R package Matrix."""
         if not re.fullmatch("[dln]g[CRTe]Matrix", kind := slots["class"].iloc[0]):
-            self.unread = kind
+            self.unsupported_class = kind
             return None
         shape = tuple(slots["Dim"])
         i, j, starts = (np.asarray(slots.get(name, ())) for name in "ijp")
@@ -114,19 +118,19 @@ class _Converter:
         return matrix_table(matrix, header=header, row_ids=row_ids)
 
 
-def _array(values: np.ndarray, attributes: Mapping[str, Any]) -> pd.Series | Table | None:
-    """Return a vector or matrix with the type that its class states."""
+def _array(values: np.ndarray, attributes: Mapping[str, Any]) -> pd.Series | RawTable | None:
+    """Convert a vector or matrix to the type that its R class declares."""
     classes = set(attributes.get("class", ())) - _PLAIN_CLASSES
     if "factor" in classes:
         values = np.array([None, *attributes["levels"]], object)[np.ma.filled(values, 0)]
-    elif "integer64" in classes:  # its doubles are the bits of integers, the least being NA
+    elif "integer64" in classes:  # the doubles hold the bits of integers, and the minimum means NA
         values = np.ma.masked_equal(values.view(np.int64), np.iinfo(np.int64).min)
     elif classes & {"Date", "POSIXct"}:
         unit = "D" if "Date" in classes else "s"
         times = np.ma.filled(values.astype(float), np.nan).astype(f"datetime64[{unit}]")
         values = np.where(np.isnat(times), "", times.astype(str)).astype(object)
     elif classes and values.dtype != object:
-        values = np.full(len(values), None)  # so that it is left out, and never taken for numbers
+        values = np.full(len(values), None)  # an unknown class must not be read as numbers
     shape = tuple(attributes.get("dim", ()))
     if len(shape) > 2:
         return None
@@ -136,17 +140,17 @@ def _array(values: np.ndarray, attributes: Mapping[str, Any]) -> pd.Series | Tab
         matrix = np.asarray(values).reshape(shape, order="F")
         row_ids, header = _dimnames(attributes.get("dimnames"))
         if matrix.dtype == object:
-            return frame_table(with_numbers(pd.DataFrame(matrix, row_ids, header)))
+            return frame_table(convert_numeric_columns(pd.DataFrame(matrix, row_ids, header)))
         return matrix_table(matrix, header=header, row_ids=row_ids)
     names = attributes.get("names")
-    vector = pd.Series(np.asarray(values), None if names is None else texts(names))
+    vector = pd.Series(np.asarray(values), None if names is None else to_strings(names))
     if np.ma.is_masked(values):
         vector = vector.convert_dtypes().mask(np.ma.getmaskarray(values))
     return vector
 
 
 def _list(items: list[Any], attributes: Mapping[str, Any]) -> pd.DataFrame | dict[str, Any]:
-    given = texts(attributes["names"]) if "names" in attributes else [""] * len(items)
+    given = to_strings(attributes["names"]) if "names" in attributes else [""] * len(items)
     if "data.frame" not in set(attributes.get("class", ())):
         names = [
             name if name and given.count(name) == 1 else f"{name}[[{number}]]"
@@ -158,18 +162,21 @@ def _list(items: list[Any], attributes: Mapping[str, Any]) -> pd.DataFrame | dic
     count = abs(row_names.iloc[1]) if is_automatic else len(row_names)
     columns = []
     for name, item in zip(given, items, strict=True):
-        if isinstance(item, Table) and not item.is_text.any():  # a matrix as one column
+        # A column that is itself a matrix.
+        if isinstance(item, RawTable) and not item.is_text.any():
             block = pd.DataFrame(item.numbers(slice(None), slice(None)), columns=item.header)
             columns.append(block.add_prefix(f"{name}."))
         else:
             cells = item.array if isinstance(item, pd.Series) else [None] * count
             columns.append(pd.Series(cells, name=name))
     frame = pd.concat(columns, axis=1) if columns else pd.DataFrame(index=range(count))
-    is_counted = is_automatic or row_names.tolist() == list(range(1, count + 1))
-    return frame if is_counted else frame.set_axis(texts(row_names))
+    is_row_numbers = is_automatic or row_names.tolist() == list(range(1, count + 1))
+    return frame if is_row_numbers else frame.set_axis(to_strings(row_names))
 
 
 def _dimnames(names: Mapping[str, Any] | None) -> list[list[str] | None]:
     return (
-        [None if side is None else texts(side) for side in names.values()] if names else [None] * 2
+        [None if axis is None else to_strings(axis) for axis in names.values()]
+        if names
+        else [None] * 2
     )

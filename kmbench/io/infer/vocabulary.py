@@ -1,6 +1,7 @@
-"""Names that say what a row or column is. Each is a test of a whole name, in any letter case.
+"""Patterns for the names that indicate the role of a row or column.
 
-They are consulted only where neither the format nor the user has said, and `keep` overrules them.
+The patterns apply only where neither the format nor the user specifies the role, and the `keep`
+option overrides them.
 """
 
 import re
@@ -12,15 +13,17 @@ import pyarrow as pa
 from kmbench.io.numbers import matches
 
 
-class Names:
+class NamePattern:
+    """A regular expression that must match a whole name, ignoring case."""
+
     def __init__(self, pattern: str) -> None:
         self.pattern = f"(?i)^(?:{pattern})$"
 
     def __call__(self, name: str) -> bool:
         return bool(re.match(self.pattern, name))
 
-    def among(self, names: Sequence[str]) -> np.ndarray:
-        """Return a mask of the names that pass; quick on a whole genome's."""
+    def mask(self, names: Sequence[str]) -> np.ndarray:
+        """Return a mask of the names that match. This is vectorised, for long lists of genes."""
         return matches(pa.array(names, pa.string()), self.pattern)
 
 
@@ -43,14 +46,14 @@ _QUANTITY = (
 )
 _TOTAL = r"((grand|row|col|column)[ _.]?)?(totals?|sums?|means?|average)\W*|summe|gesamt"
 
-sample_id = Names(_SAMPLE)
-gene_id = Names(_GENE)
-symbol = Names(
+sample_id = NamePattern(_SAMPLE)
+gene_id = NamePattern(_GENE)
+symbol = NamePattern(
     r"((.*gene|hgnc|hugo|mgi).?)?symbols?|(external.|feature.)?gene.?names?|feature.name"
 )
-gene_or_row_id = Names(rf"{_GENE}|id|.*[ _.-]ids?|name|sample")
-any_id = Names(f"{_SAMPLE}|{_GENE}")
-gene_fact = Names(
+gene_or_row_id = NamePattern(rf"{_GENE}|id|.*[ _.-]ids?|name|sample")
+any_id = NamePattern(f"{_SAMPLE}|{_GENE}")
+gene_annotation = NamePattern(
     rf"{_ID}|entrez.*|((gene|transcript|exon|eff|effective).?)?(length|len|width|start|end|stop)"
     r"|(.*[ _.])?length(\W*(bp|kb|nt)\W*|_(bp|kb))?|avg|median|variance|stdev|ave.?expr|log.?cpm"
     r"|chr|chrom|chromosome(.name)?|(start.|end.)?pos(ition)?|strand|gc(.?content)?|gweight|gorder"
@@ -58,33 +61,36 @@ gene_fact = Names(
     r"|(.*[ _.])?([pq].?val(ue)?|det.?p)([ _.]\d+)?|detection"
     r"|m/?z(min|max|med)?|(?-i:rt)(min|max|med)?|npeaks"
 )
-# A name that says what was measured, by a word or as a mass spectrometer's file.
-has_quantity = Names(rf"(.*[^a-z])?({_QUANTITY})([^a-z].*)?|.*\.(raw|d|mzml|wiff)")
-# A column that is named by its quantity alone, as in one sample's output from a quantifier.
-bare_quantity = Names(
+# A name that contains a measured quantity, or the name of a mass spectrometer's output file.
+has_quantity = NamePattern(rf"(.*[^a-z])?({_QUANTITY})([^a-z].*)?|.*\.(raw|d|mzml|wiff)")
+# A name that is only a quantity, as in a quantification tool's output for a single sample.
+bare_quantity = NamePattern(
     rf"(({_QUANTITY}|est|expected|raw|normalized|scaled|first|second|uq|read|pg)[_.]?)+|isopct"
 )
-# Taken for the classes without being asked.
-label = Names(r"(true.?)?(class(es)?|labels?)(.?(label|name|id))?|target|diagnosis|species")
-# The same, among the variables of a MATLAB, NumPy or R file.
-label_vector = Names(r"y|gnd|gt|grp|groups?|(ground.?)?truth")
-# Never a measurement when it holds a few whole numbers, but not surely the classes either.
-grouping = Names(
+# Columns that are used as the class labels by default.
+label = NamePattern(r"(true.?)?(class(es)?|labels?)(.?(label|name|id))?|target|diagnosis|species")
+# Variables of a MATLAB, NumPy or R file that are used as the class labels by default.
+label_vector = NamePattern(r"y|gnd|gt|grp|groups?|(ground.?)?truth")
+# Grouping variables. If they hold a few integers, they are neither features nor default labels.
+grouping = NamePattern(
     r"y|(group|cluster|batch|category|condition|(cell|tumou?r|cancer)?.?(sub)?type)(.?id)?"
     r"|outcome|status|phenotype|tissue|treatment|disease|cultivar|variety|truth|ground.?truth"
 )
-date = Names(r"(.*[ _.])?(date|timestamp)")
-call = Names(r"(.*[ _.-])?call([ _.]*\d+)?")
-units = Names(r"units?")
-total = Names(_TOTAL)
-summary = Names(rf"{_TOTAL}|median|sd|sem?|std|st.?dev|min|max")
-# The tallies that HTSeq and STAR write among the genes.
-tally = Names(
+date = NamePattern(r"(.*[ _.])?(date|timestamp)")
+detection_call = NamePattern(r"(.*[ _.-])?call([ _.]*\d+)?")
+units = NamePattern(r"units?")
+total = NamePattern(_TOTAL)
+summary = NamePattern(rf"{_TOTAL}|median|sd|sem?|std|st.?dev|min|max")
+# The summary counts that HTSeq and STAR write among the genes.
+alignment_summary = NamePattern(
     r"(__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
 
 
-def is_unlike(name: str, others: Iterable[str]) -> bool:
-    """Return whether a name breaks the others' pattern, as "country" does above g1, g2, g3."""
+def breaks_pattern(name: str, others: Iterable[str]) -> bool:
+    """Return whether a name differs from all others in more than its digits.
+
+    For example, "country" breaks the pattern of g1, g2 and g3.
+    """
     return re.sub(r"\d+", "0", name) not in (re.sub(r"\d+", "0", other) for other in others)

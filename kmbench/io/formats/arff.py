@@ -1,5 +1,8 @@
-"""Weka's ARFF, dense or sparse. SciPy's reader takes neither strings nor sparse rows, and
-liac-arff neither dates nor ranges."""
+"""Read Weka's ARFF format, dense or sparse.
+
+No library is used, because SciPy's reader supports neither strings nor sparse rows, and liac-arff
+supports neither dates nor ranges.
+"""
 
 import re
 from array import array
@@ -10,8 +13,9 @@ import numpy as np
 
 from kmbench.errors import InputError
 from kmbench.io.file_options import FileOptions
-from kmbench.io.table import Role, Table, TypedCells
-from kmbench.io.text import read_text
+from kmbench.io.formats.decoding import read_text
+from kmbench.io.table import RawTable, Role
+from kmbench.io.typed_cells import TypedCells
 from kmbench.numerics.matrices import check_cells
 
 _QUOTED = r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\""""
@@ -20,14 +24,14 @@ _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}}]|[^,\s{{}}]+")
 
 class Attribute(NamedTuple):
     name: str
-    role: Role | None  # None for a number
-    codes: dict[str, int]  # a nominal attribute's, as declared; a string's, as they are met
+    role: Role | None  # None for a numeric attribute
+    codes: dict[str, int]  # in declared order if nominal, and otherwise in order of appearance
 
     def value(self, token: str) -> float:
-        """Return a cell's number or code. Only a bare ? is missing."""
+        """Return a cell's number or category code. Only an unquoted ? is a missing value."""
         if token == "?":
             return np.nan
-        text = _unquoted(token)
+        text = _unquote(token)
         if self.role is Role.ANNOTATION:
             return self.codes.setdefault(text, len(self.codes))
         try:
@@ -37,12 +41,14 @@ class Attribute(NamedTuple):
             raise InputError(f"has {text!r} for {self.name!r}, which is not {expected}") from None
 
 
-def read_arff(path: Path, options: FileOptions) -> Table:
-    """Return the table. Its class is the last attribute, if that is nominal."""
+def read_arff(path: Path, options: FileOptions) -> RawTable:
+    """Return the table of an ARFF file. The last attribute holds the labels if it is nominal."""
     from scipy.sparse import csr_array
 
     head, *body = re.split(r"(?im)^[ \t]*@data\b", read_text(path), maxsplit=1)
-    attributes = [_attribute(part) for part in re.split(r"(?im)^[ \t]*@attribute\b", head)[1:]]
+    attributes = [
+        _parse_attribute(part) for part in re.split(r"(?im)^[ \t]*@attribute\b", head)[1:]
+    ]
     if not body or not attributes:
         raise InputError("an ARFF file needs @attribute lines, and then a line @data")
     values, columns, row_ends = array("d"), array("i"), [0]
@@ -50,20 +56,20 @@ def read_arff(path: Path, options: FileOptions) -> Table:
         if not (tokens := _tokens(line)):
             continue
         try:
-            given = _row(tokens, len(attributes))
-            values.extend(attributes[j].value(token) for j, token in given.items())
+            tokens_by_column = _parse_row(tokens, len(attributes))
+            values.extend(attributes[j].value(token) for j, token in tokens_by_column.items())
         except InputError as error:
             raise InputError(f"line {number} {error}") from None
-        columns.extend(given)
+        columns.extend(tokens_by_column)
         row_ends.append(len(values))
         check_cells(len(values))
-    # What a sparse row leaves out is 0, which is also the code of the first category.
+    # A value that a sparse row omits is 0, which is also the code of the first category.
     shape = len(row_ends) - 1, len(attributes)
     X = csr_array((np.array(values), np.array(columns), row_ends), shape)
     roles = {j: each.role for j, each in enumerate(attributes) if each.role}
     levels = {j: list(attributes[j].codes) for j in roles}
     has_class = attributes[-1].role is Role.CATEGORY
-    if has_class:  # and so no feature, whichever column the user takes for the classes
+    if has_class:  # it is never a feature, even if the user chooses other labels
         roles[len(attributes) - 1] = Role.ANNOTATION
     is_dense = len(values) == shape[0] * shape[1]
     return TypedCells(X.toarray() if is_dense else X, levels).table(
@@ -75,34 +81,34 @@ def read_arff(path: Path, options: FileOptions) -> Table:
     )
 
 
-def _attribute(declaration: str) -> Attribute:
+def _parse_attribute(declaration: str) -> Attribute:
     name, kind, *rest = _tokens(declaration)
     if kind == "{":
-        categories = dict.fromkeys(map(_unquoted, rest[: rest.index("}")]))
-        return Attribute(_unquoted(name), Role.CATEGORY, {c: i for i, c in enumerate(categories)})
+        categories = dict.fromkeys(map(_unquote, rest[: rest.index("}")]))
+        return Attribute(_unquote(name), Role.CATEGORY, {c: i for i, c in enumerate(categories)})
     if kind.lower().startswith(("numeric", "real", "integer")):
-        return Attribute(_unquoted(name), None, {})
-    return Attribute(_unquoted(name), Role.ANNOTATION, {"": 0})
+        return Attribute(_unquote(name), None, {})
+    return Attribute(_unquote(name), Role.ANNOTATION, {"": 0})
 
 
-def _row(tokens: list[str], width: int) -> dict[int, str]:
-    """Return a line's tokens by column."""
+def _parse_row(tokens: list[str], width: int) -> dict[int, str]:
+    """Return the tokens of a dense or sparse data line, by column."""
     if tokens[-3::2] == ["{", "}"]:
-        raise InputError("ends with a weight, and kmbench weighs samples alike")
+        raise InputError("ends with a sample weight, which kmbench does not support")
     if tokens[0] != "{":
         if len(tokens) != width:
             raise InputError(f"has {len(tokens)} values, not {width}")
         return dict(enumerate(tokens))
-    given = dict(zip(map(int, tokens[1:-1:2]), tokens[2:-1:2], strict=True))
-    if not all(0 <= j < width for j in given):
+    tokens_by_column = dict(zip(map(int, tokens[1:-1:2]), tokens[2:-1:2], strict=True))
+    if not all(0 <= j < width for j in tokens_by_column):
         raise InputError(f"has a value beyond the {width} attributes")
-    return given
+    return tokens_by_column
 
 
 def _tokens(text: str) -> list[str]:
     return [token for token in _TOKEN.findall(text) if token[0] != "%"]
 
 
-def _unquoted(token: str) -> str:
+def _unquote(token: str) -> str:
     is_quoted = token[0] in "'\"" and token[-1] == token[0]
     return re.sub(r"\\(.)", r"\1", token[1:-1]) if is_quoted else token

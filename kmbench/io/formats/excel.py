@@ -1,0 +1,71 @@
+"""Read Excel workbooks."""
+
+from contextlib import closing
+from itertools import islice
+from math import prod
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+import pyarrow as pa
+
+from kmbench.errors import InputError
+from kmbench.io.file_options import FileOptions
+from kmbench.io.formats.decoding import check_decompressed_size
+from kmbench.io.lookup import choose
+from kmbench.io.text_cells import Block, TextCells
+from kmbench.numerics import matrices
+from kmbench.numerics.matrices import check_cells
+
+_MAX_SKIPPED_CELLS = 10**6  # skipping this many empty cells takes about a second
+
+
+def read_worksheet(path: Path, options: FileOptions) -> TextCells:
+    """Return the cells of one worksheet. The others are read only far enough to detect a table."""
+    from openpyxl import load_workbook
+
+    with ZipFile(path) as archive:
+        check_decompressed_size(sum(member.file_size for member in archive.infolist()))
+    with closing(load_workbook(path, read_only=True, data_only=True)) as book:
+        sheets = {sheet.title: sheet for sheet in book.worksheets}
+        sizes = {name: (s.max_row or 0, s.max_column or 0) for name, s in sheets.items()}
+        for sheet in sheets.values():
+            sheet.reset_dimensions()  # otherwise each row is padded to the declared width
+        tables = [name for name in sheets if options.table is None and _has_table(sheets[name])]
+        name = choose("worksheet", options.table, list(sheets), tables)
+        block = _block(sheets[name], sizes[name])
+    return TextCells([block], None, options.decimal)
+
+
+def _has_table(sheet: Any) -> bool:
+    wide_rows = (row for row in sheet.values if len(row) - row.count(None) > 1)
+    return len(list(islice(wide_rows, 2))) == 2
+
+
+def _block(sheet: Any, declared_size: tuple[int, int]) -> Block:
+    """Return a worksheet's cells. A stray formatted cell may have inflated its declared size."""
+    cells: list[str] = []
+    numeric_text: list[str] = []
+    widths, n_filled, empty = [], [], 0
+    for row in sheet.values:
+        line = ["" if value is None else str(value).strip() for value in row]
+        cells += line
+        numeric_text += map(_numeric_text, row, line)
+        widths.append(len(line))
+        n_filled.append(len(line) - line.count(""))
+        empty += widths[-1] - n_filled[-1]
+        if empty > _MAX_SKIPPED_CELLS and prod(declared_size) > matrices.MAX_CELLS:
+            raise InputError(
+                f"the worksheet spans {prod(declared_size):,} cells, and the limit is "
+                f"{matrices.MAX_CELLS:,}; delete any stray cells far out on {sheet.title!r}"
+            )
+        check_cells(len(cells))
+    starts = np.cumsum([0, *widths])[:-1]
+    strings = pa.array(cells, pa.string()), pa.array(numeric_text, pa.string())
+    return Block(*strings, starts, np.array(widths, int), np.array(n_filled, int))
+
+
+def _numeric_text(value: Any, cell: str) -> str:
+    """Write a typed 1.234 as 1.234e0, so that its point cannot be a thousands separator."""
+    return f"{cell}e0" if isinstance(value, float) and "e" not in cell else cell

@@ -1,0 +1,58 @@
+"""Read AnnData's .h5ad files. Sparse matrices stay sparse."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kmbench.io.file_options import FileOptions
+from kmbench.io.lookup import choose
+from kmbench.io.table import Metadata, RawTable
+from kmbench.io.typed_cells import check_size, frame_table, matrix_table, to_strings
+
+
+def read_h5ad(path: Path, options: FileOptions) -> RawTable:
+    """Return X, a layer, `raw` or an entry of `obsm`, without reading the other matrices."""
+    import anndata
+    import h5py
+
+    with h5py.File(path) as file:
+        keys = {"X": "X", "raw": "raw/X"}
+        for group in ("layers", "obsm"):
+            for name in file[group] if isinstance(file.get(group), h5py.Group) else ():
+                keys[f"{group}/{name}" if name in keys else name] = f"{group}/{name}"
+        names = [name for name, key in keys.items() if key in file]
+        likely = ["X"] if "X" in names else []
+        wanted = next((name for name in names if keys[name] == options.table), options.table)
+        key = keys[choose("matrix", wanted, names, likely)]
+        _check_element_size(file[key])
+        if isinstance(file["obs"], h5py.Dataset):  # files from before 2020 can only be read whole
+            data = anndata.read_h5ad(path)
+            matrix = data.X if key == "X" else data.layers[key.partition("/")[2]]
+            cells, genes = data.obs, data.var
+        else:
+            elements = key, "obs", "raw/var" if key == "raw/X" else "var"
+            matrix, cells, genes = (anndata.io.read_elem(file[each]) for each in elements)
+    table = frame_table(matrix) if isinstance(matrix, pd.DataFrame) else matrix_table(matrix)
+    if not key.startswith("obsm/"):
+        table = replace(table, header=to_strings(genes.index), column_metadata=_metadata(genes))
+    return replace(
+        table,
+        row_ids=to_strings(cells.index),
+        row_metadata=_metadata(cells),
+        samples_in="rows",
+        is_matrix=not table.is_text.any(),
+    )
+
+
+def _check_element_size(element: Any) -> None:
+    if hasattr(element, "shape"):
+        check_size(element.shape)
+    elif "indptr" in element:
+        shape = element.attrs.get("shape", element.attrs.get("h5sparse_shape"))
+        check_size(shape.tolist(), stored=len(element["data"]))
+
+
+def _metadata(frame: pd.DataFrame) -> Metadata:
+    return {str(name): to_strings(column) for name, column in frame.items()}

@@ -1,0 +1,124 @@
+"""Tables from formats that declare the types of their values: arrays and data frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kmbench.errors import InputError, listing
+from kmbench.io.table import RawTable, Role
+from kmbench.numerics.matrices import Matrix, check_cells, is_sparse, to_dense
+
+MAX_SPARSE_DIMENSION = 10_000_000  # each row and column needs a name, even if it is empty
+
+
+@dataclass(frozen=True, eq=False)
+class TypedCells:
+    """The `Cells` of a format that declares types.
+
+    `values` has the shape (rows, columns). A text column j holds integer codes into `levels[j]`.
+    """
+
+    values: Matrix
+    levels: Mapping[int, Sequence[str]] = field(default_factory=dict)
+    is_typed = True
+
+    def table(self, **declared: Any) -> RawTable:
+        """Return a table of all the cells. The keywords are fields of RawTable."""
+        rows, columns = self.values.shape
+        return RawTable(self, np.arange(rows), np.arange(columns), **declared)
+
+    def text(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        values = to_dense(self.numbers(rows, columns))
+        cells = np.empty(values.shape, object)
+        for position, column in enumerate(columns.tolist()):
+            cells[:, position] = to_strings(values[:, position], self.levels.get(column))
+        return cells
+
+    def numbers(self, rows: np.ndarray, columns: np.ndarray) -> Matrix:
+        part = self.values if len(columns) == self.values.shape[1] else self.values[:, columns]
+        return part if len(rows) == part.shape[0] else part[rows]
+
+    def measurements(self, table: RawTable) -> Matrix:
+        if (is_text := self.text_columns(table.rows, table.columns)).any():
+            raise InputError(f"{listing(np.array(table.column_names)[is_text])}: text, not numbers")
+        return self.numbers(table.rows, table.columns)
+
+    def text_columns(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.isin(columns, list(self.levels))
+
+    def text_rows(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.zeros(len(rows), bool)  # a numeric column cannot hold text
+
+
+def matrix_table(matrix: Matrix, **declared: Any) -> RawTable:
+    """Return a dense or sparse numeric matrix as a table. The keywords are fields of RawTable."""
+    if matrix.ndim != 2:
+        raise InputError(f"the array has {matrix.ndim} dimensions, where a table has two")
+    if matrix.dtype.kind not in "biuf":
+        kind = "complex numbers" if matrix.dtype.kind == "c" else f"values of type {matrix.dtype}"
+        raise InputError(f"the matrix holds {kind}, which cannot be clustered")
+    check_size(matrix.shape, matrix.nnz if is_sparse(matrix) else None)
+    if is_sparse(matrix):
+        declared["is_matrix"] = True
+        matrix = matrix if matrix.format == "csc" else matrix.tocsr()
+    return TypedCells(matrix).table(**declared)
+
+
+def frame_table(frame: pd.DataFrame) -> RawTable:
+    """Return a data frame as a table."""
+    check_cells(frame.size)
+    # A named index becomes ordinary columns, so that options can refer to them.
+    named = [name for name in frame.index.names if name and name not in frame]
+    frame = frame.reset_index(named) if named else frame
+    is_number = np.array([dtype.kind in "iuf" for dtype in frame.dtypes], bool)
+    values = np.empty(frame.shape)
+    values[:, is_number] = frame.loc[:, is_number].to_numpy(float, na_value=np.nan)
+    # Integers that a float cannot represent exactly are ids, so they are stored as text.
+    for j in np.flatnonzero([dtype.kind in "iu" for dtype in frame.dtypes]).tolist():
+        is_number[j] = not (abs(values[:, j]) > 2**53).any()
+    levels = {}
+    for j in np.flatnonzero(~is_number).tolist():
+        codes, distinct = pd.factorize(frame.iloc[:, j])
+        values[:, j] = np.where(codes < 0, np.nan, codes)
+        levels[j] = to_strings(distinct)
+    header, row_ids = axis_names(frame.columns), axis_names(frame.index)
+    roles = dict.fromkeys(range(len(named)), Role.ID)
+    return TypedCells(values, levels).table(header=header, row_ids=row_ids, roles=roles)
+
+
+def axis_names(axis: pd.Index) -> list[str] | None:
+    """Return an index as strings, or None if it is pandas' default index 0, 1, 2, ..."""
+    is_default = isinstance(axis, pd.RangeIndex) and (axis.start, axis.step) == (0, 1)
+    return None if is_default else to_strings(axis)
+
+
+def to_strings(values: Any, levels: Sequence[str] | None = None) -> list[str]:
+    """Return a vector as strings, with "" for a missing value.
+
+    If `levels` is given, the vector holds integer codes into it.
+    """
+
+    def text(value: Any) -> str:
+        if isinstance(value, str):
+            return value.strip()
+        if pd.isna(value) is True:
+            return ""
+        if levels is not None:
+            return levels[int(value)]
+        if isinstance(value, bytes):
+            return value.decode("utf-8", "replace")
+        return str(value).removesuffix(".0")
+
+    return [text(value) for value in values.tolist()]
+
+
+def check_size(shape: Sequence[int], stored: int | None = None) -> None:
+    """Raise InputError if a matrix is too large. For a sparse matrix, `stored` values count."""
+    check_cells(int(np.prod(shape, dtype=object)) if stored is None else stored)
+    if stored is not None and max(shape) > MAX_SPARSE_DIMENSION:
+        raise InputError(
+            f"a dimension of the matrix is {max(shape):,}; the limit is {MAX_SPARSE_DIMENSION:,}"
+        )
