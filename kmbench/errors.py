@@ -1,4 +1,4 @@
-"""The error that users can mend, and help in wording messages."""
+"""The error for bad input, and helpers for writing its messages."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class InputError(ValueError):
 
 @contextmanager
 def advice_for(interface: Interface) -> Iterator[None]:
-    """Make `option` speak to the user of this interface, within a block or a decorated function."""
+    """Make `option` use the syntax of this interface, within a block or a decorated function."""
     token = _interface.set(interface)
     try:
         yield
@@ -65,7 +65,7 @@ def _as_yaml(value: Any) -> str:
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
-    """A message for a name that is not among `known`, with the nearest one that is."""
+    """Return a message for a name that is not among `known`, with the closest known name."""
     by_lower = {valid.lower(): valid for valid in known}
     if nearest := get_close_matches(str(name).lower(), by_lower, n=1):
         return f"unknown {kind} {name!r}; did you mean {by_lower[nearest[0]]!r}?"
@@ -75,11 +75,12 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
+    """Return a count with its noun, as in "1 sample" or "2,000 samples"."""
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def listing(names: Iterable[str], limit: int = 6) -> str:
-    """The first few names, and how many more there are."""
+    """Return the first few names, and how many more there are."""
     names = list(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

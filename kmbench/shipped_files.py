@@ -1,4 +1,4 @@
-"""Where the shipped configs, data and reference tables lie."""
+"""The locations of the shipped configs, data and reference tables."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""The one validator: a user's values, checked against the annotations of a function."""
+"""Validation of a user's values against the annotations of a function."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -17,7 +17,7 @@ _RULES = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
 
 
 def declared_by(function: Callable[..., Any], skip: int = 0) -> dict[str, inspect.Parameter]:
-    """Return the parameters that a user may set: all that go by name, after the first `skip`."""
+    """Return the parameters after the first `skip` that can be passed by name."""
     parameters = list(inspect.signature(function, eval_str=True).parameters.values())[skip:]
     by_name = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
     return {each.name: each for each in parameters if each.kind in by_name}

@@ -65,7 +65,7 @@ class YamlDocument:
         return document
 
     def error(self, message: str, *key_path: str | int) -> InputError:
-        """Return an error that names the file and the line, or for a dict the keys, of `key_path`."""
+        """Return an error that names the file and the line of a value, or its key in a dict."""
         while self.lines and key_path and key_path not in self.lines:
             key_path = key_path[:-1]
         if key_path in self.lines:
@@ -74,7 +74,7 @@ class YamlDocument:
 
     @contextmanager
     def at(self, *key_path: str | int) -> Iterator[None]:
-        """Name `key_path`, or the key within it that is at fault, in the errors raised inside."""
+        """Add the location of this value, or of its key at fault, to the errors raised inside."""
         try:
             yield
         except InputError as error:

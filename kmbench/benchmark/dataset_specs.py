@@ -37,7 +37,7 @@ class DatasetSpec:
         return (config if isinstance(config, dict) else {"name": config}) | own
 
     def joined_with(self, other: "DatasetSpec") -> "DatasetSpec | None":
-        """Return one specification for two entries that name the same data at different k; else None."""
+        """Merge two entries that name the same data at different k. Otherwise return None."""
         if self.source != other.source or not (self.ks and other.ks) or {*self.ks} & {*other.ks}:
             return None
         ours, theirs = (each.best_sse or [np.nan] * len(each.ks) for each in (self, other))

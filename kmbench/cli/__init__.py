@@ -76,19 +76,19 @@ def invoke(arguments: list[str] | None = None) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter in a name
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Importing and compiling make millions of lasting objects, which need not be searched often.
+    # Importing and compiling create millions of long-lived objects, so collect garbage rarely.
     gc.set_threshold(1_000_000)
     _enforce_ctrl_c()
     status = invoke()
     if status == INTERRUPTED:
-        _leave_interrupted()
-    gc.freeze()  # spares the collection that Python would make at exit
+        _exit_interrupted()
+    gc.freeze()  # skips the garbage collection that Python would make at exit
     sys.exit(status)
 
 
 def _enforce_ctrl_c() -> None:
     """Python raises KeyboardInterrupt only once a kernel returns, which can take minutes. So a
-    thread hears of the signal too, and ends the process if the orderly way has not."""
+    thread also receives the signal, and exits if the orderly shutdown takes too long."""
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach())
@@ -97,12 +97,12 @@ def _enforce_ctrl_c() -> None:
         while reader.recv(1)[0] != signal.SIGINT:
             pass
         time.sleep(_GRACE_SECONDS)
-        _leave_interrupted()
+        _exit_interrupted()
 
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _leave_interrupted() -> None:
+def _exit_interrupted() -> None:
     err.show_cursor()
     say("Interrupted.", err)
     os._exit(INTERRUPTED)  # without waiting for threads that are still in a kernel

@@ -11,7 +11,7 @@ from kmbench.report.blocks import Block, printable
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Carry on unheard: `kmbench run | head` must still save its results."""
+        """Discard further output: `kmbench run | head` must still save its results."""
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 

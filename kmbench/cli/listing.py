@@ -12,7 +12,7 @@ from kmbench.cli.options import Plugins
 from kmbench.report.blocks import printable
 
 
-class Kind(StrEnum):
+class ListKind(StrEnum):
     algorithms = "algorithms"
     seedings = "seedings"
     datasets = "datasets"
@@ -21,7 +21,9 @@ class Kind(StrEnum):
 
 
 def list_names(
-    kind: Annotated[Kind | None, Argument(case_sensitive=False, help="By default, all.")] = None,
+    kind: Annotated[
+        ListKind | None, Argument(case_sensitive=False, help="By default, all.")
+    ] = None,
     plugin: Plugins = None,
 ) -> None:
     """List the algorithms or seedings with their parameters, the data sets, steps or configs.
@@ -30,7 +32,7 @@ def list_names(
     """
     from rich.table import Table
 
-    for each in [kind] if kind else Kind:
+    for each in [kind] if kind else ListKind:
         table = Table(box=None, pad_edge=False)
         table.add_column(each.capitalize(), no_wrap=True, style="bold")
         table.add_column(overflow="fold")
@@ -39,23 +41,23 @@ def list_names(
         out.print(table, "")
 
 
-def _descriptions(kind: Kind, plugin: Plugins) -> dict[str, str]:
+def _descriptions(kind: ListKind, plugin: Plugins) -> dict[str, str]:
     """Return a description of each name of this kind."""
     from kmbench.data.sources import builtin_names
     from kmbench.data.steps import step_names
     from kmbench.plugins.catalogue import Catalogue
 
-    if kind == Kind.datasets:
+    if kind == ListKind.datasets:
         return builtin_names()
-    if kind == Kind.steps:
+    if kind == ListKind.steps:
         return step_names()
-    if kind == Kind.configs:  # each begins with a comment that says what it is for
+    if kind == ListKind.configs:  # each begins with a comment that says what it is for
         from kmbench.benchmark.config import shipped_configs
 
         texts = {name: path.read_text(encoding="utf-8") for name, path in shipped_configs().items()}
         return {name: text.partition("\n")[0].lstrip("# ") for name, text in texts.items()}
     catalogue = Catalogue(plugin or ())
-    if kind == Kind.seedings:
+    if kind == ListKind.seedings:
         return {
             name: _describe(each.summary, each.declared)
             for name, each in catalogue.seedings.items()

@@ -61,9 +61,9 @@ def with_option_group(command: Callable[..., None]) -> Callable[..., None]:
     fields = inspect.signature(group.annotation).parameters
 
     @wraps(command)
-    def gathering(**values: Any) -> None:
+    def wrapper(**values: Any) -> None:
         values[group.name] = group.annotation(**{name: values.pop(name) for name in fields})
         command(**values)
 
-    vars(gathering)["__signature__"] = inspect.Signature([*parameters.values(), *fields.values()])
-    return gathering
+    vars(wrapper)["__signature__"] = inspect.Signature([*parameters.values(), *fields.values()])
+    return wrapper

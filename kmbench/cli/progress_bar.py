@@ -1,4 +1,4 @@
-"""Telling the user what a run is doing."""
+"""The progress of a run, on the terminal or in a log."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -11,7 +11,7 @@ from kmbench.report.blocks import printable
 from kmbench.runner.observer import Observer, Progress
 
 _FIRST_ESTIMATE_SECONDS = 2
-_ESTIMATE_SECONDS = 15  # the estimate goes by the pace over this long
+_ESTIMATE_SECONDS = 15  # the estimate uses the rate over this period
 _FIRST_LINE_SECONDS = 10.0
 
 
@@ -41,7 +41,7 @@ class ConsoleObserver(Observer):
 def trial_progress(name: str) -> Iterator[Progress]:
     """Show a bar on a terminal while trials are missing, and elsewhere a line now and then.
 
-    The first update is of the stored trials."""
+    The first update reports the stored trials."""
     from rich import progress
 
     _announce_compiling()
@@ -80,8 +80,8 @@ def trial_progress(name: str) -> Iterator[Progress]:
         bar.update(task.id, completed=done, total=total, estimate=estimate)
         if elapsed > next_line and not err.is_terminal:
             next_line = 2 * elapsed  # so that a log of hours has a dozen lines
-            share = f"{task.percentage:.0f}% after {timedelta(seconds=round(elapsed))}"
-            say(", ".join(filter(None, [f"{printable(name)}: {share}", estimate])), err)
+            status = f"{task.percentage:.0f}% after {timedelta(seconds=round(elapsed))}"
+            say(", ".join(filter(None, [f"{printable(name)}: {status}", estimate])), err)
         if done == total:
             end()
 

@@ -1,18 +1,12 @@
-"""The contract suite, on a plug-in."""
+"""`kmbench verify`: the contract's checks, run on a plug-in."""
 
-from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from kmbench.cli.console import say
-from kmbench.errors import InputError
-
-if TYPE_CHECKING:
-    from kmbench.core.method import Method
 
 
 def verify(
@@ -23,41 +17,13 @@ def verify(
 
     Example: kmbench verify examples/macqueen.py
     """
-    from kmbench.plugins.catalogue import Catalogue
-    from kmbench.plugins.discovery import from_file
+    from kmbench.plugins.contract import methods_in, run_checks
 
-    catalogue = Catalogue([file])
-    methods = {}
-    for (kind, name), plugin in from_file(file).items():
-        declared = (plugin.definition if kind == "algorithm" else plugin).declared
-        if required := [each.name for each in declared.values() if each.default is each.empty]:
-            raise InputError(f"{name} is tested at its defaults, so give {required[0]!r} one")
-        if kind == "algorithm":
-            methods[name] = catalogue.find(name).configure({})
-        else:
-            title = f"{name}, as the start of kmeans"
-            methods[title] = catalogue.find("kmeans").configure({"init": name})
     passed = True
-    for title, method in methods.items():
+    for title, method in methods_in(file).items():
         say(title, style="bold")
-        for clause, breach in _breaches(method, timeout):
-            say(f"  FAILED  {clause}: {breach}" if breach else f"  ok      {clause}")
-            passed &= not breach
+        for check, failure in run_checks(method, timeout):
+            say(f"  FAILED  {check}: {failure}" if failure else f"  ok      {check}")
+            passed &= not failure
     if not passed:
         raise typer.Exit(1)
-
-
-def _breaches(method: "Method", timeout: float) -> Iterator[tuple[str, str | None]]:
-    """Yield each clause and how the method breaks it. A crash or a hang fails only its clause."""
-    from kmbench.child_process import ChildProcess, ProcessDied
-    from kmbench.plugins import contract
-
-    waiting = list(contract.CLAUSES)
-    while waiting:
-        with closing(ChildProcess()) as child:
-            while waiting and child.alive:
-                clause = waiting.pop(0)
-                try:
-                    yield clause, child.call(contract.breach, method, clause, timeout=timeout)
-                except ProcessDied as death:
-                    yield clause, str(death)

@@ -15,7 +15,7 @@ from kmbench.core.seeding import (
     Parameters,
     Precondition,
     Seeding,
-    Watcher,
+    StartsCallback,
     given_centres,
 )
 from kmbench.core.trials import Fit, Trials
@@ -25,7 +25,7 @@ from kmbench.validation import Declared, validate, validate_value
 
 @dataclass(frozen=True, eq=False)
 class MethodDefinition:
-    """What a method is, whatever its parameters' values. `register` takes these as keywords."""
+    """A method without values for its parameters. `register` takes these fields as keywords."""
 
     name: str
     function: Callable[..., Trials]  # takes (problem, k, seeds, **parameters)
@@ -33,12 +33,12 @@ class MethodDefinition:
     load: Callable[[], "Method"]  # picklable; returns the method at its defaults in any process
     summary: str = ""
     source: str = ""
-    batched: bool = False  # its trials share work, or are too quick to be timed one by one
+    batched: bool = False  # its trials share work, or are too fast to be timed one by one
     compiled: bool = False  # it spends its time in kernels, which release the GIL
-    # Whether it draws no random numbers, apart from those of its `init`.
+    # Whether it uses no random numbers, apart from those of its `init`.
     deterministic: bool | Callable[[Parameters], bool] = False
-    chooses_k: Callable[[Parameters], bool] | None = None  # and so ignores the given k
-    all_features: bool | Callable[[Parameters], bool] = False  # not the reduced coordinates
+    chooses_k: Callable[[Parameters], bool] | None = None  # whether it ignores the given k
+    all_features: bool | Callable[[Parameters], bool] = False  # it needs the original features
     # {parameter: (other, values)}: it has an effect only if the other has one of these values.
     only_if: Mapping[str, tuple[str, Sequence[Any]]] = field(default_factory=dict)
     precondition: Precondition | None = None
@@ -71,7 +71,7 @@ class Method:
 
     def __reduce__(self) -> tuple[Any, ...]:
         seedings = {self.seeding.name: self.seeding} if self.seeding else {}
-        return _restored, (self.definition.load, seedings, self.given)
+        return _unpickle_method, (self.definition.load, seedings, self.given)
 
     @property
     def name(self) -> str:
@@ -124,12 +124,13 @@ class Method:
 
     @property
     def external_code(self) -> str | None:
-        """What identifies the users' code that it runs; None if it runs only kmbench's own."""
+        """The identifier of the plug-in code that it runs, or None if there is none."""
         return self.seeding.external_code if self.seeding else self.definition.external_code
 
     def runs_as(self, problem: Problem) -> str:
-        """Return what its time depends on, apart from the algorithm: whose code runs, and whether
-        on reduced coordinates. Times compare only between methods that agree in this."""
+        """Return the kind of implementation, and whether it runs on reduced coordinates.
+
+        The times of two methods are comparable only if they agree in this."""
         rule = self.definition.all_features
         all_features = rule(self._values) if callable(rule) else rule
         code = "scikit-learn" if self.source == "scikit-learn" else "compiled"
@@ -160,12 +161,12 @@ class Method:
                 part.precondition(problem, k, self._values)
 
     def fit(
-        self, problem: Problem, k: int, seeds: np.ndarray, watcher: Watcher | None = None
+        self, problem: Problem, k: int, seeds: np.ndarray, callback: StartsCallback | None = None
     ) -> Trials:
-        """Return one trial for each seed. Call `check` first. `watcher` is shown the starts."""
+        """Return one trial for each seed. Call `check` first. `callback` receives the starts."""
         arguments = self._arguments
-        if watcher and self.seeding:
-            arguments = arguments | {"init": arguments["init"]._replace(watcher=watcher)}
+        if callback and self.seeding:
+            arguments = arguments | {"init": arguments["init"]._replace(callback=callback)}
         return self.definition.function(problem, k, seeds, **arguments)
 
     @cached_property
@@ -241,7 +242,7 @@ def _as_in_config(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _restored(
+def _unpickle_method(
     load: Callable[[], Method], seedings: dict[str, Seeding], given: Parameters
 ) -> Method:
     method = load()

@@ -1,4 +1,4 @@
-"""Seedings: where trials start, apart from the method that refines the starts."""
+"""Seedings, the part of a `Method` that chooses the initial centres or partition of a trial."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,15 +19,15 @@ Parameters = Mapping[str, Any]
 # Raises InputError, before anything runs, if the parameters do not suit the data or k.
 Precondition = Callable[[Problem, int, Parameters], None]
 
-_BATCH_CELLS = 2**20  # the numbers in one batch of starting centres: 8 MB
+_BATCH_CELLS = 2**20  # the number of values in one batch of starting centres: 8 MB
 
 
 class Starts(NamedTuple):
-    """What a seeding returns: a start for each trial of a batch, in one of three forms."""
+    """The result of a seeding: a start for each trial of a batch, in one of three forms."""
 
     centres: np.ndarray | None = None  # trials x k x the columns of `problem.coords`
     # trials x k x d, like `problem.unreduced`. These may lie outside the samples' span, which
-    # is all that `coords` keeps, so their first pass is made in all the features.
+    # is all that `coords` keeps, so their first assignment uses all the features.
     unreduced_centres: np.ndarray | None = None
     labels: np.ndarray | None = None  # trials x n, int32: partitions with no empty cluster
     distances: np.ndarray | float = 0  # evaluated for each trial; NaN if that is unknown
@@ -36,8 +36,8 @@ class Starts(NamedTuple):
     @classmethod
     def in_features(cls, problem: Problem, centres: np.ndarray) -> "Starts":
         """Return centres (trials x k x d) in the data's own features and units as starts."""
-        framed = problem.scaling.transform(centres).copy()
-        return cls(unreduced_centres=framed) if problem.reduced else cls(framed)
+        scaled = problem.scaling.transform(centres).copy()
+        return cls(unreduced_centres=scaled) if problem.reduced else cls(scaled)
 
     def as_centres(self, problem: Problem, k: int) -> np.ndarray:
         """Return the centres in `problem.coords`. Those of a partition are its means."""
@@ -52,19 +52,19 @@ class Starts(NamedTuple):
         return problem.squared_units(potentials(problem.coords, self.as_centres(problem, k)))
 
     def first_pass(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-        """Return the labels after one Lloyd pass from the centres, and the distances it took."""
+        """Return the labels after one assignment to the centres, and the distance count."""
         if self.centres is not None:
             return first_passes(problem.coords, self.centres)
         return first_passes(problem.unreduced, self.unreduced_centres)
 
 
-# Hears of each batch of starts: its number of trials, and the seconds that it took.
-Watcher = Callable[[Starts, int, float], None]
+# Called with each batch of starts, its number of trials and the seconds that it took.
+StartsCallback = Callable[[Starts, int, float], None]
 
 
 @dataclass(frozen=True, eq=False)
 class Seeding:
-    """A way to start: `function(problem, k, streams, **parameters) -> Starts`.
+    """An initialisation method: `function(problem, k, streams, **parameters) -> Starts`.
 
     `streams` (trials x 1) holds each trial's random stream, which begins as its seed."""
 
@@ -75,8 +75,8 @@ class Seeding:
     summary: str = ""
     source: str = ""
     deterministic: bool = False
-    compiled: bool = True  # a kernel of kmbench's own, so threads can share the trials
-    all_features: bool = False  # it works on those, and not on the reduced coordinates
+    compiled: bool = True  # it spends its time in kernels, which release the GIL
+    all_features: bool = False  # it needs the original features
     precondition: Precondition | None = None
     external_code: str | None = None  # as in `Method`
 
@@ -89,21 +89,21 @@ class Init(NamedTuple):
 
     seeding: Seeding
     parameters: Parameters
-    watcher: Watcher | None = None
+    callback: StartsCallback | None = None
 
     def batches(
         self, problem: Problem, k: int, streams: np.ndarray
     ) -> Iterator[tuple[int, Starts]]:
         """Yield the trials' starts in batches of bounded size, each with its first trial."""
-        # Only a kernel is sure to give its centres in the reduced coordinates.
+        # Only a compiled seeding always returns centres in the reduced coordinates.
         width = problem.compact.shape[1] if self.seeding.compiled else problem.d
         size = max(1, _BATCH_CELLS // (k * width))
         for first in range(0, len(streams), size):
             batch = streams[first : first + size]
             began = perf_counter()
             starts = self.seeding.function(problem, k, batch, **self.parameters)
-            if self.watcher:
-                self.watcher(starts, len(batch), perf_counter() - began)
+            if self.callback:
+                self.callback(starts, len(batch), perf_counter() - began)
             yield first, starts
 
 

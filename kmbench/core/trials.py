@@ -8,13 +8,13 @@ import numpy as np
 
 COUNTS = ("iterations", "total_iterations", "distances", "converged")
 REPORTED = (*COUNTS, "objective", "seconds")  # the fields of `Fit` that become columns
-# A later trial wins only if its objective is lower by this share, so rounding picks no winner.
+# The relative tolerance within which two objectives tie, so that rounding does not rank trials.
 TIE = 1e-12
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One trial. Leave out whatever the method cannot tell."""
+    """One trial. Leave out whatever the method does not know."""
 
     labels: np.ndarray  # clusters from 0; -1 marks an outlier
     iterations: int | None = None
@@ -23,12 +23,12 @@ class Fit:
     converged: bool | None = None
     objective: float | None = None  # ranks the method's own trials, lowest first; default: SSE
     details: Mapping[str, float] = field(default_factory=dict)  # further numbers to tabulate
-    notes: Sequence[str] = ()  # what a reader of this result should know
-    history: np.ndarray | None = None  # SSE after each pass
+    notes: Sequence[str] = ()  # remarks that the report shows
+    history: np.ndarray | None = None  # SSE after each iteration
     seconds: float | None = None  # only if the method times itself, as for an external program
     start: np.ndarray | None = None  # k x 2: the runner keeps the starting centres of planar data
-    # Built only for an estimator, whose attributes they become. Under "predictor" goes a
-    # picklable function from new samples to labels, where the nearest centre is not the rule.
+    # Returns the fitted attributes of an estimator. The key "predictor" holds a picklable function
+    # from new samples to labels, if the method does not predict by the nearest centre.
     model: Callable[[], Mapping[str, Any]] = dict
 
 
@@ -70,8 +70,10 @@ class Trials:
                     columns[name] = np.full(starts[-1], unknown)
                 columns[name][start : start + len(batch)] = values
         labels = [batch.labels for batch in batches if batch.labels is not None]
-        whole = labels and len(labels) == len(batches)
-        return cls(columns, _JoinedFits(batches, starts), np.concatenate(labels) if whole else None)
+        has_labels = labels and len(labels) == len(batches)
+        return cls(
+            columns, _JoinedFits(batches, starts), np.concatenate(labels) if has_labels else None
+        )
 
     def take(self, positions: np.ndarray) -> "Trials":
         """Return the trials at these positions, in this order."""
@@ -87,21 +89,21 @@ class _JoinedFits(Mapping[int, Fit]):
     """The fits of several batches. A kernel's are built only when they are looked up."""
 
     def __init__(self, batches: Sequence[Trials], starts: Sequence[int]) -> None:
-        self._homes = {
+        self._sources = {
             start + position: (batch.fits, position)
             for batch, start in zip(batches, starts, strict=False)
             for position in batch.fits
         }
 
     def __getitem__(self, position: int) -> Fit:
-        fits, there = self._homes[position]
-        return fits[there]
+        fits, index = self._sources[position]
+        return fits[index]
 
     def __iter__(self) -> Any:
-        return iter(self._homes)
+        return iter(self._sources)
 
     def __len__(self) -> int:
-        return len(self._homes)
+        return len(self._sources)
 
 
 def best_trial(objectives: np.ndarray) -> int:

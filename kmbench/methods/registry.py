@@ -1,4 +1,4 @@
-"""The built-in methods and seedings by name. Every module of `kmbench.methods` enters its own."""
+"""The built-in methods and seedings by name. Each module of `methods` registers its own."""
 
 import pkgutil
 from collections.abc import Callable, Mapping
@@ -26,13 +26,13 @@ def register(
     declared: Declared | None = None,
     **traits: Any,
 ) -> Callable[[Function], Function]:
-    """Enter `function(problem, k, rng, **parameters) -> Fit` as a method.
+    """Register `function(problem, k, rng, **parameters) -> Fit` as a method.
 
     If `batched`, it is `function(problem, k, seeds, **parameters) -> Trials`. Its parameters are
     those of its signature, unless `declared`; `defaults` overrides theirs. `traits` are further
     fields of `MethodDefinition`."""
 
-    def enter(function: Function) -> Function:
+    def decorator(function: Function) -> Function:
         parameters = dict(declared or declared_by(function, skip=3))
         for key, default in (defaults or {}).items():
             parameters[key] = parameters[key].replace(default=default)
@@ -44,21 +44,21 @@ def register(
         _METHODS[name] = Method(definition, _SEEDINGS)
         return function
 
-    return enter
+    return decorator
 
 
 def register_seeding(name: str, summary: str, **traits: Any) -> Callable[[Function], Function]:
-    """Enter `function(problem, k, streams, **parameters) -> Starts` as a seeding.
+    """Register `function(problem, k, streams, **parameters) -> Starts` as a seeding.
 
     `traits` are further fields of `Seeding`."""
 
-    def enter(function: Function) -> Function:
+    def decorator(function: Function) -> Function:
         declared = declared_by(function, skip=3)
         load = partial(_find_seeding, name)
         _SEEDINGS[name] = Seeding(name, function, load, declared, summary, **traits)
         return function
 
-    return enter
+    return decorator
 
 
 @cache

@@ -22,7 +22,7 @@ _LARGEST_COUNT = 2**53  # counts are stored as float64
 
 
 def adapt(plugin: Declaration, code: str, load: Callable[[], Any]) -> Method | Seeding:
-    """Return a declaration as what it declares. `load` must return the same in any process."""
+    """Return a declaration as a method or a seeding. `load` must return it in any process."""
     shared: dict[str, Any] = {
         "declared": plugin.declared,
         "load": load,
@@ -45,8 +45,8 @@ def _samples(plugin: Declaration, problem: Problem) -> np.ndarray:
 def _call(
     plugin: Declaration, X: np.ndarray, k: int, seed: int, parameters: dict[str, Any]
 ) -> tuple[Any, float]:
-    """Return one trial's result, and the seconds that the function itself took. It may draw from
-    the global generators too."""
+    """Return one trial's result, and the seconds that the function itself took. The global random
+    generators are seeded too, since the function may use them."""
     np.random.seed(seed >> 32)  # noqa: NPY002
     random.seed(seed)
     rng = np.random.default_rng(seed)
@@ -90,8 +90,8 @@ def _as_indices(centres: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Return the indices of the centres in X if all are samples, and else the centres."""
     indices = []
     for centre in centres:
-        telling = abs(centre).argmax()  # a feature that few other samples will share
-        candidates = np.flatnonzero(X[:, telling] == centre[telling])
+        distinctive = abs(centre).argmax()  # a feature that few other samples will share
+        candidates = np.flatnonzero(X[:, distinctive] == centre[distinctive])
         equal = (i for i in candidates if np.array_equal(X[i], centre))
         if (index := next(equal, None)) is None:
             return centres
@@ -133,7 +133,7 @@ def _checked_centres(returned: Any, name: str, X: np.ndarray, k: int) -> np.ndar
         if not np.isfinite(start).all():
             raise ValueError(f"{name} returned centres with missing (NaN) or infinite values")
         centres = start.astype(np.float64)
-        # In wide data, samples spare a first pass in all the features.
+        # In wide data, indices avoid a first assignment in all the original features.
         return _as_indices(centres, X) if d > n else centres
     found = f"{start.dtype} of shape {start.shape}" if start.ndim else type(returned).__name__
     raise ValueError(
@@ -145,11 +145,11 @@ def _checked_centres(returned: Any, name: str, X: np.ndarray, k: int) -> np.ndar
 def _checked_fit(returned: Any, seconds: float, n: int) -> Fit:
     """Return what an algorithm returned as a `Fit` of plain values, safe to score and store."""
     if not isinstance(returned, Fit):
-        return Fit(_recoded(returned, n), seconds=seconds)
+        return Fit(_encode_labels(returned, n), seconds=seconds)
     counts = {name: _checked_count(name, getattr(returned, name)) for name in COUNTS}
     notes = [returned.notes] if isinstance(returned.notes, str) else returned.notes
     return Fit(
-        _recoded(returned.labels, n),
+        _encode_labels(returned.labels, n),
         **counts,
         seconds=_checked_seconds(returned.seconds, seconds),
         objective=None if returned.objective is None else float(returned.objective),
@@ -171,8 +171,8 @@ def _checked_seconds(seconds: Any, measured: float) -> float:
     return measured if seconds is None else float(seconds)
 
 
-def _recoded(returned: Any, n: int) -> np.ndarray:
-    """Return any whole numbers or names as clusters from 0. Only -1 keeps its meaning."""
+def _encode_labels(returned: Any, n: int) -> np.ndarray:
+    """Encode integers or names as clusters from 0. Only -1 keeps its meaning."""
     labels = np.asarray(returned)
     if labels.shape != (n,):
         found = f"shape {labels.shape}" if labels.ndim else type(returned).__name__

@@ -1,4 +1,4 @@
-"""Every method and seeding that a config may name, built in or plugged in."""
+"""Every method and seeding that a config may name, whether built-in or a plug-in."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from kmbench.core.seeding import Seeding
 from kmbench.errors import InputError, unknown
 from kmbench.methods import registry
 from kmbench.plugins import declare, discovery
-from kmbench.plugins.declare import Kind
+from kmbench.plugins.declare import PluginKind
 
 PluginFiles = str | Path | Iterable[str | Path]
 
@@ -19,14 +19,14 @@ class Catalogue:
 
     def __init__(self, files: PluginFiles = ()) -> None:
         in_files: discovery.Plugins = {}
-        homes: dict[tuple[Kind, str], Path] = {}
+        file_of: dict[tuple[PluginKind, str], Path] = {}
         for path in map(Path, [files] if isinstance(files, str | Path) else files):
             for key, plugin in discovery.from_file(path).items():
-                if not homes.setdefault(key, path).samefile(path):
-                    raise InputError(f"both {homes[key]} and {path} declare {key[1]!r}")
+                if not file_of.setdefault(key, path).samefile(path):
+                    raise InputError(f"both {file_of[key]} and {path} declare {key[1]!r}")
                 in_files[key] = plugin
-        self.seedings: Mapping[str, Seeding] = _Names("seeding", registry.seedings(), in_files)
-        self._methods: Mapping[str, Method] = _Names("algorithm", registry.methods(), in_files)
+        self.seedings: Mapping[str, Seeding] = _Lookup("seeding", registry.seedings(), in_files)
+        self._methods: Mapping[str, Method] = _Lookup("algorithm", registry.methods(), in_files)
 
     def find(self, name: str) -> Method:
         """Return a method at its defaults. Its `init` may name any of the catalogue's seedings."""
@@ -40,14 +40,14 @@ class Catalogue:
         return {name: self.find(name) for name in self._methods}
 
 
-class _Names(Mapping[str, Any]):
+class _Lookup(Mapping[str, Any]):
     """The methods, or the seedings, by name.
 
     Installed plug-ins are imported only if a name is found nowhere else, or all are listed, so
-    that a broken one stops nothing else."""
+    that a broken package affects no other method."""
 
     def __init__(
-        self, kind: Kind, built_in: Mapping[str, Any], in_files: discovery.Plugins
+        self, kind: PluginKind, built_in: Mapping[str, Any], in_files: discovery.Plugins
     ) -> None:
         self._kind = kind
         self._built_in = built_in

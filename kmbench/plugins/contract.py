@@ -1,47 +1,81 @@
-"""What every method must do, built in or plugged in. It asks for soundness, not for quality.
+"""The contract that every method must meet. It tests correct behaviour, not clustering quality.
 
 A seeding is tested as the start of k-means."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 
+from kmbench.child_process import ChildProcess, ProcessDied
 from kmbench.core.method import Method
 from kmbench.core.problem import Problem
 from kmbench.engine.seeds import trial_seeds
 from kmbench.errors import InputError
+from kmbench.plugins.catalogue import Catalogue
+from kmbench.plugins.discovery import from_file
 from kmbench.stats.measures import score
 from kmbench.stats.scores import clusters_found
 
-Clause = Callable[[Method], None]
-CLAUSES: dict[str, Clause] = {}
+Check = Callable[[Method], None]
+CHECKS: dict[str, Check] = {}
 
 _GROUPS = np.repeat([0, 1], 20)
-_NEARLY_ALL = 0.9  # an accuracy at which the two groups count as found
+_MIN_ACCURACY = 0.9  # an accuracy at which the two groups count as found
 
 
-class Breach(Exception):
-    """A method has broken a clause."""
+class ContractViolation(Exception):
+    """A method has failed a check."""
 
 
-def breach(method: Method, clause: str) -> str | None:
-    """Return how the method breaks one of CLAUSES, or None if it does not."""
+def run_check(method: Method, check: str) -> str | None:
+    """Return why the method fails one of CHECKS, or None if it passes."""
     try:
-        CLAUSES[clause](method)
-    except Breach as error:
+        CHECKS[check](method)
+    except ContractViolation as error:
         return str(error)
     except (Exception, SystemExit) as error:
         return f"{type(error).__name__}: {error}"
     return None
 
 
-def _clause(title: str) -> Callable[[Clause], Clause]:
-    return lambda function: CLAUSES.setdefault(title, function)
+def run_checks(method: Method, timeout: float) -> Iterator[tuple[str, str | None]]:
+    """Yield each check with the reason for its failure, or None. The checks run in a child
+    process, so a crash or a hang fails only one."""
+    remaining = list(CHECKS)
+    while remaining:
+        with closing(ChildProcess()) as child:
+            while remaining and child.alive:
+                check = remaining.pop(0)
+                try:
+                    yield check, child.call(run_check, method, check, timeout=timeout)
+                except ProcessDied as death:
+                    yield check, str(death)
 
 
-def _require(holds: object, complaint: str) -> None:
-    if not holds:
-        raise Breach(complaint)
+def methods_in(file: Path) -> dict[str, Method]:
+    """Return the plug-ins of a file as methods with their default parameters, by title."""
+    catalogue, methods = Catalogue([file]), {}
+    for (kind, name), plugin in from_file(file).items():
+        declared = (plugin.definition if kind == "algorithm" else plugin).declared
+        if required := [each.name for each in declared.values() if each.default is each.empty]:
+            raise InputError(f"{name} is tested at its defaults, so give {required[0]!r} one")
+        if kind == "algorithm":
+            methods[name] = catalogue.find(name).configure({})
+        else:
+            title = f"{name}, as the start of kmeans"
+            methods[title] = catalogue.find("kmeans").configure({"init": name})
+    return methods
+
+
+def _check(title: str) -> Callable[[Check], Check]:
+    return lambda function: CHECKS.setdefault(title, function)
+
+
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise ContractViolation(message)
 
 
 def _noise(n: int = 40, d: int = 4) -> np.ndarray:
@@ -64,23 +98,23 @@ def _labels(method: Method, X: np.ndarray, k: int, trials: range = range(3)) -> 
     return labels
 
 
-def _require_unharmed(method: Method, changed: np.ndarray) -> None:
+def _require_invariant(method: Method, changed: np.ndarray) -> None:
     """Require that a method that finds two distant groups still does after a harmless change."""
 
     def agreement(X: np.ndarray) -> np.ndarray:
         return score(_labels(method, X, 2), _GROUPS)["accuracy"]
 
     before, after = agreement(_two_groups()), agreement(changed)
-    _require(before.min() < 1 or after.max() > _NEARLY_ALL, "it no longer finds two plain groups")
+    _require(before.min() < 1 or after.max() > _MIN_ACCURACY, "it no longer finds two plain groups")
 
 
-@_clause("a label for each sample, in at most k clusters")
+@_check("a label for each sample, in at most k clusters")
 def _well_formed(method: Method) -> None:
     for k in 2, 5:
         _labels(method, _noise(), k)
 
 
-@_clause("a trial depends only on its seed")
+@_check("a trial depends only on its seed")
 def _repeatable(method: Method) -> None:
     together = _labels(method, _noise(), 5, range(4))
     apart = [_labels(method, _noise(), 5, range(t, t + 1))[0] for t in reversed(range(4))]
@@ -89,39 +123,39 @@ def _repeatable(method: Method) -> None:
         _require((together == together[0]).all(), "it is called deterministic, but seeds change it")
 
 
-@_clause("the data is left untouched")
+@_check("the data is left untouched")
 def _untouched(method: Method) -> None:
     X = _noise()
     _labels(method, X, 2)
     _require(np.array_equal(X, _noise()), "it changed X")
 
 
-@_clause("k = 1")
+@_check("k = 1")
 def _one_cluster(method: Method) -> None:
     _labels(method, _noise(), 1)
 
 
-@_clause("duplicate samples")
+@_check("duplicate samples")
 def _duplicates(method: Method) -> None:
-    _require_unharmed(method, _two_groups()[::4].repeat(4, axis=0))
+    _require_invariant(method, _two_groups()[::4].repeat(4, axis=0))
 
 
-@_clause("constant features")
+@_check("constant features")
 def _constant_features(method: Method) -> None:
     _labels(method, np.column_stack([_noise(), np.zeros(40), np.full(40, 7.0)]), 2)
 
 
-@_clause("far more features than samples")
+@_check("far more features than samples")
 def _wide(method: Method) -> None:
     _labels(method, _two_groups(d=600), 2)
 
 
-@_clause("data far from the origin")
+@_check("data far from the origin")
 def _far(method: Method) -> None:
-    _require_unharmed(method, _two_groups() + 1e8)
+    _require_invariant(method, _two_groups() + 1e8)
 
 
-@_clause("k up to the number of distinct samples, and no further")
+@_check("k up to the number of distinct samples, and no further")
 def _largest_k(method: Method) -> None:
     three_samples = _noise(3).repeat(8, axis=0)
     _labels(method, three_samples, 3)
@@ -129,4 +163,4 @@ def _largest_k(method: Method) -> None:
         method.check(Problem(three_samples), 4)
     except InputError:
         return
-    raise Breach("it took k = 4 for 3 distinct samples")
+    raise ContractViolation("it took k = 4 for 3 distinct samples")

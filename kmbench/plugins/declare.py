@@ -13,15 +13,19 @@ from kmbench.methods import registry
 from kmbench.methods.registry import Function
 from kmbench.validation import Declared, declared_by
 
-Kind = Literal["algorithm", "seeding"]
+PluginKind = Literal["algorithm", "seeding"]
 
-_CONFIG_KEYS = {"name", "label", "trials"}  # they stand beside the parameters
+_CONFIG_KEYS = {
+    "name",
+    "label",
+    "trials",
+}  # a config gives these in the same mapping as the parameters
 _IMPLIED_TYPES = {bool: bool, int: int | float, float: float, str: str}
 
 
 @dataclass(frozen=True)
 class Start:
-    """What a seeding may return, to say what its centres cost."""
+    """The result of a seeding that reports its own cost."""
 
     centres: Any  # k x features, or the indices of k samples
     distances: int | None = None  # point-to-centre distances evaluated
@@ -30,14 +34,14 @@ class Start:
 
 @dataclass(frozen=True, eq=False)
 class Declaration:
-    """A user's function, and what its decorator said of it."""
+    """A user's function, with the options of its decorator."""
 
-    kind: Kind
+    kind: PluginKind
     name: str
     function: Callable[..., Any]
     deterministic: bool
     euclidean: bool
-    # Stands for the code of one declared in the running script, which no hash can cover.
+    # Identifies a function declared in the running script, which has no file to hash.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @cached_property
@@ -51,7 +55,7 @@ class Declaration:
         return declared
 
 
-Declarations = dict[tuple[Kind, str], Declaration]
+Declarations = dict[tuple[PluginKind, str], Declaration]
 
 in_script: Declarations = {}
 _being_loaded: list[Declarations] = []  # innermost last
@@ -59,7 +63,7 @@ _being_loaded: list[Declarations] = []  # innermost last
 
 @contextmanager
 def collecting() -> Iterator[Declarations]:
-    """Gather what is declared within the block, apart from the running script's declarations."""
+    """Collect the declarations made within the block, separately from the running script's."""
     _being_loaded.append({})
     try:
         yield _being_loaded[-1]
@@ -89,7 +93,7 @@ def seeding(
 
 
 def _decorator(
-    kind: Kind, name: str, deterministic: bool, euclidean: bool
+    kind: PluginKind, name: str, deterministic: bool, euclidean: bool
 ) -> Callable[[Function], Function]:
     if not isinstance(name, str) or not name.strip():
         raise InputError(f'name the {kind}, as in @kmbench.{kind}("my-{kind}")')
@@ -107,8 +111,8 @@ def _decorator(
         # A script may declare a name again, as a notebook does when a cell is run twice.
         if _being_loaded and (kind, name) in _being_loaded[-1]:
             raise InputError(f"{name!r} is declared twice")
-        home = _being_loaded[-1] if _being_loaded else in_script
-        home[kind, name] = Declaration(kind, name, function, deterministic, euclidean)
+        target = _being_loaded[-1] if _being_loaded else in_script
+        target[kind, name] = Declaration(kind, name, function, deterministic, euclidean)
         return function
 
     return declare

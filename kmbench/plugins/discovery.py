@@ -1,4 +1,4 @@
-"""Plug-ins from their three homes: a file, an installed package and the running script."""
+"""Finding plug-ins in a file, in installed packages and in the running script."""
 
 import ast
 import hashlib
@@ -17,11 +17,13 @@ from typing import Any
 from kmbench.errors import InputError
 from kmbench.plugins import declare
 from kmbench.plugins.adapters import adapt
-from kmbench.plugins.declare import Declaration, Declarations, Kind
+from kmbench.plugins.declare import Declaration, Declarations, PluginKind
 
 ENTRY_POINTS = "kmbench.algorithms"
 
-Plugins = dict[tuple[Kind, str], Any]  # a Method for an algorithm, and a Seeding for a seeding
+Plugins = dict[
+    tuple[PluginKind, str], Any
+]  # a Method for an algorithm, and a Seeding for a seeding
 
 
 def from_file(path: Path) -> Plugins:
@@ -33,7 +35,7 @@ def from_file(path: Path) -> Plugins:
     return _execute(str(path.resolve()), source)
 
 
-def from_script(key: tuple[Kind, str]) -> Any:
+def from_script(key: tuple[PluginKind, str]) -> Any:
     """Return what the running script has declared under this kind and name, or None."""
     plugin = declare.in_script.get(key)
     return _ByValue(plugin, plugin.id)() if plugin else None
@@ -60,7 +62,9 @@ def installed() -> Plugins:
 
 def _package_hash(name: str) -> str:
     package = sys.modules[name]
-    files = [file for home in getattr(package, "__path__", []) for file in Path(home).rglob("*.py")]
+    files = [
+        file for folder in getattr(package, "__path__", []) for file in Path(folder).rglob("*.py")
+    ]
     sources = sorted(file.read_bytes() for file in files or [Path(str(package.__file__))])
     return hashlib.sha256(b"\0".join(sources)).hexdigest()
 
@@ -90,7 +94,7 @@ def _received(pickled: bytes, code: str) -> _ByValue:
 
 @contextmanager
 def _loading(origin: str) -> Iterator[Declarations]:
-    """Gather what is declared while users' code loads, and explain its failure."""
+    """Collect the declarations of a user's code as it loads. Raises InputError if it fails."""
     try:
         with declare.collecting() as declared:
             yield declared
@@ -111,10 +115,10 @@ def _execute(path: str, source: bytes) -> Plugins:
     module.__file__ = path
     sys.modules[module.__name__] = module
     if (folder := str(Path(path).parent)) not in sys.path:
-        sys.path.append(folder)  # like a script, it may import its neighbours
+        sys.path.append(folder)  # like a script, it may import the modules in its folder
     with _loading(path) as declared:
         tree = ast.parse(source, path)
-        _refuse_hidden_neighbours(Path(path), tree)
+        _refuse_shadowed_imports(Path(path), tree)
         exec(compile(tree, path, "exec"), vars(module))
         if not declared:
             raise InputError(
@@ -126,12 +130,12 @@ def _execute(path: str, source: bytes) -> Plugins:
     }
 
 
-def _from_source(path: str, source: bytes, key: tuple[Kind, str]) -> Any:
+def _from_source(path: str, source: bytes, key: tuple[PluginKind, str]) -> Any:
     return _execute(path, source)[key]
 
 
-def _refuse_hidden_neighbours(path: Path, tree: ast.Module) -> None:
-    """Raise InputError if the file imports a neighbour, but would get another of that name."""
+def _refuse_shadowed_imports(path: Path, tree: ast.Module) -> None:
+    """Raise InputError if the file imports a module in its folder that another module shadows."""
     imported = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
@@ -139,8 +143,8 @@ def _refuse_hidden_neighbours(path: Path, tree: ast.Module) -> None:
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             imported.append(node.module)
     for name in {each.partition(".")[0] for each in imported} - sys.stdlib_module_names:
-        for neighbour in path.with_name(f"{name}.py"), path.parent / name / "__init__.py":
-            if neighbour != path and neighbour.is_file():
+        for sibling in path.with_name(f"{name}.py"), path.parent / name / "__init__.py":
+            if sibling != path and sibling.is_file():
                 spec = find_spec(name)
-                if spec and spec.origin and not neighbour.samefile(spec.origin):
-                    raise InputError(f"another module called {name!r} hides {neighbour}; rename it")
+                if spec and spec.origin and not sibling.samefile(spec.origin):
+                    raise InputError(f"another module called {name!r} hides {sibling}; rename it")

@@ -5,9 +5,10 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.preprocessing import StandardScaler
 
 import kmbench
+from kmbench.benchmark import plan
 from kmbench.benchmark.config import load_config, shipped_configs
 from kmbench.core.result import TIMES
-from kmbench.runner import execute, plan
+from kmbench.engine.threads import pass_work
 from kmbench.runner.prepared import Subsampling
 
 TWO = {"dataset": "iris", "algorithms": ["kmeans", "global-kmeans"], "trials": 20}
@@ -48,9 +49,22 @@ def test_every_shipped_config_that_goes_by_accuracy_is_resampled(name):
     assert drawn == {config.settings.measure is None}
 
 
-@pytest.mark.parametrize("limit", [(plan, "CHEAP_SAMPLES"), (execute, "CHEAP_SECONDS")])
-def test_dear_draws_run_only_if_asked_for(monkeypatch, limit):
-    monkeypatch.setattr(*limit, 0)
+def test_counted_work_decides_which_rows_are_subsampled(monkeypatch):
+    config = TWO | {"algorithms": ["kmeans", "global-kmeans", "AgglomerativeClustering"]}
+    iterations = kmbench.run(config, resamples=0, jobs=1).summary["total_iterations"][1]
+    work = 20 * iterations * pass_work(150, 4, 3)  # 40 subsamples of half the size
+    for limit, verdicts in (work, 2), (work - 1, 1):
+        monkeypatch.setattr(plan, "MAX_SUBSAMPLE_WORK", limit)
+        result = kmbench.run(config, jobs=1)
+        assert (
+            result.summary["verdict"].isin(["better", "worse", "equal", "undecided"]).sum()
+            == verdicts
+        )
+
+
+@pytest.mark.parametrize("limit", ["MAX_SAMPLES", "MAX_SUBSAMPLE_WORK"])
+def test_costly_subsamples_run_only_on_request(monkeypatch, limit):
+    monkeypatch.setattr(plan, limit, 0)
     assert kmbench.run(TWO).summary["verdict"].tolist() == ["baseline", "untested"]
     assert len(kmbench.run(TWO | {"resamples": 10}).resamples) == 30
 

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 import typer
@@ -40,7 +41,10 @@ kmbench.cli.main()
 
 def stop(arguments, folder, signal_number):
     """Start Python, and signal it once it has made the file `started`."""
-    with subprocess.Popen([sys.executable, *arguments], cwd=folder, stderr=subprocess.PIPE) as run:
+    # A background job inherits an ignored SIGINT, which Python would then leave ignored.
+    restore = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    command = [sys.executable, *arguments]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, preexec_fn=restore) as run:
         try:
             while not (folder / "started").exists() and run.poll() is None:
                 time.sleep(0.02)

@@ -32,9 +32,9 @@ def test_what_follows_from_the_parameters():
     assert find("hk-divisive").parameters == {"hierarchy": "divisive"}
     assert not find("kmeans++").configure({"n_local_trials": 2}).uses_defaults
     assert find("xmeans").configure({"k_max": 4}).chooses_k and not find("xmeans").chooses_k
-    assert [find(name).start for name in ("hartigan", "KMeans")] == ["partition", None]
+    assert find("hartigan").seeding.name == "partition" and find("KMeans").seeding is None
     given = find("kmeans").configure({"init": [[0, 1], [2, 3]]})
-    assert (given.start, given.deterministic, given.uses_defaults) == ("given", True, False)
+    assert (given.seeding.name, given.deterministic, given.uses_defaults) == ("given", True, False)
     assert pickle.loads(pickle.dumps(given)).parameters["init"].tolist() == [[0, 1], [2, 3]]
 
 
@@ -134,7 +134,7 @@ def test_trials_do_not_depend_on_the_batches_of_starts(run_trials, monkeypatch, 
 def test_many_wide_starts_are_not_all_held_at_once():
     problem = Problem(np.random.default_rng(0).normal(size=(20, 5000)), reduce=False).prepare()
     method = find("kmeans").configure({"init": "forgy", "max_iter": 1})
-    method.warm_up(problem, 10)
+    method.fit(problem, 10, SEEDS)  # loads the kernels
     tracemalloc.start()
     method.fit(problem, 10, trial_seeds(0, 0, 500))  # whose starts come to 200 MB
     _, peak = tracemalloc.get_traced_memory()
@@ -148,11 +148,3 @@ def test_best_of_is_the_first_trial_of_least_objective(run_trials, iris, name):
     objectives = trials.columns.get("objective", Problem(iris).sse(trials.labels))
     best = best_of(find(name), Problem(iris), 7, 0, 8)
     assert np.array_equal(best.labels, trials.labels[objectives.round(9).argmin()])
-
-
-def test_warming_up_never_raises_for_the_datas_sake():
-    method = find("kmedoids").configure({"metric": "precomputed"})
-    problem = Problem(np.ones((3, 5)))
-    method.warm_up(problem, 9)
-    with pytest.raises(InputError, match="square"):
-        method.check(problem, 1)

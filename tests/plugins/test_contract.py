@@ -9,7 +9,7 @@ from kmbench.plugins import contract
 
 
 def breaches(method):
-    found = {clause: contract.breach(method, clause) for clause in contract.CLAUSES}
+    found = {clause: contract.run_check(method, clause) for clause in contract.CHECKS}
     return {clause: text for clause, text in found.items() if text}
 
 
@@ -65,7 +65,7 @@ def test_each_fault_is_caught(plug_in, function, clause):
 
 
 def test_a_plugin_that_only_raises_passes_no_clause(plug_in):
-    assert breaches(plug_in(lambda X, k, rng: 1 / 0)).keys() == contract.CLAUSES.keys()
+    assert breaches(plug_in(lambda X, k, rng: 1 / 0)).keys() == contract.CHECKS.keys()
 
 
 def test_verify_tests_seedings(tmp_path):
@@ -80,5 +80,5 @@ def test_verify_tests_seedings(tmp_path):
     result = CliRunner().invoke(app, [str(file)])
     sound, pair = result.output.split("pair, as the start of kmeans")
     assert result.exit_code == 1
-    assert sound.count("  ok  ") == len(contract.CLAUSES)
+    assert sound.count("  ok  ") == len(contract.CHECKS)
     assert "FAILED  k = 1" in pair and "ok      constant features" in pair

@@ -9,10 +9,11 @@ from sklearn.base import clone
 
 import kmbench
 from kmbench import InputError, estimators
-from kmbench.cli.listing import Kind, list_names
+from kmbench.cli.listing import ListKind, list_names
 from kmbench.core.problem import Problem
 from kmbench.engine.seeds import trial_seeds
 from kmbench.plugins.catalogue import Catalogue
+from kmbench.runner.warm_up import warm_up
 
 REFINEMENTS = ["kmeans", "kmeans++", "hartigan", "fuzzy-cmeans", "rough-kmeans"]
 SEEDS = trial_seeds(0, 0, 3)
@@ -103,7 +104,7 @@ def test_a_malformed_start_is_explained(iris, returned, message):
 def test_its_parameters_stand_beside_init():
     method = started_by(lambda X, k, rng, power=2.0: None, "hartigan", {"power": 3})
     assert method.parameters == {"init": "mine", "max_iter": 300, "power": 3}
-    assert (method.start, method.deterministic, method.compiled) == ("mine", False, False)
+    assert (method.seeding.name, method.deterministic, method.compiled) == ("mine", False, False)
     assert method.external_code
     with pytest.raises(InputError, match="power has no effect unless init is mine"):
         method.configure({"init": "forgy", "power": 3})
@@ -120,7 +121,7 @@ def test_a_deterministic_seeding_makes_the_method_so():
 def test_warming_up_calls_no_plugin(iris, plug_in):
     calls = []
     for method in started_by(lambda *a: calls.append(a)), plug_in(lambda *a: calls.append(a)):
-        method.warm_up(Problem(iris), 3)
+        assert not warm_up(method, Problem(iris), 3)
     assert not calls
 
 
@@ -135,6 +136,6 @@ def test_an_estimator_takes_it_and_leaves_the_global_generators_alone(iris):
 
 def test_the_list_shows_seedings(capsys):
     kmbench.seeding("spaced")(lambda X, k, rng, step=1: None)
-    list_names(Kind.seedings)
+    list_names(ListKind.seedings)
     shown = capsys.readouterr().out
     assert all(text in shown for text in ("forgy", "spaced", "(step=1)"))

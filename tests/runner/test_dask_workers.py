@@ -11,7 +11,7 @@ import kmbench
 from kmbench.core.result import TIMES
 
 distributed = pytest.importorskip("distributed")
-from kmbench.runner import dask_workers as remote  # noqa: E402
+from kmbench.runner import dask_workers  # noqa: E402
 
 # Trials wait at a gate that the test opens, after leaving their worker's process id.
 PLUGIN = """
@@ -69,7 +69,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, tmp_path)
 
 
 def test_an_unreachable_scheduler_is_explained(monkeypatch):
-    monkeypatch.setattr(remote, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(dask_workers, "CONNECT_SECONDS", 0.3)
     with socket.socket() as deaf, pytest.raises(kmbench.InputError, match="cannot reach"):
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"

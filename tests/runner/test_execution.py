@@ -1,17 +1,16 @@
-import time
-
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.decomposition import PCA
 
 import kmbench
 from kmbench.core.method import Method
 from kmbench.core.result import TIMES
-from kmbench.core.trials import best_trial
-from kmbench.runner import task_queue as queue
-from kmbench.runner import workers
-from kmbench.runner.task import run_task
+from kmbench.core.seeding import Init
+from kmbench.core.trials import Fit, best_trial
+from kmbench.methods import registry
+from kmbench.runner import task_queue
 
 CONFIG = {"dataset": "leukemia-50", "k": [2, 4], "algorithms": ["kmeans", "xmeans"], "trials": 40}
 
@@ -34,26 +33,11 @@ def test_nothing_depends_on_workers_batches_order_or_later_trials(monkeypatch):
     longer = untimed(kmbench.run(CONFIG, trials=90)).query("trial < 40")
     relative = ["gap", "success"]  # to the lowest SSE of all the trials
     assert longer.drop(columns=relative).equals(untimed(plain).drop(columns=relative))
-    monkeypatch.setattr(queue, "BATCH_LABELS", 3 * 72)
+    monkeypatch.setattr(task_queue, "BATCH_LABELS", 3 * 72)
     other = kmbench.run(CONFIG | {"algorithms": ["xmeans", "kmeans"]}, jobs=2)
     pd.testing.assert_frame_equal(untimed(other), untimed(plain), check_exact=True)
     assert bests(other) == bests(plain)
     assert not untimed(kmbench.run(CONFIG, seed=1)).equals(untimed(plain))
-
-
-def test_python_bound_work_moves_to_processes_unchanged(monkeypatch):
-    config = {"dataset": "iris", "algorithm": "fuzzy-cmeans", "trials": 6}
-    plain, here = kmbench.run(config, jobs=1), []
-
-    def slowly(task, data):
-        here.extend(task.trials)
-        time.sleep(0.1)
-        return run_task(task, data)
-
-    monkeypatch.setattr(workers, "PROCESS_START_SECONDS", 0)
-    monkeypatch.setattr(workers, "run_task", slowly)
-    assert untimed(kmbench.run(config, jobs=2)).equals(untimed(plain))
-    assert len(here) < 6
 
 
 def test_a_square_with_its_ties(tmp_path):
@@ -105,3 +89,15 @@ def test_one_bad_trial_does_not_fail_its_batch(monkeypatch):
     assert 0 < (~ok).sum() < 20
     assert set(trials["message"][~ok]) == {"ArithmeticError: unlucky"}
     assert trials["sse"][ok].equals(plain.trials["sse"][ok])
+
+
+def test_a_method_with_init_may_return_only_labels(monkeypatch):
+    def nearest(problem, k, rng, init: Init = "forgy"):
+        [(_, starts)] = init.batches(problem, k, rng.integers(2**63, size=(1, 1), dtype=np.uint64))
+        return Fit(cdist(problem.coords, starts.centres[0]).argmin(axis=1))
+
+    monkeypatch.setitem(registry.methods(), "nearest", None)  # so that it is removed afterwards
+    registry.register("nearest", "Assigns each sample to its nearest initial centre")(nearest)
+    trials = kmbench.run({"dataset": "iris", "algorithm": "nearest", "trials": 3}, jobs=1).trials
+    assert trials["status"].tolist() == ["ok"] * 3
+    assert trials["distances"].isna().all() and (trials["initial_sse"] >= trials["sse"]).all()

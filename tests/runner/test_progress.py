@@ -1,13 +1,17 @@
 """Progress within one long trial."""
 
-import numpy as np
+import _thread
+import threading
+import time
+from contextlib import nullcontext
+
+import joblib
 import pytest
 
-from kmbench.benchmark.api import run_plan
-from kmbench.benchmark.config import load_config
-from kmbench.benchmark.plan import make_plan
-from kmbench.engine.progress import listening, track
-from kmbench.runner import execute
+import kmbench
+from kmbench.engine.progress import listening, report_progress, track
+from kmbench.plugins import declare
+from kmbench.runner.observer import Observer
 
 
 def test_nested_loops_divide_the_whole():
@@ -18,22 +22,47 @@ def test_nested_loops_divide_the_whole():
     assert heard == [0, 0, 1 / 8, 1 / 2, 1 / 2, 5 / 8]
 
 
-class Heard(Exception):
-    pass
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_a_long_trial_reports_its_progress_from_a_child_process(backend, monkeypatch, tmp_path):
+    """The trials wait until the parent process has seen their progress."""
+    seen = tmp_path / "seen"
+
+    def waiting(X, k, rng):
+        deadline = time.monotonic() + 60
+        while not seen.exists() and time.monotonic() < deadline:
+            report_progress(0.25)
+            time.sleep(0.01)
+        return X[:, 0] > 5
+
+    def record(done, total):
+        if done in (0.25, 0.5):
+            seen.touch()
+
+    observer = Observer()
+    observer.progress = lambda name: nullcontext(record)
+    monkeypatch.setattr(declare, "in_script", {})
+    kmbench.algorithm("waiting")(waiting)
+    with joblib.parallel_config(backend, n_jobs=2):
+        kmbench.run({"dataset": "iris", "algorithm": "waiting", "trials": 2}, observer=observer)
+    assert seen.exists()
 
 
-@pytest.mark.parametrize("in_child", [{}, {"timeout": 1000}])
-def test_a_single_trial_shows_progress_long_before_it_ends(monkeypatch, in_child):
-    monkeypatch.setattr(execute, "PROGRESS_SECONDS", 0.01)
+def test_a_kernel_reports_its_progress_and_stops_when_the_run_is_cancelled():
     data = {"name": "blobs", "n": 20_000, "d": 2, "k": 8}
-    config = {"dataset": data, "k": 2, "algorithm": "global-kmeans", "resamples": 0, **in_child}
-    heard = []
+    config = {"dataset": data, "k": [8, 9], "algorithm": "global-kmeans", "resamples": 0}
+    fractions, threads = [], threading.active_count()
 
-    def progress(done, total):
-        heard.append(done / total)
-        if done:
-            raise Heard
+    def interrupt(done, total):
+        if done and not fractions:
+            fractions.append(done / total)
+            _thread.interrupt_main()
 
-    with pytest.raises(Heard):
-        run_plan(make_plan(load_config(config)), None, execute.Execution(1), progress=progress)
-    assert 0 < np.max(heard) < 1
+    observer = Observer()
+    observer.progress = lambda name: nullcontext(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        kmbench.run(config, jobs=2, observer=observer)
+    assert 0 < fractions[0] < 0.5
+    deadline = time.monotonic() + 20  # the two trials would take minutes
+    while threading.active_count() > threads and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert threading.active_count() <= threads

@@ -68,7 +68,7 @@ def test_a_damaged_ledger_costs_no_file_and_blocks_nothing(tmp_path):
 
 
 def test_an_interrupted_run_is_called_that(tmp_path, monkeypatch):
-    monkeypatch.setattr("kmbench.runner.execute.assemble", lambda *_: sys.exit())
+    monkeypatch.setattr("kmbench.benchmark.execute._assemble", lambda *_: sys.exit())
     with pytest.raises(SystemExit):
         kmbench.run({"dataset": "iris", "algorithm": "kmeans", "trials": 2}, out=tmp_path)
     with pytest.raises(kmbench.InputError, match="has not finished"):

@@ -9,7 +9,7 @@ import pytest
 
 import kmbench
 from kmbench.core.result import TIMES
-from kmbench.runner import execute
+from kmbench.runner.workers import LocalWorkers
 from kmbench.store.folder import OutputFolder
 from kmbench.store.trial_store import TrialStore
 
@@ -27,10 +27,10 @@ def coin(X, k, rng):
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Runs into one folder. Gives the result, and the trials computed for each algorithm."""
-    computed, finished_batches = Counter(), execute._finished_batches
+    computed, run_jobs = Counter(), LocalWorkers.run
 
-    def counting(queue, *others):
-        for job, batch in finished_batches(queue, *others):
+    def counting(*arguments):
+        for job, batch in run_jobs(*arguments):
             computed[job.method.name] += len(batch)
             yield job, batch
 
@@ -39,7 +39,7 @@ def run(tmp_path, monkeypatch):
         result = kmbench.run(config or CONFIG | dict(changes), out=tmp_path, jobs=1, **options)
         return result, dict(computed)
 
-    monkeypatch.setattr(execute, "_finished_batches", counting)
+    monkeypatch.setattr(LocalWorkers, "run", counting)
     return run
 
 
