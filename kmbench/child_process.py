@@ -40,7 +40,9 @@ class ChildProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | environment,
-            start_new_session=True,  # so that only the parent receives Ctrl-C
+            # On POSIX and on Windows, these keep Ctrl-C from reaching the child.
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
         self._requests = cast(IO[bytes], self._child.stdin)
         self._replies = cast(IO[bytes], self._child.stdout)
@@ -86,9 +88,8 @@ class ChildProcess:
     def kill(self) -> None:
         """Kill the process, and any processes that it has started."""
         self.alive = False
-        if hasattr(os, "killpg") and self._child.returncode is None:
-            with suppress(OSError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+        if self._child.returncode is None:
+            _kill_process_tree(self._child.pid)
         self._child.kill()
 
     def close(self) -> None:
@@ -97,6 +98,14 @@ class ChildProcess:
         for pipe in self._requests, self._replies:
             with suppress(OSError):
                 pipe.close()
+
+
+def _kill_process_tree(pid: int) -> None:
+    with suppress(OSError):
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
+        else:
+            os.killpg(pid, signal.SIGKILL)
 
 
 def _open(pipe: IO[bytes]) -> IO[bytes]:
@@ -124,8 +133,7 @@ def _serve() -> None:
             while True:
                 calls.put(pickle.load(requests))
         except (EOFError, pickle.UnpicklingError):
-            if hasattr(os, "killpg"):
-                os.killpg(os.getpid(), signal.SIGKILL)
+            _kill_process_tree(os.getpid())
         except Exception:
             traceback.print_exc()
         os._exit(1)

@@ -96,7 +96,7 @@ algorithms:
   - kmeans++
   - global-kmeans
 """)
-    entries = load_config(path).entries
+    entries = load_config(path).algorithms
     assert [(each.label, each.trials, each.method.uses_defaults) for each in entries] == [
         ("kmeans[init=partition]", 3, True),
         ("kmeans[init=forgy]", 3, False),

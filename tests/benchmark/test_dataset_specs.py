@@ -14,7 +14,7 @@ def folder(tmp_path, monkeypatch):
 
 def names(*datasets):
     config = load_config({"dataset": list(datasets), "algorithm": "kmeans", "k": 2})
-    return [member.source.name for member in config.suite]
+    return [spec.source.name for spec in config.datasets]
 
 
 def test_patterns_and_the_shortest_names_that_tell_files_apart(folder):
@@ -26,7 +26,7 @@ def test_patterns_and_the_shortest_names_that_tell_files_apart(folder):
 def test_sweeps_over_generators_and_names():
     assert names({"name": "blobs", "n": [10, 20], "d": 2}) == ["blobs[n=10,d=2]", "blobs[n=20,d=2]"]
     entry = {"name": ["kmeans", "hartigan"], "init": ["forgy", "partition"]}
-    labels = [each.label for each in load_config({"dataset": "iris", "algorithm": entry}).entries]
+    labels = [each.label for each in load_config({"dataset": "iris", "algorithm": entry}).algorithms]
     assert labels == [f"{name}[init={init}]" for name in entry["name"] for init in entry["init"]]
 
 
