@@ -78,6 +78,9 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Importing and compiling create millions of long-lived objects, so collect garbage rarely.
     gc.set_threshold(1_000_000)
+    # After Ctrl-C, joblib's resource tracker cleans up, but would also warn of a leak.
+    filters = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"]
+    os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
     _enforce_ctrl_c()
     status = invoke()
     if status == INTERRUPTED:

@@ -104,7 +104,7 @@ algorithms:
         ("kmeans++", 7, True),
         ("global-kmeans", 1, True),
     ]
-    assert [each.trials for each in load_config(path, trials=2).entries] == [2, 2, 2, 2, 1]
+    assert [each.trials for each in load_config(path, trials=2).algorithms] == [2, 2, 2, 2, 1]
 
 
 def test_python_may_give_centres():

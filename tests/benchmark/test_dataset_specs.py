@@ -26,7 +26,9 @@ def test_patterns_and_the_shortest_names_that_tell_files_apart(folder):
 def test_sweeps_over_generators_and_names():
     assert names({"name": "blobs", "n": [10, 20], "d": 2}) == ["blobs[n=10,d=2]", "blobs[n=20,d=2]"]
     entry = {"name": ["kmeans", "hartigan"], "init": ["forgy", "partition"]}
-    labels = [each.label for each in load_config({"dataset": "iris", "algorithm": entry}).algorithms]
+    labels = [
+        each.label for each in load_config({"dataset": "iris", "algorithm": entry}).algorithms
+    ]
     assert labels == [f"{name}[init={init}]" for name in entry["name"] for init in entry["init"]]
 
 

@@ -37,6 +37,16 @@ def invoke():
 kmbench.cli.invoke = invoke
 kmbench.cli.main()
 """
+IN_JOBLIB_PROCESSES = """
+import sys, time, kmbench.cli
+from kmbench.parallel import parallel_map
+def hang():
+    open("started", "w").close()
+    time.sleep(600)
+kmbench.cli.app.command("hang")(lambda: list(parallel_map(hang, [(), ()], 2, "processes")))
+sys.argv[1:] = ["hang"]
+kmbench.cli.main()
+"""
 
 
 def stop(arguments, folder, signal_number):
@@ -53,7 +63,7 @@ def stop(arguments, folder, signal_number):
             errors = run.communicate(timeout=30)[1]  # the pipe stays open while any worker lives
         finally:
             run.kill()
-    assert b"Traceback" not in errors
+    assert b"Traceback" not in errors and b"Warning" not in errors
     return run.returncode
 
 
@@ -97,6 +107,12 @@ def test_a_stopped_run_leaves_no_worker_and_resumes(tmp_path, capsys, signal_num
         resumed = kmbench.load_result(tmp_path).trials
         whole = kmbench.run(config, plugins=plugin, jobs=1).trials
         assert resumed.drop(columns=TIMES).equals(whole.drop(columns=TIMES))
+
+
+@posix_only
+@pytest.mark.parametrize(("signal_number", "status"), [(signal.SIGINT, 130), (9, -9)])
+def test_a_stopped_command_leaves_no_joblib_process(tmp_path, signal_number, status):
+    assert stop(["-c", IN_JOBLIB_PROCESSES], tmp_path, signal_number) == status
 
 
 @posix_only
