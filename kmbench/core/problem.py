@@ -6,7 +6,6 @@ import numpy as np
 
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.clusters import means, sse_of_each
-from kmbench.engine.direct import is_small
 from kmbench.engine.distance_tables import distances_within
 from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.kdtree import Tree, build_tree
@@ -16,7 +15,6 @@ from kmbench.numerics.scaling import ScaledData, Scaling, fit_scaling
 
 # Below this, a float64 copy costs nothing worth compiling the kernels a second time for.
 _MIN_FLOAT32_VALUES = 100_000
-_SAMPLES_PER_COLUMN = 2  # with more, the Gram matrix is dearer to use than the coordinates
 
 
 class Problem:
@@ -29,8 +27,6 @@ class Problem:
       far narrower, unless `reduce` is off. Most methods need nothing else.
 
     These are float64. `compact` spares large float32 data that copy."""
-
-    _may_use_gram = True  # see `few`
 
     def __init__(self, X: np.ndarray, reduce: bool = True) -> None:
         X = np.asarray(X)
@@ -109,26 +105,9 @@ class Problem:
     def tree(self) -> Tree:
         return build_tree(self.coords)
 
-    @cached_property
-    def _gram(self) -> np.ndarray | None:
-        X = self.compact
-        pays = self.n <= _SAMPLES_PER_COLUMN * X.shape[1] and is_small.py_func(X)
-        if pays and self._may_use_gram:
-            shifted = X - X[0]
-            return shifted @ shifted.T
-        return None
-
-    @property
-    def gram(self) -> np.ndarray | None:
-        """The products (n x n) of `coords` less its first row, if they are few enough to pay."""
-        return None if self._gram is None else kernel_input(self._gram)  # frozen, like the others
-
     def warm_up_subset(self, count: int) -> "Problem":
         """Return a problem of at most so many of the samples, which reaches the same kernels."""
-        few = Problem(self.X[np.linspace(0, self.n - 1, min(self.n, count), dtype=int)])
-        # Fewer samples may make the Gram matrix pay, which leads to other kernels.
-        few._may_use_gram = self.gram is not None
-        return few
+        return Problem(self.X[np.linspace(0, self.n - 1, min(self.n, count), dtype=int)])
 
     def prepare(self) -> "Problem":
         """Compute `coords` now, so that no trial is charged for it."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.clusters import sse_about
-from kmbench.engine.jit import inline, kernel
+from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import MAX_PASSES, LloydState, Outcome, explained_now
 from kmbench.engine.numba_internals import copy_into
 
@@ -54,17 +54,16 @@ def count_discarded_run(arrays: TrialArrays, trial: int, outcome: Outcome) -> No
     arrays.distances[trial] += outcome.distances
 
 
-@inline
-def is_precise(sse: float, scatter: float) -> bool:
-    """Return whether an SSE that was found by subtraction from this scatter will do."""
-    return sse > _LEAST_UNEXPLAINED * scatter
-
-
-@inline
-def record_known(
-    arrays: TrialArrays, trial: int, run: LloydState, outcome: Outcome, sse: float, final: float
-) -> None:
-    """Do `record`, given the SSE and what the final centres explain."""
+@kernel(allocates=False)
+def record(
+    arrays: TrialArrays, trial: int, X: np.ndarray, run: LloydState, outcome: Outcome
+) -> float:
+    """Record a run on all of X (n x d) as the trial's current result, and return its SSE."""
+    final = explained_now(X, run.centres, run.sizes)
+    sse = arrays.scatter - final
+    is_precise = sse > _LEAST_UNEXPLAINED * arrays.scatter  # false if the scatter is NaN
+    if not is_precise or len(X) > _FEW_SAMPLES:
+        sse = sse_about(X, run.labels, run.centres)
     copy_into(run.labels, arrays.labels[trial])
     arrays.sse[trial] = sse
     arrays.iterations[trial] += outcome.passes
@@ -76,16 +75,4 @@ def record_known(
     for place in range(length, stop):
         arrays.history[place, trial] = sse + (final - run.explained[place - length])
     arrays.history_length[trial] = stop
-
-
-@kernel(allocates=False)
-def record(
-    arrays: TrialArrays, trial: int, X: np.ndarray, run: LloydState, outcome: Outcome
-) -> float:
-    """Enter a run on all of X (n x d) as the trial's result so far, and return its SSE."""
-    final = explained_now(X, run.centres, run.sizes)
-    sse = arrays.scatter - final
-    if not is_precise(sse, arrays.scatter) or len(X) > _FEW_SAMPLES:
-        sse = sse_about(X, run.labels, run.centres)
-    record_known(arrays, trial, run, outcome, sse, final)
     return sse

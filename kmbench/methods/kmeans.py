@@ -5,9 +5,7 @@ import numpy as np
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Init
 from kmbench.core.trials import Trials
-from kmbench.engine.assignment import assign_within_bounds, new_workspace
-from kmbench.engine.clusters import means, sse_about
-from kmbench.engine.gram import GIVEN_UP, new_products, passes_by_products
+from kmbench.engine.assignment import new_workspace
 from kmbench.engine.jit import kernel
 from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import MAX_PASSES, Outcome, lloyd, new_state
@@ -15,10 +13,8 @@ from kmbench.engine.progress import PASSES, following
 from kmbench.engine.starts import start_at_centres, start_at_labels
 from kmbench.engine.trial_arrays import (
     TrialArrays,
-    is_precise,
     new_trial_arrays,
     record,
-    record_known,
 )
 from kmbench.methods.common.assignment_option import Assignment, tree_for
 from kmbench.methods.common.kernel_trials import as_trials
@@ -44,33 +40,6 @@ def _refine(
         start_at_centres(run, centres[index])
         record(arrays, first + index, X, run, lloyd(X, run, scratch, tree, max_passes))
     return run.centres
-
-
-@kernel
-def _refine_by_products(
-    X: np.ndarray,
-    gram: np.ndarray,
-    centres: np.ndarray,
-    max_passes: int,
-    arrays: TrialArrays,
-    first: int,
-) -> None:
-    """Do `_refine` on small data, by way of its Gram matrix wherever that is sure to agree."""
-    count, k, _ = centres.shape
-    run, scratch, products = new_state(X, k), new_workspace(X, k), new_products(gram, k)
-    for index in range(count):
-        each_pass = assign_within_bounds(X, centres[index], run.labels, run.bounds, scratch)
-        passes = passes_by_products(gram, run.labels, run.explained[:max_passes], products)
-        if passes == GIVEN_UP:
-            start_at_centres(run, centres[index])
-            record(arrays, first + index, X, run, lloyd(X, run, scratch, None, max_passes))
-            continue
-        final = run.explained[passes - 1]
-        sse = products.scatter - final
-        if not is_precise(sse, products.scatter):
-            sse = sse_about(X, run.labels, means(X, run.labels, k)[0])
-        outcome = Outcome(passes, True, passes * each_pass)
-        record_known(arrays, first + index, run, outcome, sse, final)
 
 
 @kernel
@@ -121,14 +90,11 @@ def kmeans(
     X = problem.compact
     arrays = new_trial_arrays(seeds, problem.n, problem.scatter)
     tree = tree_for(problem, assignment)
-    gram = None if tree else problem.gram
     lone = len(seeds) == 1
     centres = None
     for first, starts in init.batches(problem, k, arrays.streams):
         if starts.unreduced_centres is not None:
             _carry_on(X, k, *starts.first_pass(problem), tree, max_iter, arrays, first)
-        elif gram is not None:
-            _refine_by_products(X, gram, starts.as_centres(problem, k), max_iter, arrays, first)
         else:
             with following(PASSES):
                 centres = _refine(X, starts.as_centres(problem, k), tree, max_iter, arrays, first)
