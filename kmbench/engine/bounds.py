@@ -11,9 +11,9 @@ from kmbench.engine.packing import WIDE_FEATURES
 from kmbench.engine.screen_scores import TILE, Screen
 from kmbench.engine.simd import SINGLES, broadcast, load, minimum, store_first
 
-# A bound for each centre repays its upkeep from about this k d^3, as timed over a grid of both:
-# from k = 128 at 128 features, k = 16 at 256, and k = 2 at 512.
-_MIN_ELKAN_SIZE = 2.0**28
+# Elkan's bounds are used when k d^3 reaches this value: from k = 512 at 128 features, k = 64 at
+# 256, and k = 8 at 512. Below it, no timed fit was 1.5 times faster with them (docs/engine.md).
+_MIN_ELKAN_SIZE = 2.0**30
 # Unless they are as few as this, such bounds may take no more memory than float32 data does.
 _FEW_BOUNDS = 2**25
 
