@@ -1,7 +1,7 @@
-"""Threads within one fit. Results never depend on their number.
+"""The threads of a single fit: how many to use, and starting and stopping them.
 
-They follow BLAS's limit, so that OMP_NUM_THREADS, threadpoolctl and joblib's workers all hold
-them back as they do scikit-learn's.
+A `thread_team` shares the loops inside kernels, and a `thread_map` runs whole calls in parallel.
+Results never depend on the number of threads.
 """
 
 import os
@@ -9,37 +9,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from kmbench.engine.progress import this_thread
-from kmbench.engine.sharing import HELPERS, POOLS, TICKET, WORK_QUEUE, worker_loop
+from kmbench.engine.sharing import TICKET, WORK_QUEUE, WORKERS, add_workers, worker_loop
+from kmbench.engine.thread_limits import limit_to_one, max_threads
 
-# A pass takes about as long as if there were this many more features and centres.
+# The overhead of an iteration, expressed as a number of extra features and centres.
 _FEATURES_OVERHEAD = 16
 _CENTRES_OVERHEAD = 8
-# With less to do, a thread costs more to start than it saves.
+# With less work than this, starting a thread takes more time than it saves.
 _MIN_WORK_PER_THREAD = 4e6
-_REST_SECONDS = 0.0005  # how long an idle helper leaves its core to others
-
-_counting = threading.Lock()
-_limits: list[Any] = []  # the limit on BLAS, once for each `blas_in_turn` that is open
-if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
-    os.register_at_fork(after_in_child=lambda: WORK_QUEUE.fill(0))
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    """Finding the libraries takes longer than a thousand small trials, so it is done once."""
-    return ThreadpoolController().select(user_api="blas")
-
-
-def _blas_libraries() -> list[Any]:
-    return _blas().lib_controllers
+_IDLE_SECONDS = 0.0005  # how long an idle worker sleeps before it checks the queue again
 
 
 def pass_work(n: int, d: int, k: int) -> int:
@@ -50,43 +34,40 @@ def pass_work(n: int, d: int, k: int) -> int:
 def threads_for(work: float) -> int:
     """Return how many threads should share this much work."""
     useful = int(work / _MIN_WORK_PER_THREAD)
-    if useful < 2 or this_thread.cancelled:  # pools do not nest
-        return 1
-    limits = [library.num_threads for library in _blas_libraries()]
-    return min(useful, min(limits, default=os.cpu_count() or 1))
-
-
-def _count(entry: int, change: int) -> None:
-    with _counting:
-        WORK_QUEUE[entry] += change
+    return min(useful, max_threads()) if useful > 1 else 1
 
 
 @contextmanager
 def thread_team(threads: int) -> Iterator[None]:
-    """Within this, that many threads share kernels' loops."""
-    dismissed = np.zeros(1, np.int64)
-    _count(HELPERS, threads - 1)
+    """Share the kernels' parallel loops among this many threads, including the calling one."""
+    if threads == 1:
+        yield
+        return
+    stopped = np.zeros(1, np.int64)
+    process = os.getpid()
+    add_workers(threads - 1)
     try:
         for thread in range(1, threads):
-            threading.Thread(target=_help, args=(thread, dismissed)).start()
+            threading.Thread(target=_run_worker, args=(thread, stopped)).start()
         yield
     finally:
-        dismissed[0] = True
-        _count(HELPERS, 1 - threads)
+        stopped[0] = True
+        if os.getpid() == process:  # in a forked child, the count has already been reset
+            add_workers(1 - threads)
 
 
-def _help(thread: int, dismissed: np.ndarray) -> None:
+def _run_worker(thread: int, stopped: np.ndarray) -> None:
     ticket = None
-    while not dismissed[0]:
-        if ticket == WORK_QUEUE[TICKET]:  # nothing has been posted meanwhile
-            time.sleep(_REST_SECONDS)
+    while not stopped[0]:
+        if ticket == WORK_QUEUE[TICKET]:  # no loop has been submitted since the last check
+            time.sleep(_IDLE_SECONDS)
         else:
-            worker_loop(thread, dismissed)
+            worker_loop(thread, stopped)
             ticket = WORK_QUEUE[TICKET]
 
 
 class Pool(ThreadPoolExecutor):
-    """A pool of threads whose kernels end at their next checkpoint when it is shut down."""
+    """A thread pool whose running kernels stop at their next checkpoint when it is shut down."""
 
     def __init__(self, threads: int) -> None:
         self._cancelled = threading.Event()
@@ -99,32 +80,20 @@ class Pool(ThreadPoolExecutor):
 
 @contextmanager
 def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
-    """Yield a `map` that runs on that many threads. Leaving early cancels what still runs."""
+    """Yield a `map` that runs on this many threads. Leaving the context cancels unfinished calls.
+
+    The pool occupies the cores, so the calls themselves use no further threads.
+    """
     if threads == 1:
         yield map
         return
-    pool = Pool(threads)
-    _count(POOLS, 1)
-    try:
+    with limit_to_one(engine=True), Pool(threads) as pool:
         yield pool.map
-    finally:
-        _count(POOLS, -1)
-        pool.shutdown()
 
 
-@contextmanager
-def blas_in_turn() -> Iterator[None]:
-    """Within this, BLAS starts no threads if there are helpers. Its own would take their cores,
-    and spin there long after its work."""
-    if not WORK_QUEUE[HELPERS]:
-        yield
-        return
-    with _counting:  # the limit is the whole process's, and fits in other threads may overlap
-        _limits.append(_limits[0] if _limits else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _counting:
-            limit = _limits.pop()
-            if not _limits:
-                limit.restore_original_limits()
+def blas_in_turn() -> AbstractContextManager[None]:
+    """Limit BLAS to one thread if a `thread_team` has workers.
+
+    BLAS's threads would compete for their cores, and busy-wait there long after each call.
+    """
+    return limit_to_one(blas=True) if WORK_QUEUE[WORKERS] else nullcontext()

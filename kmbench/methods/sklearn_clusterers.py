@@ -6,18 +6,18 @@ estimator import, call or write anything."""
 
 import warnings
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from inspect import Parameter
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
-from threadpoolctl import ThreadpoolController
 
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit
+from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError
 from kmbench.methods.common.limits import Tries, require_pairwise
 from kmbench.methods.registry import register
@@ -55,11 +55,6 @@ def _check_pairwise(problem: Problem, k: int, parameters: Parameters) -> None:
         raise InputError("Ward's linkage needs the euclidean metric", key="metric")
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
 def _fit(
     path: str,
     k_name: str | None,
@@ -78,7 +73,7 @@ def _fit(
         estimator.random_state = int(rng.integers(2**32))
     X = samples(problem, parameters)
     # OpenMP loads with scikit-learn, after the runner has limited the other libraries' threads.
-    with _thread_pools().limit(limits=1), warnings.catch_warnings(record=True) as caught:
+    with single_threaded(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         labels = estimator.fit_predict(X)
     bound = getattr(estimator, "lower_bound_", None)

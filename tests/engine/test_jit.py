@@ -8,6 +8,7 @@ import pkgutil
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 from types import ModuleType
 
@@ -27,7 +28,7 @@ PUBLIC_NUMBA = re.compile(
 
 FACTOR = 0x12345678  # easy to find in machine code
 SCRIPT = f"""
-from kmbench.engine.jit import deferred, kernel, kernel
+from kmbench.engine.jit import deferred, kernel
 from kmbench.engine.numba_internals import on_compile
 
 @kernel(allocates=False)
@@ -209,6 +210,32 @@ def test_processes_can_rebuild_the_cache_together(warm_script):
     assert outputs - {CACHED} == {COMPILED}
     assert warm_script.run() == CACHED
     assert len(warm_script.cached_files()) == 6
+
+
+def test_only_kmbenchs_own_files_are_removed_from_long_unused_folders(tmp_path):
+    script = Script(tmp_path)
+    assert script.run() == COMPILED
+    (current,) = script.cache.iterdir()
+    own = f"module.kernel-{'0' * 24}.nbc"
+    folders = {  # the days since its last use, its files, and the files that must remain
+        "a" * 16: (31, [own, f"{'0' * 32}.tmp"], None),
+        "b" * 16: (29, [own], [own]),
+        "c" * 16: (31, [own, "module.f-3.py312.1.nbc"], ["module.f-3.py312.1.nbc"]),
+        "another-program": (31, [own], [own]),
+    }
+    for name, (days, files, _) in folders.items():
+        (script.cache / name).mkdir()
+        for file in files:
+            (script.cache / name / file).touch()
+        os.utime(script.cache / name, (time.time() - days * 86400,) * 2)
+    os.utime(current, (0, 0))
+    assert script.run() == CACHED
+    assert time.time() - current.stat().st_mtime < 86400
+    remaining = {
+        each.name: [path.name for path in each.iterdir()] for each in script.cache.iterdir()
+    }
+    del remaining[current.name]
+    assert remaining == {name: kept for name, (_, _, kept) in folders.items() if kept}
 
 
 def test_an_edited_kernel_is_compiled_again(tmp_path):

@@ -7,10 +7,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from kmbench import estimators
-from kmbench.engine import threads
+from kmbench.engine import thread_limits, threads
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import new_state
@@ -22,9 +21,8 @@ from kmbench.engine.sharing import parallel_sum
 @pytest.fixture
 def use_threads(monkeypatch):
     def use(count):
-        monkeypatch.setattr(
-            threads, "_blas_libraries", lambda: [SimpleNamespace(num_threads=count)]
-        )
+        blas = SimpleNamespace(num_threads=count, filepath="", set_num_threads=lambda count: None)
+        monkeypatch.setattr(thread_limits, "_blas_libraries", lambda: [blas])
         monkeypatch.setattr(threads, "_MIN_WORK_PER_THREAD", 1)
 
     return use
@@ -37,7 +35,7 @@ def overlapping(n, d):
 
 @inline
 def meet(arrivals, stacks, start, stop):
-    """Two of these can end only if they run at once."""
+    """Two of these tasks can finish only if they run concurrently."""
     stacks[start] = stack_address()
     atomic_add(arrivals, 0, 1)
     for _ in range(10**10):
@@ -51,7 +49,7 @@ def meeting(arrivals, stacks):
     return parallel_sum(meet, (arrivals, stacks), 2, 1, 1)
 
 
-def test_a_helper_works_beside_the_poster():
+def test_a_worker_runs_a_task_at_the_same_time_as_the_submitter():
     stacks = np.zeros(2, np.uint64)
     with threads.thread_team(2):
         assert meeting(np.zeros(1, np.int64), stacks) == 2
@@ -68,10 +66,32 @@ def allocating(size):
     return parallel_sum(allocate, (size,), 5, 1, 1)
 
 
-def test_a_task_that_finds_no_memory_fails_the_loop():
+def test_a_failed_allocation_in_a_task_raises_memory_error():
     assert allocating(7) == 7
     with pytest.raises(MemoryError):
         allocating(2**62)
+
+
+@kernel
+def fail_at(failing, arrivals, stacks, start, stop):
+    if len(arrivals):
+        meet(arrivals, stacks, start, stop)
+    if start == failing:
+        raise ValueError("this task failed")
+    return -np.inf
+
+
+@kernel
+def failing_loop(failing, arrivals, step):
+    return parallel_sum(fail_at, (failing, arrivals, empty(2, np.uint64)), 2, step, 1)
+
+
+@pytest.mark.parametrize("count, step, failing", [(1, 2, 0), (1, 1, 1), (2, 1, 0), (2, 1, 1)])
+def test_the_exception_of_a_task_reaches_the_caller(count, step, failing):
+    with threads.thread_team(count):
+        with pytest.raises(ValueError, match="this task failed"):
+            failing_loop(failing, np.zeros(count - 1, np.int64), step)
+        assert failing_loop(-1, np.zeros(count - 1, np.int64), step) == -np.inf
 
 
 @pytest.mark.parametrize(
@@ -117,18 +137,6 @@ def test_fits_in_several_threads_do_not_disturb_one_another(use_threads):
         assert list(pool.map(labels, range(6))) == expected
 
 
-def test_overlapping_fits_leave_blas_its_threads():
-    def limits():
-        return {library.num_threads for library in threads._blas_libraries()}
-
-    with threadpool_limits(2), threads.thread_team(2):
-        before, first, second = limits(), threads.blas_in_turn(), threads.blas_in_turn()
-        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-        assert limits() == {1}
-        second.__exit__(None, None, None)
-        assert limits() == before
-
-
 ENDLESS = [
     (estimators.SwapKMeans(20, effort=1e6), 1),
     (estimators.SwapKMeans(20, effort=1e6, n_init=2), 2),
@@ -137,6 +145,7 @@ ENDLESS = [
 ]
 
 
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signal.pthread_kill")
 @pytest.mark.parametrize("estimator, count", ENDLESS, ids=str)
 def test_ctrl_c_ends_a_fit(use_threads, estimator, count):
     X = overlapping(5000, 8)

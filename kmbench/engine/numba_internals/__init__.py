@@ -15,8 +15,10 @@ from kmbench.engine.numba_internals.intrinsics import (
     empty,
     global_array,
     python_call,
+    raise_if_failed,
     read_only,
     stack_address,
+    try_call_bound,
     zeros,
 )
 from kmbench.engine.numba_internals.vectors import VECTOR_BITS, Vector, vector_operation
@@ -34,9 +36,11 @@ __all__ = [
     "make_kernel",
     "on_compile",
     "python_call",
+    "raise_if_failed",
     "read_only",
     "stack_address",
     "trailing_zeros",
+    "try_call_bound",
     "vector_operation",
     "zeros",
 ]

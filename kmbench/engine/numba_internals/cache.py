@@ -2,12 +2,15 @@
 
 import hashlib
 import inspect
+import os
 import pickle
+import re
 import sys
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +18,11 @@ import numba
 from numba.core import caching, compiler, config, registry, serialize
 from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
+
+_MAX_UNUSED_SECONDS = 30 * 24 * 60 * 60  # several installed versions may share the cache
+# NUMBA_CACHE_DIR may also hold other programs' files, so only these names are ever removed.
+_OWN_FOLDER = re.compile(r"[0-9a-f]{16}")
+_OWN_FILE = re.compile(r".+-[0-9a-f]{24}\.nbc|[0-9a-f]{32}\.tmp")
 
 
 def _cache_folder() -> Path:
@@ -27,6 +35,27 @@ def _cache_folder() -> Path:
 
 _CACHE_FOLDER = _cache_folder()
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+@cache
+def _clean_up() -> None:
+    """Mark this version's folder as used and remove long-unused ones, once in each process."""
+    with suppress(OSError):  # the folder may be missing or read-only
+        os.utime(_CACHE_FOLDER)
+    with suppress(OSError):
+        for folder in _CACHE_FOLDER.parent.iterdir():
+            if _OWN_FOLDER.fullmatch(folder.name) and not folder.is_symlink():
+                _remove_if_unused(folder)
+
+
+def _remove_if_unused(folder: Path) -> None:
+    with suppress(OSError):  # another process may be removing it, or it may hold other files
+        if time.time() - folder.stat().st_mtime > _MAX_UNUSED_SECONDS:
+            own_files = [path for path in folder.iterdir() if _OWN_FILE.fullmatch(path.name)]
+            for path in own_files:
+                path.unlink()
+            if own_files:
+                folder.rmdir()
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
@@ -83,6 +112,7 @@ class CheckedCache(caching.NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the compiled kernel, or None if its file is missing or damaged."""
+        _clean_up()
         path = self._path(signature)
         try:
             stored = path.read_bytes()

@@ -1,6 +1,5 @@
 """Operations that kernels need and numba's language lacks."""
 
-import math
 import mmap
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import typeof, types
-from numba.core import cgutils, imputils
+from numba.core import callconv, cgutils, imputils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
@@ -205,15 +204,54 @@ def bind(typing_context: Any, task: Any, arguments: types.BaseTuple) -> Any:
     return _BOUND(task, arguments), generate
 
 
+def _emit_bound_call(context: Any, builder: Any, bound: Any, start: Any, stop: Any) -> Any:
+    function, arguments = cgutils.unpack_tuple(builder, bound)
+    return call_at(context, builder, function, _BOUND_SIGNATURE, [arguments, start, stop])
+
+
 @intrinsic
 def call_bound(typing_context: Any, bound: Any, start: Any, stop: Any) -> Any:
-    """Call what `bind` returned. Return its result as a float, or minus infinity if it raised."""
+    """Call the task that `bind` returned, and return its result as a float."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        function, arguments = cgutils.unpack_tuple(builder, values[0])
-        status, result = call_at(
-            context, builder, function, _BOUND_SIGNATURE, [arguments, *values[1:]]
-        )
-        return builder.select(status.is_error, result.type(-math.inf), result)
+        status, result = _emit_bound_call(context, builder, *values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
 
     return types.float64(_BOUND, types.intp, types.intp), generate
+
+
+@intrinsic
+def try_call_bound(typing_context: Any, bound: Any, start: Any, stop: Any) -> Any:
+    """Like `call_bound`, but return the result, an error code and the address of the exception.
+
+    The code is 0 if the task succeeded. Any thread can pass the last two to `raise_if_failed`.
+    """
+    returned = types.Tuple([types.float64, types.intp, types.intp])
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        status, result = _emit_bound_call(context, builder, *values)
+        word = cgutils.intp_t
+        code = builder.select(status.is_error, builder.sext(status.code, word), word(0))
+        exception = builder.ptrtoint(status.excinfoptr, word)
+        return context.make_tuple(builder, returned, [result, code, exception])
+
+    return returned(_BOUND, types.intp, types.intp), generate
+
+
+@intrinsic
+def raise_if_failed(typing_context: Any, code: Any, exception: Any) -> Any:
+    """Raise the exception that `try_call_bound` caught, unless the error code is 0."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with cgutils.if_unlikely(builder, cgutils.is_not_null(builder, values[0])):
+            status = context.call_conv._get_return_status(
+                builder,
+                builder.trunc(values[0], callconv.errcode_t),
+                builder.inttoptr(values[1], callconv.excinfo_ptr_t),
+            )
+            context.call_conv.return_status_propagate(builder, status)
+        return context.get_dummy_value()
+
+    return types.none(types.intp, types.intp), generate
