@@ -1,4 +1,4 @@
-"""scikit-learn estimators over the algorithms. Their parameters come from the registry."""
+"""scikit-learn estimators for the algorithms. Their parameters come from the registry."""
 
 import math
 from collections.abc import Callable
@@ -33,17 +33,18 @@ from kmbench.validation import Count, declared_by, validate_value
 
 # The config name `kmeans` keeps the paper's random partition, which merges separate clusters.
 _DEFAULT_INIT = "greedy-kmeans++"
-_REDUCTION_COST = 1 / 8  # of reducing n samples: that of a run with n times this many centres
+_REDUCTION_COST = 1 / 8  # reducing n samples takes as long as a run with n times this many centres
 
-_FLOATS = np.float64, np.float32  # a fit takes these as they are
+_FLOATS = np.float64, np.float32  # `fit` accepts these without conversion
 
 _Seed = Annotated[int, Field(ge=0)]
 
 
 @dataclass(repr=False, eq=False)
 class _Clusterer(ClusterMixin, BaseEstimator):
-    _method: ClassVar[Method]  # at the estimator's defaults
-    _defaults: ClassVar[dict[str, Any]]  # of the parameters that go to the method
+    _method: ClassVar[Method]  # configured with the estimator's defaults
+    # the defaults of the parameters that are passed to the method
+    _defaults: ClassVar[dict[str, Any]]
 
     n_clusters: int = 8
     _: KW_ONLY
@@ -51,14 +52,14 @@ class _Clusterer(ClusterMixin, BaseEstimator):
     random_state: int | np.random.RandomState | None = None
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Keep the best of `n_init` trials, by the method's own objective. `y` is ignored."""
-        method = self._configured()
+        """Run `n_init` trials, and keep the best by the method's own objective. `y` is ignored."""
+        method = self._configured_method()
         k = validate_value(Count, self.n_clusters, "n_clusters")
         trials = validate_value(Tries, self.n_init, "n_init")
         if method.deterministic:
             trials = 1
-        samples = self._read(X, reset=True)
-        problem = Problem(samples, reduce=self._reduction_pays(len(samples), k * trials))
+        samples = self._validate_samples(X, reset=True)
+        problem = Problem(samples, reduce=self._reduction_is_faster(len(samples), k * trials))
         fit = best_of(method, problem, k, self._seed(), trials)
         self.labels_ = fit.labels
         self.notes_ = list(fit.notes)
@@ -74,8 +75,8 @@ class _Clusterer(ClusterMixin, BaseEstimator):
         return self
 
     def score(self, X: ArrayLike, y: object = None) -> float:
-        """Return minus the summed squared distances to the nearest centres."""
-        samples = self._read(X)
+        """Return the negative sum of squared distances from the samples to the nearest centres."""
+        samples = self._validate_samples(X)
         centres = self.cluster_centers_[nearest_centres(samples, self.cluster_centers_)]
         return -float(np.square(samples - centres).sum())
 
@@ -84,7 +85,7 @@ class _Clusterer(ClusterMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _configured(self) -> Method:
+    def _configured_method(self) -> Method:
         """Return the method with the parameters that were set. A default counts as not set."""
         given = {}
         for name, default in self._defaults.items():
@@ -92,10 +93,12 @@ class _Clusterer(ClusterMixin, BaseEstimator):
             if value is not default and not (np.isscalar(value) and value == default):
                 given[name] = value
         if "init_params" in given:
-            own = validate_value(dict[str, Any], given.pop("init_params"), "init_params")
-            if clashes := sorted(own.keys() & self._defaults.keys()):
+            seeding_parameters = validate_value(
+                dict[str, Any], given.pop("init_params"), "init_params"
+            )
+            if clashes := sorted(seeding_parameters.keys() & self._defaults.keys()):
                 raise InputError(f"init_params: give {clashes[0]} as the estimator's own parameter")
-            given |= own
+            given |= seeding_parameters
         return self._method.configure({**self._method.given, **given}) if given else self._method
 
     def _seed(self) -> int:
@@ -103,8 +106,8 @@ class _Clusterer(ClusterMixin, BaseEstimator):
             return validate_value(_Seed, self.random_state, "random_state")
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _read(self, X: ArrayLike, reset: bool = False) -> np.ndarray:
-        """Return X as floats. With `reset`, note its features; otherwise check them."""
+    def _validate_samples(self, X: ArrayLike, reset: bool = False) -> np.ndarray:
+        """Return X as a float array. Record its features if `reset`, and otherwise check them."""
         X = _dense(X)
         if not reset:
             check_is_fitted(self)
@@ -113,19 +116,19 @@ class _Clusterer(ClusterMixin, BaseEstimator):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return X
-        # In `fit`, the engine's own first pass finds what is not finite.
+        # In `fit`, the engine's own first pass detects non-finite values.
         dtype = _FLOATS if reset else np.float64
         return validate_data(
             self, X, reset=reset, dtype=dtype, order="C", ensure_all_finite=not reset
         )
 
-    def _reduction_pays(self, n: int, centres_tried: int) -> bool:
+    def _reduction_is_faster(self, n: int, centres_tried: int) -> bool:
         """Return whether reducing wide data would save more time than it takes."""
         return True
 
 
 def _dense(X: Any) -> Any:
-    """Return a sparse matrix as a dense one, if that fits, and anything else as it is."""
+    """Convert a sparse matrix to a dense one, within the size limit. Leave other input as it is."""
     if not issparse(X):
         return X
     if math.prod(X.shape) > MAX_CELLS:
@@ -140,7 +143,7 @@ def _dense(X: Any) -> Any:
 class _Predictor(_Clusterer):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the cluster of each new sample, by the method's own rule."""
-        samples = self._read(X)
+        samples = self._validate_samples(X)
         if self.predictor_:
             return self.predictor_(samples)
         return nearest_centres(samples, self.cluster_centers_)
@@ -149,42 +152,43 @@ class _Predictor(_Clusterer):
 class _Centroids(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Predictor):
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Return the distance of each sample to each centre."""
-        return cdist(self._read(X), self.cluster_centers_)
+        return cdist(self._validate_samples(X), self.cluster_centers_)
 
     @property
     def _n_features_out(self) -> int:
         return len(self.cluster_centers_)
 
 
-class _QuickCentroids(_Centroids):
-    """For methods whose trial can take less time than the reduction."""
+class _FastCentroids(_Centroids):
+    """The base class of methods whose trials can take less time than the reduction."""
 
-    def _reduction_pays(self, n: int, centres_tried: int) -> bool:
+    def _reduction_is_faster(self, n: int, centres_tried: int) -> bool:
         return centres_tried >= _REDUCTION_COST * n
 
 
 Estimator = TypeVar("Estimator", bound=type[_Clusterer])
 
 
-def _start_parameters(
+def _seeding_parameters(
     init: str | ArrayLike = _DEFAULT_INIT, init_params: dict[str, Any] | None = None
 ) -> None:
-    """Declare how an estimator is given its start.
+    """Declare the parameters that choose an estimator's seeding.
 
-    A signature is fixed, so the parameters of a plug-in seeding come in a dict."""
+    An estimator's signature is fixed, so the parameters of a plug-in seeding are passed in a dict.
+    """
 
 
 def _estimator_for(name: str) -> Callable[[Estimator], Estimator]:
-    """Give a class the parameters of this method, and of the built-in seedings if it takes one."""
+    """Return a decorator that gives a class the parameters of this method and of its seedings."""
 
-    def complete(cls: Any) -> Any:
+    def add_parameters(cls: Any) -> Any:
         method = Catalogue().find(name)
         declared = dict(method.definition.declared)
         if method.definition.takes_init:
             method = method.configure({"init": _DEFAULT_INIT})
             for seeding in registry.seedings().values():
                 declared.update(seeding.declared)
-            declared.update(declared_by(_start_parameters))
+            declared.update(declared_by(_seeding_parameters))
         cls._method = method
         cls._defaults = defaults_of(declared)
         cls.__doc__ = cls.__doc__ or f"{method.summary} ({method.source})."
@@ -193,17 +197,19 @@ def _estimator_for(name: str) -> Callable[[Estimator], Estimator]:
             setattr(cls, key, default)
         return dataclass(cls, repr=False, eq=False, kw_only=True)
 
-    return complete
+    return add_parameters
 
 
 @_estimator_for("kmeans")
-class KMeans(_QuickCentroids):
-    """Lloyd's k-means, by default from greedy k-means++ as in scikit-learn."""
+class KMeans(_FastCentroids):
+    """Lloyd's k-means, initialised by greedy k-means++ by default, as in scikit-learn."""
 
 
 @_estimator_for("global-kmeans")
 class GlobalKMeans(_Centroids):
-    """Global k-means: exact, or `fast=True`, or with `candidates="sampled"` global k-means++."""
+    """Global k-means. `fast=True` selects the fast variant, and `candidates="sampled"` selects
+    global k-means++.
+    """
 
 
 @_estimator_for("efficient-kmeans")
@@ -215,7 +221,7 @@ class XMeans(_Centroids): ...
 
 
 @_estimator_for("hartigan")
-class HartiganKMeans(_QuickCentroids): ...
+class HartiganKMeans(_FastCentroids): ...
 
 
 @_estimator_for("swap-kmeans")
@@ -229,8 +235,8 @@ class KMedoids(_Predictor):
         tags.input_tags.pairwise = self.get_params()["metric"] == "precomputed"
         return tags
 
-    def _reduction_pays(self, n: int, centres_tried: int) -> bool:
-        return False  # the reduction would compute all pairs of distances, and the method again
+    def _reduction_is_faster(self, n: int, centres_tried: int) -> bool:
+        return False  # the reduction and the method would each compute all pairwise distances
 
 
 @_estimator_for("fuzzy-cmeans")
@@ -268,5 +274,5 @@ class ConsensusKMeans(_Clusterer): ...
 
 @_estimator_for("auto")
 class AutoCluster(_Predictor):
-    def _reduction_pays(self, n: int, centres_tried: int) -> bool:
-        return False  # it works on the features themselves
+    def _reduction_is_faster(self, n: int, centres_tried: int) -> bool:
+        return False  # the method uses the original features

@@ -1,4 +1,4 @@
-"""`Problem`: a data set made ready for the kernels, once for all the trials on it."""
+"""`Problem`: a data set prepared for the kernels, once for all the trials that use it."""
 
 from functools import cached_property
 
@@ -13,41 +13,42 @@ from kmbench.errors import InputError
 from kmbench.numerics.reduction import reduce_columns
 from kmbench.numerics.scaling import ScaledData, Scaling, fit_scaling
 
-# Below this, a float64 copy costs nothing worth compiling the kernels a second time for.
+# For smaller data, copying to float64 is faster than compiling the kernels for float32.
 _MIN_FLOAT32_VALUES = 100_000
 
 
 class Problem:
-    """The samples that a method sees, in three read-only forms.
+    """The samples that a method clusters, in three read-only float64 forms.
 
     - `X` (n x d) is the data as it was given.
-    - `unreduced` (n x d) is X in its `scaling`: shifted and divided by `unit`, if its magnitude
-      calls for that.
-    - `coords` has the Euclidean distances of `unreduced`. With more features than samples it is
-      far narrower, unless `reduce` is off. Most methods need nothing else.
+    - `unreduced` (n x d) is X after its `scaling`, which shifts it and divides it by `unit` if its
+      magnitude requires that.
+    - `coords` has the same Euclidean distances as `unreduced`. With more features than samples it
+      has at most n columns, unless `reduce` is off. Most methods need only this form.
 
-    These are float64. `compact` spares large float32 data that copy."""
+    `compact` avoids the float64 copy of large float32 data.
+    """
 
     def __init__(self, X: np.ndarray, reduce: bool = True) -> None:
         X = np.asarray(X)
-        keep = X.dtype == np.float32 and X.size >= _MIN_FLOAT32_VALUES
-        self._given = kernel_input(X, X.dtype if keep else np.float64)
-        self.n, self.d = self._given.shape
+        keep_float32 = X.dtype == np.float32 and X.size >= _MIN_FLOAT32_VALUES
+        self._input = kernel_input(X, X.dtype if keep_float32 else np.float64)
+        self.n, self.d = self._input.shape
         self.reduced = reduce and self.d > self.n
 
     @cached_property
     def _X(self) -> np.ndarray:
-        return kernel_input(self._given)
+        return kernel_input(self._input)
 
     @cached_property
     def _scaled(self) -> ScaledData:
-        return fit_scaling(kernel_input(self._given, self._given.dtype))
+        return fit_scaling(kernel_input(self._input, self._input.dtype))
 
     @cached_property
     def _coords(self) -> np.ndarray:
         return reduce_columns(self.unreduced) if self.reduced else self.unreduced
 
-    # Pickling can make an array writeable, so each is frozen on its way out.
+    # Pickling can make an array writeable, so each property returns a read-only view.
     @property
     def X(self) -> np.ndarray:
         return kernel_input(self._X)
@@ -63,7 +64,7 @@ class Problem:
 
     @property
     def compact(self) -> np.ndarray:
-        """`coords`, in float32 if they were given so. Kernels compute in float64 all the same."""
+        """`coords`, in float32 if the data was float32. Kernels still compute in float64."""
         if self.reduced or self._scaled.values.dtype != np.float32:
             return self.coords
         return kernel_input(self._scaled.values, np.float32)
@@ -83,17 +84,17 @@ class Problem:
 
     @property
     def coords_in_units(self) -> np.ndarray:
-        """`coords`, scaled to have the very distances of X."""
+        """`coords`, rescaled to have the same distances as X."""
         return self.coords if self.unit == 1 else kernel_input(self.coords * self.unit)
 
     @property
     def planar(self) -> bool:
-        """Whether the samples can be drawn on their own two axes."""
+        """Whether the samples have two features, so that they can be plotted directly."""
         return self.d == 2 and not self.reduced
 
     @property
     def whole(self) -> "Problem":
-        """The problem that this one was taken from, or else itself."""
+        """The problem that this one is a subset of, or else this problem."""
         return self
 
     @property
@@ -106,11 +107,11 @@ class Problem:
         return build_tree(self.coords)
 
     def warm_up_subset(self, count: int) -> "Problem":
-        """Return a problem of at most so many of the samples, which reaches the same kernels."""
+        """Return a problem with at most `count` of the samples, for loading the kernels."""
         return Problem(self.X[np.linspace(0, self.n - 1, min(self.n, count), dtype=int)])
 
     def prepare(self) -> "Problem":
-        """Compute `coords` now, so that no trial is charged for it."""
+        """Compute `coords` in advance, so that no trial's time includes it."""
         _ = self._coords
         return self
 
@@ -159,7 +160,7 @@ class Problem:
 
 
 class _Subset(Problem):
-    """Some rows of a problem. Each form of them is copied only when it is asked for."""
+    """A subset of a problem's rows. Each form of the data is copied on first use."""
 
     def __init__(self, whole: Problem, rows: np.ndarray) -> None:
         self._whole = whole

@@ -1,6 +1,6 @@
-"""Numba kernels: arrays in, arrays out. docs/engine.md is the guide.
+"""Numba kernels, which take and return arrays. docs/engine.md is the guide.
 
-Throughout, X is n samples x d features, read-only, C-ordered and float64 (in k-means and its
-commonest seedings, perhaps float32), and there are k clusters. The index i runs over samples,
-j over clusters and t over features.
+Throughout, X has n samples and d features, and there are k clusters. X is read-only, C-ordered and
+float64, although k-means and its most common seedings also accept float32. The index i runs over
+samples, j over clusters and t over features. A pass is one iteration of Lloyd's algorithm.
 """

@@ -5,17 +5,17 @@ from numpy.typing import DTypeLike
 
 from kmbench.engine.jit import inline, kernel, vectorised
 
-# Bounds on distances are float32, and every step rounds them outwards by more than its own error.
+# Distance bounds are float32. Every operation rounds them outwards by more than its own error.
 ROUND_UP = np.float32(1 + 2.0**-22)
 ROUND_DOWN = np.float32(1 - 2.0**-22)
 _SQUARE_UNDERFLOW = np.float32(1e-37)  # exceeds any square that underflows in float32
-_ROOT_UNDERFLOW = np.float32(1e-18)  # exceeds the root of that
+_ROOT_UNDERFLOW = np.float32(1e-18)  # exceeds the square root of _SQUARE_UNDERFLOW
 
 
 def kernel_input(array: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
-    """Return a read-only, C-ordered view (or copy): the one kind of data kernels take.
+    """Return a read-only, C-ordered view or copy, which is the form in which kernels take data.
 
-    Given writeable data as well, each kernel would compile twice.
+    A kernel that also received writeable data would be compiled twice.
     """
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
@@ -24,25 +24,25 @@ def kernel_input(array: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray
 
 @inline
 def round_up(count: int, step: int) -> int:
-    """Return the least multiple of `step` that is at least `count`."""
+    """Return the smallest multiple of `step` that is at least `count`."""
     return (count + step - 1) // step * step
 
 
 @inline
 def sqrt_up(squared: float) -> np.float32:
-    """Return a float32 that is surely no less than the square root."""
+    """Return a float32 upper bound on the square root."""
     return np.sqrt(np.float32(squared) + _SQUARE_UNDERFLOW) * ROUND_UP
 
 
 @inline
 def sqrt_down(squared: float) -> np.float32:
-    """Return a float32 that is surely no more than the square root."""
+    """Return a float32 lower bound on the square root."""
     return np.sqrt(np.float32(squared)) * ROUND_DOWN - _ROOT_UNDERFLOW
 
 
 @kernel(allocates=False)
 def argmin(values: np.ndarray) -> int:
-    """Return the first index of the least value. NumPy's takes numba far longer to compile."""
+    """Return the first index of the minimum. `np.argmin` takes much longer to compile."""
     lowest, least = 0, np.inf
     for index in range(len(values)):
         if values[index] < least:
@@ -51,28 +51,30 @@ def argmin(values: np.ndarray) -> int:
 
 
 @kernel(allocates=False)
-def least_entry(table: np.ndarray, floors: np.ndarray) -> tuple[int, int]:
-    """Return the row and column of a table's first least entry.
+def least_entry(table: np.ndarray, row_minima: np.ndarray) -> tuple[int, int]:
+    """Return the row and column of the first minimum of a table.
 
-    `floors` has a lower bound on each row, which spares most rows. Some are tightened here."""
+    `row_minima` holds a lower bound on each row's minimum, so that most rows need not be searched.
+    The bounds of the searched rows are tightened in place.
+    """
     while True:
-        row = argmin(floors)
+        row = argmin(row_minima)
         column = argmin(table[row])
-        if not table[row, column] > floors[row]:
+        if not table[row, column] > row_minima[row]:
             return row, column
-        floors[row] = table[row, column]
+        row_minima[row] = table[row, column]
 
 
 @vectorised
 def add_into(source: np.ndarray, target: np.ndarray) -> None:
-    """Add an array to another of its size."""
+    """Add `source` to `target`, an array of the same size."""
     for index in range(source.size):
         target.flat[index] += source.flat[index]
 
 
 @inline
 def count_unequal(a: np.ndarray, b: np.ndarray) -> int:
-    """Return the number of places at which a (n) and b (n) differ."""
+    """Return the number of positions at which a (n) and b (n) differ."""
     count = 0
     for i in range(len(a)):
         count += a[i] != b[i]

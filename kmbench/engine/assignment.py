@@ -1,14 +1,15 @@
-"""The assignment step: each sample's nearest centre, by the way that suits the data's shape.
+"""The assignment step: finding each sample's nearest centre, by a method suited to the data's
+shape.
 
-Small data goes whole to `direct`. Other data skips what its `bounds` rule out, by `hamerly` or,
-with many features, by `elkan`.
+On small data, `direct` computes all distances. On other data, `bounds` rule out most distances,
+with Hamerly's algorithm or, for many features, Elkan's.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from kmbench.engine.bounds import Bounds, Pass, new_bounds, void_bounds
+from kmbench.engine.bounds import Assignment, Bounds, new_bounds, reset_bounds
 from kmbench.engine.direct import (
     NARROW_FEATURES,
     as_columns,
@@ -25,20 +26,20 @@ from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.screen_scores import new_screen, screening_work
 
-_SMALL_PASS_WORK = 2000  # what the least of passes takes
+_SMALL_PASS_WORK = 2000  # the fixed overhead of a pass, in the units of `checkpoint`
 
 
 class Workspace(NamedTuple):
-    """The data as the assignment step reads it."""
+    """The data in the form that the assignment step reads."""
 
-    samples: np.ndarray  # packed; for small data, its columns; for narrow data, nothing
-    origin: np.ndarray  # of the packing
-    rounded: np.ndarray  # for those two, room for the centres in float32
+    samples: np.ndarray  # packed rows; columns for small data; empty for narrow data
+    origin: np.ndarray  # the origin of the packed rows
+    rounded: np.ndarray  # space for the centres in float32, for small and narrow data
 
 
 @kernel
 def new_workspace(X: np.ndarray, k: int) -> Workspace:
-    """Return what is needed to assign this X, and no other, to k centres."""
+    """Return the workspace for assigning X to k centres. It is valid only for this X."""
     n, d = X.shape
     origin = empty(origin_shape(d), np.float64)
     if is_small(X):
@@ -59,20 +60,20 @@ def _assign_packed(
     samples: np.ndarray,
     origin: np.ndarray,
 ) -> float:
-    job = Pass(X, samples, centres, new_screen(centres, origin), labels, bounds)
+    assignment = Assignment(X, samples, centres, new_screen(centres, origin), labels, bounds)
     work = screening_work(len(centres), X.shape[1])
     if bounds.lower.shape[1] > 1:
-        return assign_by_elkan(job, work)
-    return assign_by_hamerly(job, work)
+        return assign_by_elkan(assignment, work)
+    return assign_by_hamerly(assignment, work)
 
 
 @kernel(allocates=False)
 def assign_within_bounds(
     X: np.ndarray, centres: np.ndarray, labels: np.ndarray, bounds: Bounds, workspace: Workspace
 ) -> int:
-    """Set labels (n) to the nearest centres (k x d), and renew the bounds.
+    """Set the labels (n) to the nearest of the centres (k x d), and update the bounds.
 
-    Return the number of distances evaluated. One that float64 repeats counts once.
+    Return the number of distances evaluated. A distance that is recomputed in float64 counts once.
     """
     samples, origin, rounded = workspace
     small = is_small(X)
@@ -90,8 +91,8 @@ def assign_within_bounds(
 def assign_afresh(
     X: np.ndarray, centres: np.ndarray, workspace: Workspace
 ) -> tuple[np.ndarray, Bounds]:
-    """Return the labels (n), and one lower bound for each sample, from all n x k distances."""
+    """Compute all n x k distances. Return the labels (n), and bounds in Hamerly's form."""
     labels, bounds = zeros(len(X), np.int32), new_bounds(len(X), len(centres), 1)
-    void_bounds(bounds)
+    reset_bounds(bounds)
     assign_within_bounds(X, centres, labels, bounds, workspace)
     return labels, bounds

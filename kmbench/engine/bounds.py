@@ -1,4 +1,4 @@
-"""Bounds on each sample's distances to the centres, by which the assignment step skips most."""
+"""Bounds on the distances from samples to centres, which let the assignment step skip most."""
 
 from typing import NamedTuple
 
@@ -14,25 +14,26 @@ from kmbench.engine.simd import SINGLES, broadcast, load, minimum, store_first
 # Elkan's bounds are used when k d^3 reaches this value: from k = 512 at 128 features, k = 64 at
 # 256, and k = 8 at 512. Below it, no timed fit was 1.5 times faster with them (docs/engine.md).
 _MIN_ELKAN_SIZE = 2.0**30
-# Unless they are as few as this, such bounds may take no more memory than float32 data does.
-_FEW_BOUNDS = 2**25
+# Up to this many bounds (128 MB) are always allowed. More may not take more memory than the data
+# would in float32.
+_ALWAYS_ALLOWED_BOUNDS = 2**25
 
 
 class Bounds(NamedTuple):
     """Float32 bounds on distances (not squared)."""
 
     upper: np.ndarray  # n: on the distance to the sample's own centre
-    # Tiles x k x TILE: on the distance to each other centre. Or tiles x 1 x TILE, which is one
-    # entry for each sample in turn: on that to any other.
+    # Elkan's form is tiles x k x TILE, and bounds the distance to each other centre. Hamerly's form
+    # is tiles x 1 x TILE, and bounds the distance to the nearest other centre.
     lower: np.ndarray
-    drift: np.ndarray  # k: how far each centre has moved since the bounds were last loosened
+    drift: np.ndarray  # k: how far each centre has moved since the bounds were last updated
 
 
-class Pass(NamedTuple):
-    """What the tasks share in a pass over packed samples."""
+class Assignment(NamedTuple):
+    """The arrays that all the tasks of an assignment step on packed samples share."""
 
     X: np.ndarray
-    samples: np.ndarray  # X packed
+    samples: np.ndarray  # the packed rows of X
     centres: np.ndarray
     screen: Screen
     labels: np.ndarray
@@ -43,21 +44,21 @@ class Pass(NamedTuple):
 def bounds_per_sample(X: np.ndarray, k: int) -> int:
     """Return how many lower bounds each sample should have in a run of several passes: 1 or k."""
     n, d = X.shape
-    pays = d >= WIDE_FEATURES and k * float(d) * d * d >= _MIN_ELKAN_SIZE and not is_small(X)
-    fits = k <= d or n * k <= _FEW_BOUNDS
-    return k if pays and fits else 1
+    is_faster = d >= WIDE_FEATURES and k * float(d) * d * d >= _MIN_ELKAN_SIZE and not is_small(X)
+    fits = k <= d or n * k <= _ALWAYS_ALLOWED_BOUNDS
+    return k if is_faster and fits else 1
 
 
 @kernel
 def new_bounds(n: int, k: int, per_sample: int) -> Bounds:
-    """Return room for bounds. Void them before use."""
+    """Return uninitialised bounds. Call `reset_bounds` before using them."""
     lower = empty(((n + TILE - 1) // TILE, per_sample, TILE), np.float32)
     return Bounds(empty(n, np.float32), lower, empty(k, np.float32))
 
 
 @vectorised
-def void_bounds(bounds: Bounds) -> None:
-    """Make the bounds rule out nothing."""
+def reset_bounds(bounds: Bounds) -> None:
+    """Reset the bounds so that they rule out no centre."""
     for i in range(len(bounds.upper)):
         bounds.upper[i] = np.inf
     for index in range(bounds.lower.size):
@@ -73,18 +74,18 @@ def lower_index(lower: np.ndarray, i: int, column: int) -> int:
 
 
 @inline
-def forget_bounds(bounds: Bounds, i: int) -> None:
-    """Void sample i's bounds, so that the next pass compares it with every centre."""
+def reset_sample_bounds(bounds: Bounds, i: int) -> None:
+    """Reset the bounds of sample i, so that the next pass compares it with every centre."""
     bounds.upper[i] = np.inf
     for column in range(bounds.lower.shape[1]):
         bounds.lower.flat[lower_index(bounds.lower, i, column)] = 0
 
 
 @kernel(allocates=False)
-def least_lower(lower: np.ndarray, least: np.ndarray) -> None:
-    """Fill least (n) with a lower bound on each sample's distance to any centre but its own."""
-    for i in range(0, len(least), SINGLES):
+def min_lower_bounds(lower: np.ndarray, minima: np.ndarray) -> None:
+    """Fill minima (n) with a lower bound on each sample's distance to any centre but its own."""
+    for i in range(0, len(minima), SINGLES):
         bound = broadcast(np.float32(np.inf))
         for column in range(lower.shape[1]):
             bound = minimum(load(lower, lower_index(lower, i, column)), bound)
-        store_first(least, i, len(least) - i, bound)
+        store_first(minima, i, len(minima) - i, bound)

@@ -1,4 +1,4 @@
-"""What follows from labels: each cluster's sum, mean and SSE, and the repair of empty clusters."""
+"""The sums, means and SSE of labelled clusters, and the repair of empty clusters."""
 
 import numpy as np
 
@@ -23,17 +23,18 @@ from kmbench.engine.simd import (
 EMPTY = 0
 VARIED = -1
 
-# An addition must wait for the last one to the same sum. With few and short sums that wait is
-# most of the time, so the samples are added to several copies in turn.
+# Each addition must wait for the previous addition to the same sum. With few, short sums this
+# latency dominates, so consecutive samples are added to different copies of the sums.
 _SUM_COPIES = 4  # a power of two
 _MAX_COPIED_CLUSTERS = 4
 _MAX_COPIED_FEATURES = 128
 
-# Threads share sums by features, which changes no rounding, in slices of whole multiples of this.
+# Threads divide the sums by features, which does not change the rounding. Each slice is a multiple
+# of this many features.
 _SLICE_FEATURES = 32
 _MIN_SHARED_VALUES = 50_000  # samples x features
 
-# A sum that has shrunk by this factor has lost ten bits to cancellation, and is made afresh.
+# A sum that has shrunk by this factor has lost ten bits to cancellation, and is recomputed.
 _MAX_SHRINKAGE = 1024
 
 
@@ -49,7 +50,7 @@ def new_sums(k: int, d: int) -> np.ndarray:
 
 @inline
 def slice_width(rows: int, d: int) -> int:
-    """Return how many of d features each thread should sum, of this many rows."""
+    """Return how many of the d features each thread should sum, given the number of rows."""
     threads = team_size() if rows * d >= _MIN_SHARED_VALUES else 1
     return round_up((d + threads - 1) // threads, _SLICE_FEATURES)
 
@@ -58,7 +59,7 @@ def slice_width(rows: int, d: int) -> int:
 def _sum_slice(
     X: np.ndarray, labels: np.ndarray, sums: np.ndarray, sizes: np.ndarray, start: int, stop: int
 ) -> None:
-    """Do `sum_clusters` for features start to stop. The first slice also counts the sizes."""
+    """Compute the sums of features start to stop. The first slice also counts the sizes."""
     k, width = len(sizes), sums.shape[1]
     for row in range(len(sums)):
         for t in range(start, stop, DOUBLES):
@@ -106,17 +107,18 @@ def set_mean(centres: np.ndarray, j: int, sums: np.ndarray, sizes: np.ndarray) -
 
 @inline
 def has_cancelled(centres: np.ndarray, j: int, sums: np.ndarray, sizes: np.ndarray) -> bool:
-    """Return whether sums[j] has fallen far below what row j of centres (k x d) implies.
+    """Return whether sums[j] is far smaller than row j of the centres (k x d) implies.
 
-    That happens when a huge outlier leaves. What remains of the sum may then be mostly rounding.
+    That happens when an extreme outlier leaves the cluster. The remaining sum may then be mostly
+    rounding error.
     """
     d = centres.shape[1]
     scale = broadcast(sizes[j] / _MAX_SHRINKAGE)
-    excess = broadcast(0.0)  # |least|^2 - |actual|^2
+    excess = broadcast(0.0)  # |threshold|^2 - |actual|^2
     for t in range(0, d, DOUBLES):
-        least = load_first(centres, j * d + t, d - t) * scale
+        threshold = load_first(centres, j * d + t, d - t) * scale
         actual = load(sums, j * sums.shape[1] + t)
-        excess = multiply_add(least - actual, least + actual, excess)
+        excess = multiply_add(threshold - actual, threshold + actual, excess)
     return sum_lanes(excess) > 0
 
 
@@ -135,7 +137,7 @@ def means(X: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, np.nda
 
 @kernel
 def rows_by_cluster(labels: np.ndarray, k: int) -> np.ndarray:
-    """Return the indices of the samples (n), cluster after cluster, by a counting sort."""
+    """Return the indices of the samples (n) sorted by label, using a counting sort."""
     starts = zeros(k + 1, np.int32)
     for label in labels:
         starts[np.uint32(label + 1)] += 1
@@ -193,9 +195,9 @@ def sse_of_each(X: np.ndarray, labellings: np.ndarray) -> np.ndarray:
 
 @inline
 def mark_clusters(X: np.ndarray, labels: np.ndarray, marks: np.ndarray) -> None:
-    """Fill marks (k) with EMPTY, VARIED or, if all members are equal, 1 + the index of one.
+    """Fill marks (k) with EMPTY, VARIED or, if all members are equal, 1 + the index of a member.
 
-    The SSE cannot tell the last two apart, because a mean is rounded.
+    The SSE cannot distinguish the last two cases, because the mean is rounded.
     """
     for j in range(len(marks)):
         marks[j] = EMPTY
@@ -215,7 +217,7 @@ def fill_empty(
     costs: np.ndarray | None,
     marks: np.ndarray,
 ) -> None:
-    """Change labels (n) to give each empty cluster the costliest sample of a VARIED cluster.
+    """Change the labels (n) to give each empty cluster the highest-cost sample of a VARIED one.
 
     A sample's cost is its entry in costs (n) or, if that is None, its squared distance to its own
     row of centres (k x d). `marks` (k) is working memory.
@@ -227,16 +229,16 @@ def fill_empty(
             unused += 1
         if unused == len(marks):
             return
-        costliest = -1
+        worst = -1
         highest = -1.0
         for i in range(len(X)):
             cost = (
                 squared_distance(X, i, centres, np.int64(labels[i])) if costs is None else costs[i]
             )
             if marks[labels[i]] == VARIED and cost > highest:
-                costliest = i
+                worst = i
                 highest = cost
-        if costliest < 0:  # there are fewer distinct samples than clusters
+        if worst < 0:  # there are fewer distinct samples than clusters
             return
-        labels[costliest] = unused
+        labels[worst] = unused
         checkpoint(X.size + len(X) * ROW_WORK)

@@ -1,4 +1,4 @@
-"""Reaching the deferred kernels ahead of time, so that no timed trial waits for one."""
+"""Loading the deferred kernels in advance, so that no timed trial includes their compilation."""
 
 from functools import cache
 
@@ -13,27 +13,28 @@ from kmbench.engine.packing import WIDE_FEATURES
 from kmbench.engine.plus_plus import plus_plus
 from kmbench.engine.rows import copy_row
 
-# With these, loops are cut into tasks and k-means++ screens its candidates. With so many
-# centres, wide data has a bound for each.
+# With this many features, loops are split into tasks and k-means++ screens its candidates. With
+# this many centres, wide data uses Elkan's bounds.
 _FEATURES = 48
-_SMALL_FEATURES = 32  # the most that small data of MAX_SAMPLES has
+_SMALL_FEATURES = 32  # the maximum for which MAX_SAMPLES samples count as small data
 _CENTRES = MAX_SAMPLES
 
 
 def warm_up_deferred(X: np.ndarray) -> None:
-    """Load the deferred kernels that X (n x d) may reach, though a few of its rows would not."""
+    """Load the deferred kernels that a fit on X (n x d) may call but a small subset would not."""
     if is_small.py_func(X):
-        _reach_with(MAX_SAMPLES, _SMALL_FEATURES)
+        _warm_up_shape(MAX_SAMPLES, _SMALL_FEATURES)
         return
-    _reach_with(MAX_SAMPLES + 1, NARROW_FEATURES)  # a method may project wide data too
+    # methods may project wide data to few features
+    _warm_up_shape(MAX_SAMPLES + 1, NARROW_FEATURES)
     if X.shape[1] > NARROW_FEATURES:
-        _reach_with(MAX_SAMPLES + 1, _FEATURES)
+        _warm_up_shape(MAX_SAMPLES + 1, _FEATURES)
     if X.shape[1] >= WIDE_FEATURES:
-        _reach_with(MAX_SAMPLES + 1, WIDE_FEATURES)
+        _warm_up_shape(MAX_SAMPLES + 1, WIDE_FEATURES)
 
 
 @cache
-def _reach_with(n: int, d: int) -> None:
+def _warm_up_shape(n: int, d: int) -> None:
     X = kernel_input(np.arange(n).repeat(d).reshape(n, d))
     _seed_and_fit(X, np.zeros(1, np.uint64), np.empty((_CENTRES, d)))
     if not is_small.py_func(X):
@@ -43,5 +44,5 @@ def _reach_with(n: int, d: int) -> None:
 @kernel
 def _seed_and_fit(X: np.ndarray, stream: np.ndarray, centres: np.ndarray) -> None:
     plus_plus(X, stream, centres, 2)
-    copy_row(centres, 0, centres, 1)  # which leaves a cluster empty
+    copy_row(centres, 0, centres, 1)  # a duplicate centre leaves a cluster empty
     lloyd_from(X, centres, None)

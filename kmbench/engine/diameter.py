@@ -1,7 +1,8 @@
-"""The two samples of a cluster that lie farthest apart.
+"""The two samples of a cluster that are farthest apart.
 
-Two samples are no farther apart than the sum of their radii, which rules out most pairs in few
-dimensions. In many it rules out none, and the screen bounds how far each sample reaches instead.
+The distance between two samples is at most the sum of their distances to the centre, which rules
+out most pairs in low dimensions. In high dimensions it rules out none, so the screen bounds each
+sample's largest distance instead.
 """
 
 import numpy as np
@@ -10,7 +11,7 @@ from kmbench.engine.arrays import round_up
 from kmbench.engine.direct import MAX_SAMPLES
 from kmbench.engine.jit import deferred, inline, kernel
 from kmbench.engine.numba_internals import empty
-from kmbench.engine.packing import NORM, SCALE, SLACK, origin_shape, pack_samples, packed_shape
+from kmbench.engine.packing import ERROR, NORM, SCALE, origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS, squared_distance, take_rows
 from kmbench.engine.screen import upper_bounds
@@ -29,16 +30,16 @@ from kmbench.engine.screen_scores import (
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, broadcast, load, maximum, store
 
-# A guess at the diameter is cut by this, so that the search meets that very pair again.
-_BELOW_GUESS = 1 - 1e-9
-_TARGETS = 128  # samples that stand as the screen's centres at one time
+# A lower bound on the diameter is multiplied by this, so that the search finds its pair again.
+_LOWER_BOUND_MARGIN = 1 - 1e-9
+_TARGETS = 128  # the number of samples that act as the screen's centres at a time
 
 
 @kernel(allocates=False)
-def _extend_reaches(
-    screen: Screen, tile: Tile, samples: np.ndarray, n: int, reaches: np.ndarray, first: int
+def _update_tile(
+    screen: Screen, tile: Tile, samples: np.ndarray, n: int, max_distances: np.ndarray, first: int
 ) -> None:
-    """Raise the reaches of the tile from sample `first` on, of n, to cover the screen's centres."""
+    """Raise the bounds of the tile at sample `first` (of n) to cover the screen's centres."""
     start_tile(tile, samples, first, n)
     fill_products(screen, tile, samples, TILE)
     for lane in range(0, TILE, SINGLES):
@@ -46,43 +47,43 @@ def _extend_reaches(
         for j in range(screen.k):
             score = score_of(load(tile.products, j * TILE + lane), scales, screen.packed, j)
             highest = maximum(score, highest)
-        reach = upper_bounds(screen, footer(tile, NORM, lane), footer(tile, SLACK, lane), highest)
-        store(reaches, first + lane, maximum(reach, load(reaches, first + lane)))
+        bound = upper_bounds(screen, footer(tile, NORM, lane), footer(tile, ERROR, lane), highest)
+        store(max_distances, first + lane, maximum(bound, load(max_distances, first + lane)))
 
 
 @kernel
-def _extend_block(
-    screen: Screen, samples: np.ndarray, n: int, reaches: np.ndarray, start: int, stop: int
+def _update_block(
+    screen: Screen, samples: np.ndarray, n: int, max_distances: np.ndarray, start: int, stop: int
 ) -> None:
     tile = new_tile(screen)
     for first in range(start, stop, TILE):
-        _extend_reaches(screen, tile, samples, n, reaches, first)
+        _update_tile(screen, tile, samples, n, max_distances, first)
 
 
 @deferred
-def _screen_reaches(X: np.ndarray, rows: np.ndarray, reaches: np.ndarray) -> int:
-    """Fill reaches (rows, padded to tiles) with a bound on each row's distance to any later one."""
+def _screen_max_distances(X: np.ndarray, rows: np.ndarray, max_distances: np.ndarray) -> int:
+    """Bound each row's distance to any later row, in max_distances (padded to whole tiles)."""
     n, d = len(rows), X.shape[1]
     samples, origin = empty(packed_shape(n, d), np.float32), empty(origin_shape(d), np.float64)
     points = take_rows(X, rows)
     pack_samples(points, origin, samples)
-    for place in range(len(reaches)):
-        reaches[place] = 0
+    for position in range(len(max_distances)):
+        max_distances[position] = 0
     work = screening_work(_TARGETS, d)
     for first in range(0, n, _TARGETS):
         stop = min(first + _TARGETS, n)
-        arguments = new_screen(points[first:stop], origin), samples, n, reaches
-        parallel_sum(_extend_block, arguments, stop, round_up(task_size(work), TILE), work)
+        arguments = new_screen(points[first:stop], origin), samples, n, max_distances
+        parallel_sum(_update_block, arguments, stop, round_up(task_size(work), TILE), work)
     return 0
 
 
 @inline
-def _guess(X: np.ndarray, rows: np.ndarray, i: int) -> float:
-    """Return just under the greatest squared distance from X[i] to these rows."""
+def _diameter_lower_bound(X: np.ndarray, rows: np.ndarray, i: int) -> float:
+    """Return slightly less than the largest squared distance from X[i] to these rows."""
     squared = 0.0
     for j in rows:
         squared = max(squared, squared_distance(X, j, X, i))
-    return squared * _BELOW_GUESS
+    return squared * _LOWER_BOUND_MARGIN
 
 
 @kernel
@@ -94,7 +95,7 @@ def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[i
     for i in rows:
         if radii[i] > radii[outermost]:
             outermost = i
-    squared = _guess(X, rows, outermost)
+    squared = _diameter_lower_bound(X, rows, outermost)
     diameter = np.sqrt(squared)
     count = 0
     for i in rows:
@@ -103,23 +104,23 @@ def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[i
             count += 1
     rows = rows[:count]
 
-    reaches = empty(round_up(count, TILE), np.float32)
+    max_distances = empty(round_up(count, TILE), np.float32)
     screened = count > MAX_SAMPLES
     if screened:
-        _screen_reaches(X, rows, reaches)
+        _screen_max_distances(X, rows, max_distances)
         farthest = 0
-        for place in range(count):
-            farthest = place if reaches[place] > reaches[farthest] else farthest
-        squared = max(squared, _guess(X, rows, rows[farthest]))
+        for position in range(count):
+            farthest = position if max_distances[position] > max_distances[farthest] else farthest
+        squared = max(squared, _diameter_lower_bound(X, rows, rows[farthest]))
         diameter = np.sqrt(squared)
 
     a = b = outermost
-    for place in range(count):
-        if screened and reaches[place] < diameter:
+    for position in range(count):
+        if screened and max_distances[position] < diameter:
             continue
         checkpoint(count * X.shape[1])
-        i = rows[place]
-        for j in rows[place + 1 :]:
+        i = rows[position]
+        for j in rows[position + 1 :]:
             if (
                 radii[i] + radii[j] >= diameter
                 and squared < squared_distance(X, i, X, j) * CLEARLY_LESS

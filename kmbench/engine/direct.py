@@ -1,10 +1,11 @@
-"""Nearest centres straight from float32 differences, for data that would not repay the screen.
+"""The assignment step from float32 differences, for data on which the screen would be slower.
 
-That is small data, and narrow data such as points in a plane. Each lane works on one sample, and
-near ties are left to float64. No step is a fused multiply-add, so every CPU finds the same bounds.
+That applies to small data, and to narrow data such as points in a plane. Each lane processes one
+sample, and near ties are resolved in float64. No step uses a fused multiply-add, so every CPU
+computes the same bounds.
 
-`columns` ((d + 1) x a multiple of _STEP) holds samples side by side in float32, and in its last row
-how far that rounding may have moved each. `rounded` is from `new_rounded`.
+`columns` ((d + 1) x a multiple of _STEP) holds the samples as float32 columns, and its last row
+holds a bound on each sample's rounding error. `rounded` comes from `new_rounded`.
 """
 
 from typing import Any
@@ -15,7 +16,7 @@ from kmbench.engine.arrays import round_up, sqrt_down, sqrt_up
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import two_nearest
-from kmbench.engine.screen_scores import rank
+from kmbench.engine.screen_scores import update_ranking
 from kmbench.engine.simd import (
     SINGLES,
     as_integers,
@@ -28,12 +29,12 @@ from kmbench.engine.simd import (
 )
 
 MAX_SAMPLES = 512
-_MAX_VALUES = 2**14  # samples x features: so few stay in the first-level cache, or nearly
-NARROW_FEATURES = 4  # up to here, a distance costs less than its score in the screen
+_MAX_VALUES = 2**14  # samples x features; data this small almost fits in the L1 cache
+NARROW_FEATURES = 4  # up to this width, a distance is faster to compute than a screen score
 _STEP = 2 * SINGLES
-_ROWS_AT_ONCE = 256  # of narrow data; a multiple of _STEP
-_EPSILON = 2.0**-23  # of float32
-_OTHER_ROUNDINGS = 8  # covers those outside the sum of squares
+_ROWS_AT_ONCE = 256  # for narrow data; a multiple of _STEP
+_EPSILON = 2.0**-23  # the machine epsilon of float32
+_OTHER_ROUNDINGS = 8  # a bound on the number of roundings outside the sum of squares
 _UNDERFLOW = 1e-16  # exceeds what a distance can lose where its squares underflow in float32
 
 
@@ -43,10 +44,12 @@ def is_small(X: np.ndarray) -> bool:
 
 
 @inline
-def _slack(magnitudes: float) -> float:
-    """Return how far rounding may move a sample, from the sum of its features' magnitudes.
+def _rounding_error(magnitudes: float) -> float:
+    """Return a bound on a sample's rounding error, given the sum of its absolute values.
 
-    A centre's rounding is covered too, since it is no longer than the sample + the distance."""
+    The bound also covers a centre's error, since its length is at most the sample's length plus the
+    distance between them.
+    """
     return 2 * _EPSILON * magnitudes + _UNDERFLOW
 
 
@@ -58,12 +61,12 @@ def _fill_column(X: np.ndarray, i: int, columns: np.ndarray, column: int) -> Non
         value = np.float64(X.flat[np.uint64(i * d + t)])
         columns.flat[np.uint64(t * width + column)] = value
         magnitudes += abs(value)
-    columns.flat[np.uint64(d * width + column)] = _slack(magnitudes)
+    columns.flat[np.uint64(d * width + column)] = _rounding_error(magnitudes)
 
 
 @kernel
 def as_columns(X: np.ndarray) -> np.ndarray:
-    """Return the columns of X (n x d)."""
+    """Return X (n x d) in the layout of `columns`."""
     columns = zeros((X.shape[1] + 1, round_up(len(X), _STEP)), np.float32)
     for i in range(len(X)):
         _fill_column(X, i, columns, i)
@@ -72,7 +75,7 @@ def as_columns(X: np.ndarray) -> np.ndarray:
 
 @kernel
 def new_rounded(k: int, d: int) -> np.ndarray:
-    """Return room for k centres in float32. A last, infinite one lets them be taken in pairs."""
+    """Return space for k float32 centres. An extra, infinite centre allows processing in pairs."""
     rounded = empty((k + 1, d), np.float32)
     for t in range(d):
         rounded[k, t] = np.inf
@@ -87,12 +90,12 @@ def round_centres(centres: np.ndarray, rounded: np.ndarray) -> None:
 
 @inline
 def _rank_centres(columns: np.ndarray, start: int, rounded: np.ndarray) -> tuple[Any, Any]:
-    """Return the rankings (see `rank`) by squared distance of two vectors of samples."""
+    """Rank the centres by squared distance for two vectors of samples (see `update_ranking`)."""
     d, width = rounded.shape[1], columns.shape[1]
     infinity = broadcast(np.float32(np.inf))
     left = right = infinity, infinity, infinity
     for j in range(0, len(rounded) - 1, 2):
-        # Four sums, so that one addition need not wait for the last.
+        # Four accumulators hide the latency of the additions.
         a0 = a1 = b0 = b1 = broadcast(np.float32(0))
         for t in range(d):
             a, b = load(columns, t * width + start), load(columns, t * width + start + SINGLES)
@@ -101,8 +104,8 @@ def _rank_centres(columns: np.ndarray, start: int, rounded: np.ndarray) -> tuple
             c = load_broadcast(rounded, (j + 1) * d + t)
             a1, b1 = a1 + (a - c) * (a - c), b1 + (b - c) * (b - c)
         number, other = broadcast(np.float32(j)), broadcast(np.float32(j + 1))
-        left = rank(rank(left, a0, number), a1, other)
-        right = rank(rank(right, b0, number), b1, other)
+        left = update_ranking(update_ranking(left, a0, number), a1, other)
+        right = update_ranking(update_ranking(right, b0, number), b1, other)
     return left, right
 
 
@@ -114,9 +117,11 @@ def _assign_columns(
     upper: np.ndarray,
     lower: np.ndarray,
 ) -> bool:
-    """Fill labels and bounds (n each) for the first n columns.
+    """Fill the labels and bounds (n each) for the first n columns.
 
-    Return whether any label is open, which it is unless its upper bound is below its lower."""
+    Return whether any label is undecided, meaning that its upper bound is not below its lower
+    bound.
+    """
     n, d = len(labels), rounded.shape[1]
     error = np.float32((d + _OTHER_ROUNDINGS) * _EPSILON)
     grow, shrink = broadcast(np.float32(1) + error), broadcast(np.float32(1) - error)
@@ -124,18 +129,21 @@ def _assign_columns(
     for start in range(0, n, _STEP):
         at = start
         for nearest, first, second in _rank_centres(columns, start, rounded):
-            slack = load(columns, d * columns.shape[1] + at)
-            most, least = sqrt(first) * grow + slack, sqrt(second) * shrink - slack
+            rounding_error = load(columns, d * columns.shape[1] + at)
+            upper_bound, lower_bound = (
+                sqrt(first) * grow + rounding_error,
+                sqrt(second) * shrink - rounding_error,
+            )
             store_first(labels, at, n - at, as_integers(nearest))
-            store_first(upper, at, n - at, most)
-            store_first(lower, at, n - at, least)
-            undecided |= lanes_not_less(most, least)
+            store_first(upper, at, n - at, upper_bound)
+            store_first(lower, at, n - at, lower_bound)
+            undecided |= lanes_not_less(upper_bound, lower_bound)
             at += SINGLES
     return undecided != 0
 
 
 @kernel(allocates=False)
-def _decide(
+def _resolve_in_float64(
     X: np.ndarray,
     i: int,
     centres: np.ndarray,
@@ -143,7 +151,7 @@ def _decide(
     upper: np.ndarray,
     lower: np.ndarray,
 ) -> None:
-    """Set sample i's label and bounds by float64 distances."""
+    """Set the label and bounds of sample i from float64 distances."""
     labels[i], to_nearest, to_second = two_nearest(X, i, centres)
     upper[i], lower.flat[i] = sqrt_up(to_nearest), sqrt_down(to_second)
 
@@ -162,16 +170,21 @@ def assign_small(
     if _assign_columns(columns, rounded, labels, upper, lower):
         for i in range(len(X)):
             if not upper[i] < lower.flat[i]:
-                _decide(X, i, centres, labels, upper, lower)
+                _resolve_in_float64(X, i, centres, labels, upper, lower)
 
 
 @kernel(allocates=False)
 def _assign_listed(
-    X: np.ndarray, rows: np.ndarray, centres: np.ndarray, rounded: np.ndarray, own: Any, room: Any
+    X: np.ndarray,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    rounded: np.ndarray,
+    outputs: Any,
+    buffers: Any,
 ) -> None:
-    """Do `assign_rows`. `room` is columns, labels and bounds for some of the rows."""
-    labels, upper, lower = own
-    columns, new_labels, new_upper, new_lower = room
+    """Implement `assign_rows`. `buffers` holds the columns, labels and bounds of a block."""
+    labels, upper, lower = outputs
+    columns, new_labels, new_upper, new_lower = buffers
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         count = min(len(rows) - start, _ROWS_AT_ONCE)
         for column in range(round_up(count, _STEP)):
@@ -183,15 +196,15 @@ def _assign_listed(
             labels[i] = new_labels[column]
             upper[i], lower.flat[i] = new_upper[column], new_lower[column]
             if not new_upper[column] < new_lower[column]:
-                _decide(X, np.int64(i), centres, labels, upper, lower)
+                _resolve_in_float64(X, np.int64(i), centres, labels, upper, lower)
 
 
 @kernel
 def assign_rows(
-    X: np.ndarray, rows: np.ndarray, centres: np.ndarray, rounded: np.ndarray, own: Any
+    X: np.ndarray, rows: np.ndarray, centres: np.ndarray, rounded: np.ndarray, outputs: Any
 ) -> None:
-    """Do `assign_small` for these rows of narrow data. `own` is the labels and the two bounds."""
+    """Like `assign_small`, for these rows of narrow data. `outputs` is (labels, upper, lower)."""
     columns = empty((X.shape[1] + 1, _ROWS_AT_ONCE), np.float32)
     upper, lower = empty(_ROWS_AT_ONCE, np.float32), empty(_ROWS_AT_ONCE, np.float32)
-    room = columns, empty(_ROWS_AT_ONCE, np.int32), upper, lower
-    _assign_listed(X, rows, centres, rounded, own, room)
+    buffers = columns, empty(_ROWS_AT_ONCE, np.int32), upper, lower
+    _assign_listed(X, rows, centres, rounded, outputs, buffers)

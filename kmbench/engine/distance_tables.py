@@ -1,4 +1,8 @@
-"""Tables of float64 squared distances, four by four, so that each value is loaded less often."""
+"""Float64 squared distances between many rows at once.
+
+Distance matrices are computed in blocks of four by four rows, so that each value is loaded less
+often. For data with few features, `as_tiles` provides a faster layout.
+"""
 
 from typing import Any
 
@@ -20,17 +24,17 @@ from kmbench.engine.simd import (
     sum_lanes_of_four,
 )
 
-ROWS_AT_ONCE = 4  # the length of the tuples below; four by four sums fill the registers
-# A block of B this large (512 kB) stays in the cache while all of A passes by.
+ROWS_AT_ONCE = 4  # the length of the tuples below; 4 x 4 accumulators fill the registers
+# A block of B of this size (512 kB) stays in the cache while it is compared with all of A.
 _BLOCK_ROWS = 128
 _BLOCK_FEATURES = 512
-_MIRROR_COLUMNS = 16  # copied together, so that each cache line read is used whole
-_MIRROR_WORK = 4  # of an entry, as `checkpoint` counts it
+_MIRROR_COLUMNS = 16  # copied together, so that every cache line that is read is fully used
+_MIRROR_WORK = 4  # per entry, in the units of `checkpoint`
 
 
 @inline
 def _row_starts(A: np.ndarray, i: int) -> tuple[int, int, int, int]:
-    """Return the flat indices of four rows from i. The last row stands in for any beyond it."""
+    """Return the flat indices of four rows from i on. The last row replaces any beyond the end."""
     d = A.shape[1]
     last = len(A) - 1
     return i * d, min(i + 1, last) * d, min(i + 2, last) * d, min(i + 3, last) * d
@@ -57,7 +61,7 @@ def _load_four(A: np.ndarray, starts: Any, t: int, count: int) -> Any:
 
 @inline
 def _add_squares(sums: Any, x: Any, others: Any) -> Any:
-    """Return four vectors of sums, each increased by the square of x less one of `others`."""
+    """Return the four vectors of sums, each increased by (x - other)^2 for one of `others`."""
     a, b, c, d = x - others[0], x - others[1], x - others[2], x - others[3]
     return (
         multiply_add(a, a, sums[0]),
@@ -81,8 +85,8 @@ def four_distances(A: np.ndarray, i: int, B: np.ndarray, j: int) -> Any:
 
 
 @inline
-def _enter(table: np.ndarray, i: int, j: int, sums: Any, overwrite: bool) -> None:
-    """Write or add four vectors' totals to table[i, j : j + 4], as far as that exists."""
+def _store_totals(table: np.ndarray, i: int, j: int, sums: Any, overwrite: bool) -> None:
+    """Store or add the totals of four vectors at table[i, j : j + 4], within the table's bounds."""
     if i < len(table):
         at = i * table.shape[1] + j
         count = min(ROWS_AT_ONCE, table.shape[1] - j)
@@ -96,7 +100,7 @@ def _enter(table: np.ndarray, i: int, j: int, sums: Any, overwrite: bool) -> Non
 def _fill_columns(
     A: np.ndarray, B: np.ndarray, table: np.ndarray, upper_only: bool, top: int, bottom: int
 ) -> None:
-    """Do `fill_distances` for rows top to bottom of B."""
+    """Fill columns top to bottom of the table, which correspond to those rows of B."""
     d = A.shape[1]
     zero = broadcast(0.0)
     end_i = min(bottom, len(A)) if upper_only else len(A)
@@ -118,10 +122,10 @@ def _fill_columns(
                         s2, s3 = _add_squares(s2, a[2], b), _add_squares(s3, a[3], b)
                     for row in range(ROWS_AT_ONCE):
                         prefetch(B, (j + ROWS_AT_ONCE + row) * d + t)
-                _enter(table, i, j, s0, start == 0)
-                _enter(table, i + 1, j, s1, start == 0)
-                _enter(table, i + 2, j, s2, start == 0)
-                _enter(table, i + 3, j, s3, start == 0)
+                _store_totals(table, i, j, s0, start == 0)
+                _store_totals(table, i + 1, j, s1, start == 0)
+                _store_totals(table, i + 2, j, s2, start == 0)
+                _store_totals(table, i + 3, j, s3, start == 0)
 
 
 @kernel(allocates=False)

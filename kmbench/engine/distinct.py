@@ -9,7 +9,7 @@ from kmbench.engine.seeds import scramble
 
 # Values below this hash as zero, so that no squared distance between distinct rows underflows.
 _NEGLIGIBLE_VALUE = 2.0**-450
-# Rows are equal up to this squared distance, a little above the least normal float64.
+# Rows count as equal up to this squared distance, just above the smallest normal float64.
 _NEGLIGIBLE_DISTANCE = 2.0**-1010
 _FREE = -1  # a slot of the table that holds no row
 _MIN_SLOTS = 4
@@ -19,7 +19,8 @@ _MIN_SLOTS = 4
 def distinct_rows(X: np.ndarray, limit: int) -> tuple[int, np.ndarray]:
     """Return the number of distinct rows, and for each row (n) the first row equal to it.
 
-    The search stops once it has found `limit`, and leaves the later rows' entries unset.
+    The search uses a hash table. It stops when it has found `limit` distinct rows, and leaves the
+    entries of later rows unset.
     """
     n, d = X.shape
     slots = _MIN_SLOTS  # a power of two, and at most half full

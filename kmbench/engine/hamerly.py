@@ -1,13 +1,14 @@
-"""The assignment step with one lower bound for each sample (Hamerly's), which suits few features.
+"""The assignment step with Hamerly's bounds (one lower bound per sample), for few features.
 
-The samples that it leaves in doubt go to the `screen` or, with very few features, to `direct`.
-Indices are cast to unsigned in hot loops, which spares numba's check for negative ones.
+A sample is active if its bounds do not prove that its label is unchanged. Active samples go to the
+`screen` or, with very few features, to `direct`. Hot loops cast indices to unsigned integers, which
+avoids numba's check for negative indices.
 """
 
 import numpy as np
 
 from kmbench.engine.arrays import ROUND_DOWN, ROUND_UP, round_up
-from kmbench.engine.bounds import Bounds, Pass
+from kmbench.engine.bounds import Assignment, Bounds
 from kmbench.engine.direct import assign_rows
 from kmbench.engine.jit import deferred, inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros
@@ -16,49 +17,52 @@ from kmbench.engine.screen_scores import TILE, Tile, fill_products, new_tile, sc
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, lanes_not_less, load_first
 
-# Samples are sieved in blocks. Each is a task, so there should be several; but the longer one is,
-# the fewer of its tiles are part empty. The bounds of the longest still stay in the cache.
+# Samples are filtered in blocks. Each block is a task, so there should be several, but longer
+# blocks have fewer partly filled tiles. The bounds of the longest block still fit in the cache.
 _BLOCKS = 16
 _MAX_BLOCK = 8192
-_BITS = 64  # of an integer
+_BITS = 64  # the width of a bit mask
 
 
 @vectorised
-def _doubtful_rows(bounds: Bounds, labels: np.ndarray, start: int, rows: np.ndarray) -> int:
-    """Widen the bounds of the len(rows) samples from `start` on by the centres' drift.
+def _active_rows(bounds: Bounds, labels: np.ndarray, start: int, rows: np.ndarray) -> int:
+    """Loosen the bounds of the len(rows) samples from `start` on by the centres' drift.
 
-    Fill rows with the samples that are then in doubt, and return their number."""
+    Fill `rows` with the indices of the active samples, and return their number.
+    """
     stop = start + len(rows)
     upper, own = bounds.upper[start:stop], labels[start:stop]
     lower = bounds.lower[start // TILE :]
     drift = bounds.drift
-    most_drift = np.float32(0)
+    max_drift = np.float32(0)
     for j in range(len(drift)):
-        most_drift = max(most_drift, drift[j])
+        max_drift = max(max_drift, drift[j])
     for i in range(len(rows)):
         upper[i] = (upper[i] + drift[np.uint32(own[i])]) * ROUND_UP
     for i in range(len(rows)):
-        lower.flat[i] = (lower.flat[i] - most_drift) * ROUND_DOWN
+        lower.flat[i] = (lower.flat[i] - max_drift) * ROUND_DOWN
     count = 0
     for first in range(0, len(rows), _BITS):
-        doubtful = 0  # so many bits at once, since the end of their loop is often mispredicted
+        active = 0  # a wide mask, because the exit of the loop over its bits is mispredicted
         for lane in range(0, _BITS, SINGLES):
-            at, left = first + lane, len(rows) - first - lane
-            open_lanes = lanes_not_less(load_first(upper, at, left), load_first(lower, at, left))
-            doubtful |= open_lanes << lane
+            at, remaining = first + lane, len(rows) - first - lane
+            active_lanes = lanes_not_less(
+                load_first(upper, at, remaining), load_first(lower, at, remaining)
+            )
+            active |= active_lanes << lane
         if len(rows) - first < _BITS:
-            doubtful &= (1 << len(rows) - first) - 1
-        while doubtful:
-            rows[np.uint64(count)] = start + first + trailing_zeros(doubtful)
-            doubtful &= doubtful - 1  # clears the lowest bit
+            active &= (1 << len(rows) - first) - 1
+        while active:
+            rows[np.uint64(count)] = start + first + trailing_zeros(active)
+            active &= active - 1  # clears the lowest bit
             count += 1
     return count
 
 
 @vectorised
-def _screen_rows(job: Pass, rows: np.ndarray, tile: Tile, results: Results) -> None:
-    """Give these samples new labels and bounds."""
-    X, samples, centres, screen, labels, bounds = job
+def _screen_rows(assignment: Assignment, rows: np.ndarray, tile: Tile, results: Results) -> None:
+    """Update the labels and bounds of these samples."""
+    X, samples, centres, screen, labels, bounds = assignment
     for first in range(0, len(rows), TILE):
         for lane in range(2 * TILE):  # the last row fills any spare lanes
             tile.starts[lane] = rows[np.uint64(min(first + lane, len(rows) - 1))] * samples.shape[1]
@@ -72,12 +76,12 @@ def _screen_rows(job: Pass, rows: np.ndarray, tile: Tile, results: Results) -> N
 
 
 @kernel
-def _assign_block(job: Pass, start: int, stop: int) -> int:
-    """Give new labels and bounds to samples start to stop. Return the distances evaluated."""
+def _assign_block(assignment: Assignment, start: int, stop: int) -> int:
+    """Update the labels and bounds of samples start to stop. Return the number of distances."""
     rows = empty(stop - start, np.int32)
-    count = _doubtful_rows(job.bounds, job.labels, start, rows)
-    _screen_rows(job, rows[:count], new_tile(job.screen), new_results())
-    return count * job.screen.k
+    count = _active_rows(assignment.bounds, assignment.labels, start, rows)
+    _screen_rows(assignment, rows[:count], new_tile(assignment.screen), new_results())
+    return count * assignment.screen.k
 
 
 @inline
@@ -95,9 +99,9 @@ def _assign_narrow_block(
     start: int,
     stop: int,
 ) -> int:
-    """Do `_assign_block` for narrow data."""
+    """Like `_assign_block`, for narrow data."""
     rows = empty(stop - start, np.int32)
-    count = _doubtful_rows(bounds, labels, start, rows)
+    count = _active_rows(bounds, labels, start, rows)
     assign_rows(X, rows[:count], centres, rounded, (labels, bounds.upper, bounds.lower))
     return count * len(centres)
 
@@ -106,13 +110,18 @@ def _assign_narrow_block(
 def assign_narrow(
     X: np.ndarray, centres: np.ndarray, labels: np.ndarray, bounds: Bounds, rounded: np.ndarray
 ) -> float:
-    """Do `assign_within_bounds` for narrow data."""
+    """Run the assignment step on narrow data. Return the number of distances evaluated."""
     work = screening_work(len(centres), X.shape[1])
     arguments = X, centres, rounded, labels, bounds
     return parallel_sum(_assign_narrow_block, arguments, len(X), _block_size(len(X), work), work)
 
 
 @deferred
-def assign_by_hamerly(job: Pass, work: int) -> float:
-    """Make the pass with one lower bound for each sample. `work` is that of screening one."""
-    return parallel_sum(_assign_block, (job,), len(job.X), _block_size(len(job.X), work), work)
+def assign_by_hamerly(assignment: Assignment, work: int) -> float:
+    """Run the assignment step on packed samples. Return the number of distances evaluated.
+
+    `work` is the work of screening one sample.
+    """
+    return parallel_sum(
+        _assign_block, (assignment,), len(assignment.X), _block_size(len(assignment.X), work), work
+    )

@@ -1,14 +1,14 @@
 """Hartigan's method: move one sample at a time, whenever that lowers the SSE.
 
-At squared distance D from the mean of a cluster of m samples, a sample adds D m / (m + 1) to the
-SSE by joining it, and takes away D m / (m - 1) by leaving it.
+A sample at squared distance D from the mean of a cluster of m samples increases the SSE by D m / (m
++ 1) if it joins the cluster, and decreases it by D m / (m - 1) if it leaves.
 """
 
 import numpy as np
 
 from kmbench.engine.arrays import ROUND_UP, sqrt_up
 from kmbench.engine.assignment import Workspace, assign_within_bounds
-from kmbench.engine.bounds import forget_bounds, least_lower
+from kmbench.engine.bounds import min_lower_bounds, reset_sample_bounds
 from kmbench.engine.clusters import has_cancelled, mark_clusters, set_mean, sum_clusters
 from kmbench.engine.distance_tables import ROWS_AT_ONCE, four_distances
 from kmbench.engine.jit import inline, kernel
@@ -16,7 +16,7 @@ from kmbench.engine.lloyd import (
     MAX_PASSES,
     LloydState,
     Outcome,
-    explained_now,
+    between_sum_of_squares,
     update_centres,
 )
 from kmbench.engine.numba_internals import copy_into, empty
@@ -24,11 +24,11 @@ from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, add_row, squared_distance
 from kmbench.engine.simd import DOUBLES, store
 
-# A sweep is busy if more than one sample in this many moves. Tight bounds then skip too little to
-# be worth their cost, and the sums gather enough rounding to be worth making afresh.
+# A sweep is busy if more than one in this many samples moves. Tight bounds then skip too few
+# samples to justify their cost, and the sums accumulate enough rounding error to be recomputed.
 _BUSY_ONE_IN = 8
-_BUSY_GRACE = 64  # extra samples counted as unmoved, so that a few early moves do not decide
-# Overstating the drift renews the bounds that are too tight to survive the coming sweep's moves.
+_BUSY_OFFSET = 64  # extra samples counted as unmoved, so that a few early moves do not decide
+# Overstating the drift recomputes the bounds that the next sweep's moves would invalidate.
 _DRIFT_MARGIN = 2
 
 
@@ -36,9 +36,10 @@ _DRIFT_MARGIN = 2
 def _best_cluster(
     X: np.ndarray, i: int, state: LloydState, join_factors: np.ndarray, squared: np.ndarray
 ) -> int:
-    """Return the cluster in which sample i adds least to the SSE; at a tie, its own or the first.
+    """Return the cluster in which sample i adds least to the SSE.
 
-    join_factors (k) holds each cluster's m / (m + 1). `squared` (k + DOUBLES) is working memory.
+    A tie goes to the sample's own cluster, or else to the first. join_factors (k) holds each
+    cluster's m / (m + 1). `squared` (k + DOUBLES) is working memory.
     """
     k = len(join_factors)
     own = state.labels[i]
@@ -47,13 +48,13 @@ def _best_cluster(
     size = state.sizes[own]
     to_own = squared[own]
     squared[own] = np.inf
-    least_cost = np.inf
+    min_cost = np.inf
     for j in range(k):
         cost = squared[j] * join_factors[j]
-        least_cost = cost if cost < least_cost else least_cost
-    if size > 1 and least_cost * (size - 1) < to_own * size * CLEARLY_LESS:
+        min_cost = cost if cost < min_cost else min_cost
+    if size > 1 and min_cost * (size - 1) < to_own * size * CLEARLY_LESS:
         best = 0
-        while least_cost < squared[best] * join_factors[best] * CLEARLY_LESS:
+        while min_cost < squared[best] * join_factors[best] * CLEARLY_LESS:
             best += 1
         return best
     return own
@@ -72,10 +73,10 @@ def _move(X: np.ndarray, i: int, state: LloydState, new: int) -> None:
 
 @kernel(allocates=False)
 def _merge_equal_clusters(X: np.ndarray, state: LloydState, marks: np.ndarray) -> bool:
-    """Give one label to clusters that hold only copies of one sample. Return whether any did.
+    """Merge clusters that contain only copies of the same sample. Return whether any merged.
 
-    No single move would free the spare centre, and rounding would pass the copies to and fro.
-    `marks` (k) is working memory.
+    No single move would free the redundant centre, and rounding errors would move the copies back
+    and forth. `marks` (k) is working memory.
     """
     mark_clusters(X, state.labels, marks)
     merged = False
@@ -95,17 +96,17 @@ def _merge_equal_clusters(X: np.ndarray, state: LloydState, marks: np.ndarray) -
 
 @kernel
 def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps: int) -> Outcome:
-    """Sweep over the samples until none moves. The centres start and end as the labels' means.
+    """Sweep over the samples until none moves. The centres start and end as the clusters' means.
 
-    Each sweep starts with Lloyd's assignment, whose bounds show that most samples will stay.
-    They hold for the centres at that moment, and `drift` covers the moves since.
+    Each sweep starts with Lloyd's assignment step, whose bounds prove that most samples will not
+    move. The bounds refer to the centres at that moment, and `drift` accounts for later moves.
     """
     n, d = X.shape
     k = len(state.centres)
     upper, lower, drift = state.bounds
-    centres_at_start = empty((k, d), np.float64)  # of the sweep
+    centres_at_start = empty((k, d), np.float64)  # at the start of the sweep
     nearest_at_start = empty(n, np.int32)  # the labels that the bounds refer to
-    rivals = empty(n, np.float32)  # at most the distance to any other centre
+    to_nearest_other = empty(n, np.float32)  # a lower bound
     join_factors = empty(k, np.float64)
     squared = empty(k + DOUBLES, np.float64)
     marks = empty(k, np.int64)
@@ -119,24 +120,24 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
         distances += assign_within_bounds(
             X, state.centres, nearest_at_start, state.bounds, workspace
         )
-        least_lower(lower, rivals)
+        min_lower_bounds(lower, to_nearest_other)
         copy_into(state.centres, centres_at_start)
-        most_drift = np.float32(0)
-        least_factor = 1.0
+        max_drift = np.float32(0)
+        min_factor = 1.0
         for j in range(k):
             drift[j] = 0
             join_factors[j] = state.sizes[j] / (state.sizes[j] + 1)
-            least_factor = min(least_factor, join_factors[j])
+            min_factor = min(min_factor, join_factors[j])
 
         moves = 0
         for i in range(n):
-            # Skip a sample if joining any cluster surely costs more than leaving its own saves.
+            # Skip the sample if the bounds prove that no move lowers the SSE.
             own = state.labels[i]
             size = state.sizes[own]
-            to_own = np.float64(upper[i]) + drift[own]  # at most
-            to_other = np.float64(rivals[i]) - most_drift  # at least; may be negative
-            least_cost = to_other * abs(to_other) * least_factor
-            if nearest_at_start[i] == own and least_cost * (size - 1) > to_own**2 * size:
+            to_own = np.float64(upper[i]) + drift[own]  # an upper bound
+            to_other = np.float64(to_nearest_other[i]) - max_drift  # a lower bound; may be negative
+            min_cost = to_other * abs(to_other) * min_factor
+            if nearest_at_start[i] == own and min_cost * (size - 1) > to_own**2 * size:
                 continue
             best = _best_cluster(X, i, state, join_factors, squared)
             distances += k
@@ -151,12 +152,12 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
             for j in (own, state.labels[i]):
                 step = set_mean(state.centres, j, state.sums, state.sizes)
                 join_factors[j] = state.sizes[j] / (state.sizes[j] + 1)
-                if _BUSY_ONE_IN * moves > i + _BUSY_GRACE:
+                if _BUSY_ONE_IN * moves > i + _BUSY_OFFSET:
                     drift[j] = (drift[j] + sqrt_up(step)) * ROUND_UP
                 else:
                     drift[j] = sqrt_up(squared_distance(state.centres, j, centres_at_start, j))
-                most_drift = max(most_drift, drift[j])
-            least_factor = min(least_factor, join_factors[own])
+                max_drift = max(max_drift, drift[j])
+            min_factor = min(min_factor, join_factors[own])
 
         if _BUSY_ONE_IN * moves > n:
             sum_clusters(X, state.labels, state.sums, state.sizes)
@@ -164,13 +165,13 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
                 set_mean(state.centres, j, state.sums, state.sizes)
                 drift[j] = sqrt_up(squared_distance(state.centres, j, centres_at_start, j))
         if sweeps <= MAX_PASSES:
-            state.explained[sweeps - 1] = explained_now(X, state.centres, state.sizes)
+            state.between_ss[sweeps - 1] = between_sum_of_squares(X, state.centres, state.sizes)
         if _merge_equal_clusters(X, state, marks):
             update_centres(X, state, sweeps)  # refills the clusters that this has emptied
         else:
             converged = moves == 0
 
-    for i in range(n):  # leave the bounds true of the labels, for whatever carries on
+    for i in range(n):  # keep the bounds valid for the final labels, for later steps
         if nearest_at_start[i] != state.labels[i]:
-            forget_bounds(state.bounds, i)
+            reset_sample_bounds(state.bounds, i)
     return Outcome(sweeps, converged, distances)

@@ -14,17 +14,17 @@ _START = 0
 _STOP = 1
 _DEPTH = 2
 
-_LEAF_SIZE = 16  # fewer samples are cheaper to assign one by one than to filter for
+_LEAF_SIZE = 16  # for fewer samples, direct assignment is faster than filtering
 _DISTANCES_PER_FILTER = 3  # for each candidate: one to the box, and two to a corner
 
 
 class Tree(NamedTuple):
     """A kd-tree, with its nodes in depth-first order."""
 
-    order: np.ndarray  # n: the samples, with each node's side by side
+    order: np.ndarray  # n: the sample indices, with those of each node contiguous
     nodes: np.ndarray  # nodes x 3: start, stop and depth
-    low: np.ndarray  # nodes x d: the least corner of each bounding box
-    high: np.ndarray  # nodes x d: the greatest corner
+    low: np.ndarray  # nodes x d: the lower corner of each bounding box
+    high: np.ndarray  # nodes x d: the upper corner
 
 
 def build_tree(X: np.ndarray, leaf_size: int = _LEAF_SIZE) -> Tree:
@@ -55,8 +55,8 @@ def _filter(
 ) -> int:
     """Fill survivors (k) with the candidates that may be nearest somewhere in the node's box.
 
-    Those are the ones that the candidate closest to the box does not beat everywhere in it.
-    Return their number.
+    A candidate is dropped if the candidate closest to the box is nearer at every point of the box.
+    Return the number of survivors.
     """
     low, high = tree.low[node], tree.high[node]
     closest = 0
@@ -70,7 +70,7 @@ def _filter(
             least = to_box
     count = 0
     for j in candidates:
-        # If j loses at the corner that favours it most, it loses in the whole box.
+        # If j is farther at the corner that favours it most, it is farther in the whole box.
         from_candidate = from_closest = 0.0
         for t in range(len(low)):
             corner = high[t] if centres[j, t] > centres[closest, t] else low[t]
@@ -102,7 +102,7 @@ def assign_by_tree(X: np.ndarray, centres: np.ndarray, labels: np.ndarray, tree:
     assigned_up_to = distances = 0
     for node in range(len(nodes)):
         start, stop, depth = nodes[node, _START], nodes[node, _STOP], nodes[node, _DEPTH]
-        if start < assigned_up_to:  # an ancestor went to one centre as a whole
+        if start < assigned_up_to:  # a whole ancestor node was assigned to one centre
             continue
         inherited = candidates[depth][: counts[depth]]
         count = _filter(tree, node, centres, inherited, candidates[depth + 1])

@@ -1,8 +1,8 @@
-"""Agglomerative clustering by the nearest-neighbour chain.
+"""Agglomerative clustering by the nearest-neighbour chain algorithm.
 
-The chain goes from a cluster to its nearest, and on, until two are each other's nearest. Those
-merge. The clusters that remain fill the first slots of the arrays, and each is known by one of its
-items, whose row of the table it uses.
+The chain follows nearest neighbours until two clusters are each other's nearest, and those two are
+merged. The remaining clusters occupy the first slots of the arrays. Each is represented by one of
+its items, and uses that item's row of the dissimilarity table.
 """
 
 from typing import Literal, get_args
@@ -26,21 +26,21 @@ from kmbench.engine.simd import (
 )
 
 Linkage = Literal["ward", "average", "complete", "single"]
-WARD, AVERAGE, COMPLETE, SINGLE = range(4)  # the same, as kernels take them
-# Up to this many features, Ward's costs are quicker to compute than to look up in a table.
+WARD, AVERAGE, COMPLETE, SINGLE = range(4)  # the linkages as integers, for kernels
+# Up to this many features, Ward's costs are faster to compute than to look up in a table.
 _MAX_FEATURES_WITHOUT_TABLE = 32
-_SLOT_WORK = 24  # of weighing a merge, beyond the features
-_BLOCK = 64  # slots, of which the search for the nearest skips all or none
-_TASK_SPLIT = 4  # a whole search is only a few ordinary tasks, so these are smaller
+_SLOT_WORK = 24  # the fixed overhead of evaluating one merge
+_BLOCK = 64  # the nearest-neighbour search skips whole blocks of this many slots
+_TASK_SPLIT = 4  # tasks are this much smaller than usual, since a search is little work
 
 
 @inline
 def _ward_costs(
     centres: np.ndarray, sizes: np.ndarray, a: int, first: int, costs: np.ndarray
 ) -> None:
-    """Enter the rise in SSE from merging slot a with each slot of the block from `first` on.
+    """Store the increase in SSE from merging slot a with each slot of the block at `first`.
 
-    The centres are columns (d x n, padded to whole blocks), so that each lane works on one slot.
+    The centres are columns (d x n, padded to whole blocks), so that each lane processes one slot.
     """
     width, size = centres.shape[1], broadcast(sizes[a])
     for slot in range(first, first + _BLOCK, 2 * DOUBLES):
@@ -64,37 +64,38 @@ def _fill_costs(
     items: np.ndarray,
     a: int,
     costs: np.ndarray,
-    floors: np.ndarray,
+    row_minima: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     """Fill rows start to stop of costs (blocks x _BLOCK) for merging each slot with slot a.
 
-    `floors` (blocks) gets each row's least. Past the last of the items, costs are infinite."""
+    `row_minima` (blocks) receives the minimum of each row. Costs beyond the last item are infinite.
+    """
     for block in range(start, stop):
         first = block * _BLOCK
         row, count = costs[block], min(len(items) - first, _BLOCK)
         if len(table):
             from_a, others = table[items[a]], items[first:]
-            for place in range(count):
-                row[place] = from_a[np.uint64(others[place])]
+            for position in range(count):
+                row[position] = from_a[np.uint64(others[position])]
         else:
             _ward_costs(centres, sizes, a, first, costs)
-        for place in range(count, _BLOCK):
-            row[place] = np.inf
-        least = broadcast(np.inf)
-        for place in range(0, _BLOCK, DOUBLES):
-            least = minimum(load(row, place), least)
-        floors[block] = least_lane(least)
+        for position in range(count, _BLOCK):
+            row[position] = np.inf
+        block_minimum = broadcast(np.inf)
+        for position in range(0, _BLOCK, DOUBLES):
+            block_minimum = minimum(load(row, position), block_minimum)
+        row_minima[block] = least_lane(block_minimum)
 
 
 @inline
 def _merge_in_table(
     table: np.ndarray, items: np.ndarray, sizes: np.ndarray, a: int, b: int, linkage: int
 ) -> None:
-    """Give slot a's row and column of table (n x n) the costs of its union with slot b.
+    """Update slot a's row and column of table (n x n) for its union with slot b.
 
-    This is Lance and Williams's update. `items` (slots) holds each cluster's row.
+    This is the Lance-Williams update. `items` (slots) holds each cluster's row.
     """
     from_a, from_b = table[items[a]], table[items[b]]
     union_size = sizes[a] + sizes[b]
@@ -123,7 +124,7 @@ def _merge_all(
     The costs come from table (n x n) or, if that is empty, from centres (see `_ward_costs`).
     Both are overwritten, as is sizes (n). The last item left absorbs itself, at infinite cost.
     """
-    count = len(sizes)  # of the clusters that remain
+    count = len(sizes)  # the number of remaining clusters
     items = empty(count, np.int64)
     parents = empty(count, np.int64)
     heights = empty(count, np.float64)
@@ -131,9 +132,9 @@ def _merge_all(
         items[slot] = parents[slot] = slot
         heights[slot] = np.inf
     blocks = (count + _BLOCK - 1) // _BLOCK
-    costs, floors = empty((blocks, _BLOCK), np.float64), empty(blocks, np.float64)
+    costs, row_minima = empty((blocks, _BLOCK), np.float64), empty(blocks, np.float64)
     work = _BLOCK * (len(centres) + _SLOT_WORK)
-    # Passing a table's rows between cores costs more than looking them up on one.
+    # Moving a table's rows between cores takes longer than reading them on one core.
     step = blocks if len(table) else task_size(_TASK_SPLIT * work)
     chain = empty(count, np.int64)
     length = 0
@@ -143,17 +144,18 @@ def _merge_all(
             length = 1
         tip = chain[length - 1]
         blocks = (count + _BLOCK - 1) // _BLOCK
-        arguments = table, centres, sizes, items[:count], tip, costs, floors
+        arguments = table, centres, sizes, items[:count], tip, costs, row_minima
         parallel_sum(_fill_costs, arguments, blocks, step, work)
 
-        # Ties go to the link before the tip, and rounding must not lead back to an earlier one.
+        # A tie goes to the previous link of the chain. Earlier links are excluded, so that rounding
+        # cannot create a cycle.
         for link in range(length):
             if link != length - 2:
                 costs.flat[chain[link]] = np.inf
         nearest = chain[length - 2] if length > 1 else tip
-        block, place = least_entry(costs, floors[:blocks])
-        if costs[block, place] < costs.flat[nearest]:
-            nearest = block * _BLOCK + place
+        block, position = least_entry(costs, row_minima[:blocks])
+        if costs[block, position] < costs.flat[nearest]:
+            nearest = block * _BLOCK + position
         if length == 1 or nearest != chain[length - 2]:
             chain[length] = nearest
             length += 1
@@ -180,9 +182,9 @@ def _merge_all(
 
 
 def _cut(parents: np.ndarray, heights: np.ndarray, k: int) -> np.ndarray:
-    """Return the labels (n) left by undoing the k - 1 costliest merges.
+    """Return the labels (n) that result from undoing the k - 1 merges with the highest cost.
 
-    A cut at a height could leave fewer clusters, at a tie.
+    Cutting at a height could leave fewer than k clusters if heights are tied.
     """
     roots = np.argsort(heights, kind="stable")[-k:]
     parents[roots] = roots
@@ -192,9 +194,10 @@ def _cut(parents: np.ndarray, heights: np.ndarray, k: int) -> np.ndarray:
 
 
 def link_table(table: np.ndarray, sizes: np.ndarray, k: int, linkage: Linkage) -> np.ndarray:
-    """Return k clusters' labels (n) for items that stand for sizes (n) samples each.
+    """Cluster n weighted items into k clusters, and return their labels (n).
 
-    Overwrites table (n x n), the items' dissimilarities.
+    `sizes` (n) is the number of samples that each item represents. `table` (n x n) holds the items'
+    dissimilarities, and is overwritten.
     """
     no_centres = np.empty((0, 0))
     code = get_args(Linkage).index(linkage)
@@ -215,6 +218,6 @@ def link_points(X: np.ndarray, k: int, linkage: Linkage) -> np.ndarray:
         columns = np.pad(X.T, ((0, 0), (0, -len(X) % _BLOCK))).copy(order="C")
         parents, heights = _merge_all(no_table, columns, sizes, WARD)
         return _cut(parents, heights, k)
-    # The other linkages need only the order, or the squares.
+    # Ward's linkage uses squared distances, and single and complete linkage use only their order.
     table = distances_within(X, roots=linkage == "average")
     return link_table(table, sizes, k, linkage)

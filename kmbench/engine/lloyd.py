@@ -1,7 +1,7 @@
-"""Lloyd's iteration: the one loop that every method of the k-means family runs.
+"""Lloyd's algorithm, in the one loop that every method of the k-means family runs.
 
-A pass assigns each sample to its nearest centre (`assignment` or `kdtree`), then moves each centre
-to its cluster's mean (`update_centres`).
+A pass (an iteration) assigns each sample to its nearest centre (`assignment` or `kdtree`), and then
+moves each centre to the mean of its cluster (`update_centres`).
 """
 
 from typing import NamedTuple
@@ -13,10 +13,10 @@ from kmbench.engine.assignment import Workspace, assign_afresh, assign_within_bo
 from kmbench.engine.bounds import (
     Bounds,
     bounds_per_sample,
-    forget_bounds,
     lower_index,
     new_bounds,
-    void_bounds,
+    reset_bounds,
+    reset_sample_bounds,
 )
 from kmbench.engine.clusters import (
     fill_empty,
@@ -34,12 +34,12 @@ from kmbench.engine.rows import ROW_WORK, add_row, copy_row, prefetch_row, squar
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, load_first, unequal_lanes
 
-MAX_PASSES = 300  # the default limit, as in scikit-learn, and the longest history that is kept
-_UNSUMMED = -1  # in `summed`: the sample is in no sum yet
-_MOVE_COST = 3  # moving a sample between two sums costs as much as summing this many afresh
-_MOVE_BLOCK = 8192  # samples whose moves are listed together
-_END = -1  # in `moves`: the block's list ends here
-_CENTRE_WORK = 8  # of updating a centre, for each feature
+MAX_PASSES = 300  # scikit-learn's default limit, and the maximum length of a history
+_NOT_SUMMED = -1  # in `summed`: the sample has not been added to any cluster's sum
+_MOVE_COST = 3  # moving a sample between two sums takes as long as adding this many samples
+_MOVE_BLOCK = 8192  # the number of samples whose moves are listed in one task
+_END = -1  # in `moves`: marks the end of a block's list
+_CENTRE_WORK = 8  # the work per feature of updating a centre
 
 
 class Outcome(NamedTuple):
@@ -47,31 +47,31 @@ class Outcome(NamedTuple):
 
     passes: int
     converged: bool
-    distances: int  # how many were evaluated
+    distances: int  # the number of distances evaluated
 
 
 class LloydState(NamedTuple):
-    """A clustering in progress. Kernels change its arrays in place."""
+    """The state of a clustering in progress. Kernels modify its arrays in place."""
 
     centres: np.ndarray  # k x d
     labels: np.ndarray  # n
     summed: np.ndarray  # n: the labels that `sums` and `sizes` reflect
-    moves: np.ndarray  # n x 2: working memory, for samples that have moved and their old labels
+    moves: np.ndarray  # n x 2: scratch space for the samples that moved and their old labels
     sums: np.ndarray  # from `new_sums`
     sizes: np.ndarray  # k
     bounds: Bounds
-    # MAX_PASSES: after each pass, sum(size * |centre - X[0]|^2). It rises by as much as the SSE
-    # falls, and takes k distances where the SSE takes n.
-    explained: np.ndarray
+    # MAX_PASSES: the between-cluster sum of squares about X[0] after each pass. It rises by as much
+    # as the SSE falls, and needs k distances where the SSE needs n.
+    between_ss: np.ndarray
 
 
 @vectorised
 def restart(state: LloydState) -> None:
-    """Forget all but the centres."""
+    """Reset the labels and the bounds, and keep the centres."""
     for i in range(len(state.labels)):
         state.labels[i] = 0
-        state.summed[i] = _UNSUMMED
-    void_bounds(state.bounds)
+        state.summed[i] = _NOT_SUMMED
+    reset_bounds(state.bounds)
 
 
 @kernel
@@ -86,7 +86,7 @@ def new_state(X: np.ndarray, k: int) -> LloydState:
         sums=new_sums(k, d),
         sizes=empty(k, np.int64),
         bounds=new_bounds(n, k, bounds_per_sample(X, k)),
-        explained=empty(MAX_PASSES, np.float64),
+        between_ss=empty(MAX_PASSES, np.float64),
     )
     for j in range(k):
         copy_row(X, 0, state.centres, j)
@@ -96,7 +96,7 @@ def new_state(X: np.ndarray, k: int) -> LloydState:
 
 @kernel(allocates=False)
 def copy_state(source: LloydState, target: LloydState) -> None:
-    """Copy a state, less its history, into another with the same n, k and d."""
+    """Copy a state, except for its history, into another with the same n, k and d."""
     copy_into(source.centres, target.centres)
     copy_into(source.labels, target.labels)
     copy_into(source.summed, target.summed)
@@ -108,7 +108,7 @@ def copy_state(source: LloydState, target: LloydState) -> None:
 
 
 @inline
-def _bound_by_centre(
+def _update_bounds_for_centre(
     X: np.ndarray,
     centres: np.ndarray,
     j: int,
@@ -118,7 +118,7 @@ def _bound_by_centre(
     start: int,
     stop: int,
 ) -> None:
-    """Make the bounds of samples start to stop true of centre j, wherever it is."""
+    """Make the bounds of samples start to stop valid for the current position of centre j."""
     column = j if lower.shape[1] > 1 else 0
     for i in range(start, stop):
         squared = squared_distance(X, i, centres, j)
@@ -131,44 +131,49 @@ def _bound_by_centre(
 
 @kernel(allocates=False)
 def relocate(X: np.ndarray, state: LloydState, j: int, source: np.ndarray, row: int) -> None:
-    """Put centre j at source[row] and keep the bounds true, so that the next pass is cheap."""
+    """Move centre j to source[row], and update the bounds so that the next pass is fast."""
     copy_row(source, row, state.centres, j)
     arguments = X, state.centres, j, state.labels, state.bounds.upper, state.bounds.lower
     work = X.shape[1] + ROW_WORK
-    parallel_sum(_bound_by_centre, arguments, len(X), task_size(work), work)
+    parallel_sum(_update_bounds_for_centre, arguments, len(X), task_size(work), work)
 
 
 @kernel(allocates=False)
-def explained_now(X: np.ndarray, centres: np.ndarray, sizes: np.ndarray) -> float:
-    """Return the sum of squares about X[0] that centres (k x d) of these sizes account for."""
-    explained = 0.0
+def between_sum_of_squares(X: np.ndarray, centres: np.ndarray, sizes: np.ndarray) -> float:
+    """Return the sum of size * |centre - X[0]|^2 over the centres (k x d)."""
+    between_ss = 0.0
     for j in range(len(centres)):
-        explained += sizes[j] * squared_distance(X, 0, centres, j)
-    return explained
+        between_ss += sizes[j] * squared_distance(X, 0, centres, j)
+    return between_ss
 
 
 @inline
 def _list_moves(
     labels: np.ndarray, summed: np.ndarray, moves: np.ndarray, start: int, stop: int
 ) -> int:
-    """List a block's moves from moves[start] on, and copy its labels to `summed`. Count them."""
-    place = start
+    """List a block's reassigned samples from moves[start] on, and return their number.
+
+    The block's labels are copied to `summed`.
+    """
+    position = start
     for first in range(start, stop, SINGLES):
-        left = stop - first
-        lanes = unequal_lanes(load_first(labels, first, left), load_first(summed, first, left))
+        remaining = stop - first
+        lanes = unequal_lanes(
+            load_first(labels, first, remaining), load_first(summed, first, remaining)
+        )
         while lanes:
             i = np.uint64(first + trailing_zeros(lanes))
             lanes &= lanes - 1  # clears the lowest bit
-            moves[np.uint64(place), 0], moves[np.uint64(place), 1] = i, summed[i]
+            moves[np.uint64(position), 0], moves[np.uint64(position), 1] = i, summed[i]
             summed[i] = labels[i]
-            place += 1
-    if place < stop:
-        moves[place, 0] = _END
-    return place - start
+            position += 1
+    if position < stop:
+        moves[position, 0] = _END
+    return position - start
 
 
 @inline
-def _make_moves(
+def _apply_moves(
     X: np.ndarray,
     labels: np.ndarray,
     moves: np.ndarray,
@@ -177,13 +182,18 @@ def _make_moves(
     start: int,
     stop: int,
 ) -> None:
-    """Carry out the listed moves on features start to stop. The first slice also counts sizes."""
+    """Apply the listed moves to features start to stop. The first slice also updates the sizes."""
     for block in range(0, len(X), _MOVE_BLOCK):
-        for place in range(block, min(block + _MOVE_BLOCK, len(X))):
-            i, old = np.int64(moves[np.uint64(place), 0]), np.int64(moves[np.uint64(place), 1])
+        for position in range(block, min(block + _MOVE_BLOCK, len(X))):
+            i, old = (
+                np.int64(moves[np.uint64(position), 0]),
+                np.int64(moves[np.uint64(position), 1]),
+            )
             if i == _END:
                 break
-            prefetch_row(X, np.int64(moves[np.uint64(min(place + 1, len(X) - 1)), 0]), start, stop)
+            prefetch_row(
+                X, np.int64(moves[np.uint64(min(position + 1, len(X) - 1)), 0]), start, stop
+            )
             new = np.int64(labels[i])
             add_row(sums, old, X, i, -1.0, start, stop)
             add_row(sums, new, X, i, 1.0, start, stop)
@@ -193,10 +203,10 @@ def _make_moves(
 
 
 @inline
-def _count_unsound(
+def _count_invalid(
     centres: np.ndarray, sums: np.ndarray, sizes: np.ndarray, start: int, stop: int
 ) -> int:
-    """Return how many of clusters start to stop are empty, or have a sum that has cancelled."""
+    """Count the clusters from start to stop that are empty or whose sum has lost precision."""
     count = 0
     for j in range(start, stop):
         count += sizes[j] == 0 or has_cancelled(centres, j, sums, sizes)
@@ -213,24 +223,25 @@ def _move_centres(
     start: int,
     stop: int,
 ) -> float:
-    """Move centres start to stop to their means. Return their part of `explained`."""
-    explained = 0.0
+    """Move centres start to stop to their means. Return their part of `between_ss`."""
+    between_ss = 0.0
     for j in range(start, stop):
         drift[j] = sqrt_up(set_mean(centres, j, sums, sizes))
-        explained += sizes[j] * squared_distance(X, 0, centres, j)
-    return explained
+        between_ss += sizes[j] * squared_distance(X, 0, centres, j)
+    return between_ss
 
 
 @deferred
 def _repair(X: np.ndarray, state: LloydState) -> int:
-    """Fill the empty clusters, and make the sums afresh. Return how many samples that moved."""
-    fill_empty(X, state.labels, state.centres, None, state.sizes)  # which are counted anew below
+    """Fill the empty clusters and recompute the sums. Return the number of samples moved."""
+    # the sizes serve as scratch space
+    fill_empty(X, state.labels, state.centres, None, state.sizes)
     sum_clusters(X, state.labels, state.sums, state.sizes)
     moved = 0
     for i in range(len(X)):
         if state.summed[i] != state.labels[i]:
             state.summed[i] = state.labels[i]
-            forget_bounds(state.bounds, i)
+            reset_sample_bounds(state.bounds, i)
             moved += 1
     return moved
 
@@ -238,27 +249,27 @@ def _repair(X: np.ndarray, state: LloydState) -> int:
 @kernel(allocates=False)
 def update_centres(X: np.ndarray, state: LloydState, passes: int) -> bool:
     """Move the centres to their clusters' means. Return whether any label has changed."""
-    centres, labels, summed, moves, sums, sizes, bounds, explained = state
+    centres, labels, summed, moves, sums, sizes, bounds, between_ss = state
     n, d = X.shape
     moved = int(parallel_sum(_list_moves, (labels, summed, moves), n, _MOVE_BLOCK, 2))
-    if moved == 0 and 1 < passes <= MAX_PASSES:  # the last pass left the centres where they belong
-        explained[passes - 1] = explained[passes - 2]
+    if moved == 0 and 1 < passes <= MAX_PASSES:  # the centres are already the means
+        between_ss[passes - 1] = between_ss[passes - 2]
         for j in range(len(centres)):
             bounds.drift[j] = 0
         return False
     if _MOVE_COST * moved > n:
         sum_clusters(X, labels, sums, sizes)
     elif moved:
-        parallel_sum(_make_moves, (X, labels, moves, sums, sizes), d, slice_width(moved, d), moved)
+        parallel_sum(_apply_moves, (X, labels, moves, sums, sizes), d, slice_width(moved, d), moved)
     work = _CENTRE_WORK * d
     step = task_size(work)
-    if parallel_sum(_count_unsound, (centres, sums, sizes), len(centres), step, work):
+    if parallel_sum(_count_invalid, (centres, sums, sizes), len(centres), step, work):
         moved += int(_repair(X, state))
     total = parallel_sum(
         _move_centres, (X, centres, sums, sizes, bounds.drift), len(centres), step, work
     )
     if passes <= MAX_PASSES:
-        explained[passes - 1] = total
+        between_ss[passes - 1] = total
     return moved > 0
 
 
@@ -266,7 +277,10 @@ def update_centres(X: np.ndarray, state: LloydState, passes: int) -> bool:
 def lloyd(
     X: np.ndarray, state: LloydState, workspace: Workspace, tree: Tree | None, max_passes: int
 ) -> Outcome:
-    """Make passes until one changes no label. The centres end as the labels' means."""
+    """Iterate until no label changes, at most `max_passes` times.
+
+    On return, the centres are the means of the clusters.
+    """
     passes = distances = 0
     converged = False
     while passes < max_passes and not converged:

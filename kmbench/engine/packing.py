@@ -1,8 +1,8 @@
-"""Rows as 16-bit whole numbers, for the screen: a quarter of float64's bytes, and exact products.
+"""Rows quantised to 16-bit integers, which take a quarter of the memory and have exact products.
 
-Each row, less an origin inside the data, is scaled to fill that range and rounded. A packed row
-is made of 32-bit words: its features, two to a word, and then three float32 that describe it.
-In wide data each part is padded to whole vectors, the features with zeros.
+Each row is shifted by an origin inside the data, scaled to the 16-bit range and rounded. A packed
+row consists of 32-bit words: the features, two per word, and then a footer of three float32 values.
+In wide data both parts are padded to whole vectors, the features with zeros.
 """
 
 from typing import Any
@@ -28,23 +28,23 @@ from kmbench.engine.simd import (
     sum_lanes,
 )
 
-# The last words of a packed row, as indices from its end. The rounded point is SCALE times the
-# whole numbers.
+# The words of the footer, as indices from the end of the row. The rounded point is SCALE times the
+# integers.
 SCALE = -3
 NORM = -2  # the rounded point's squared length
-SLACK = -1  # at least its distance from the true point
+ERROR = -1  # an upper bound on its distance from the true point
 FOOTER = 3
 
-WIDE_FEATURES = 128  # from here the padding costs little, and `pairs` can read the rows
-RUN = 128  # words, which are multiplied in one go: a tile of so few stays in the cache
-# The length of a row's longest run. Each feature then fits an int16, and an int32 holds the
-# product over two runs.
+WIDE_FEATURES = 128  # from this width on, rows are padded as `elkan` requires, at little cost
+CHUNK = 128  # the number of words multiplied at a time, so that a tile stays in the cache
+# The Euclidean length to which a row's longest chunk is scaled. Each feature then fits in an int16,
+# and a dot product over two chunks fits in an int32.
 LENGTH = 32_000
-_LEAST_SCALE = 1e-30  # for a row at the origin
-_SLACK_MARGIN = 0.01  # in steps of the scale: covers the rounding of the slack itself
-_ORIGIN_SAMPLES = 16  # the mean of these is near enough to the middle of the data
-_SPARE_ROWS = 4  # unfilled, so that the screen can read whole vectors, and centres in fours
-_ROW_WORK = 100  # of a row's roots and divisions
+_MIN_SCALE = 1e-30  # for a row at the origin
+_ERROR_MARGIN = 0.01  # in units of the scale; covers the rounding of ERROR itself
+_ORIGIN_SAMPLES = 16  # the mean of this many samples is close enough to the data's centre
+_SPARE_ROWS = 4  # padding, so that the screen can read whole vectors and four centres at a time
+_ROW_WORK = 100  # the work of a row's square roots and divisions
 
 
 @inline
@@ -54,14 +54,18 @@ def origin_shape(d: int) -> tuple[int, int]:
 
 @inline
 def _centred(X: np.ndarray, i: int, t: int, origin: np.ndarray) -> tuple[Any, Any]:
-    """Return two vectors of X[i] - origin, from feature t on. Zeros follow the last.
+    """Return two vectors of X[i] - origin, from feature t on, padded with zeros.
 
-    With two, one addition to a sum need not wait for the last."""
-    at, left = i * X.shape[1] + t, X.shape[1] - t
-    if left >= 2 * DOUBLES:
+    Two vectors allow two accumulators, which hide the latency of the additions.
+    """
+    at, remaining = i * X.shape[1] + t, X.shape[1] - t
+    if remaining >= 2 * DOUBLES:
         a, b = load_doubles(X, at), load_doubles(X, at + DOUBLES)
     else:
-        a, b = load_first_doubles(X, at, left), load_first_doubles(X, at + DOUBLES, left - DOUBLES)
+        a, b = (
+            load_first_doubles(X, at, remaining),
+            load_first_doubles(X, at + DOUBLES, remaining - DOUBLES),
+        )
     return a - load(origin, t), b - load(origin, t + DOUBLES)
 
 
@@ -70,14 +74,14 @@ def _scale(X: np.ndarray, i: int, origin: np.ndarray) -> np.float32:
     """Return the SCALE of X[i]."""
     d = X.shape[1]
     longest = 0.0
-    for first in range(0, d, 2 * RUN):
+    for first in range(0, d, 2 * CHUNK):
         even = odd = broadcast(0.0)
-        for t in range(first, min(first + 2 * RUN, d), 2 * DOUBLES):
-            prefetch(X, (i + 1) * d + t // 2)  # half of the next row here, and half in rounding
+        for t in range(first, min(first + 2 * CHUNK, d), 2 * DOUBLES):
+            prefetch(X, (i + 1) * d + t // 2)  # `_pack_rows` prefetches the other half
             a, b = _centred(X, i, t, origin)
             even, odd = multiply_add(a, a, even), multiply_add(b, b, odd)
         longest = max(longest, sum_lanes(even + odd))
-    return np.float32(np.sqrt(longest) / LENGTH + _LEAST_SCALE)
+    return np.float32(np.sqrt(longest) / LENGTH + _MIN_SCALE)
 
 
 @inline
@@ -95,14 +99,14 @@ def _pack_rows(
         for t in range(0, d, 2 * DOUBLES):
             prefetch(X, (i + 1) * d + (d + t) // 2)
             a, b = _centred(X, i, t, origin)
-            whole_a, whole_b = rint(a * factor), rint(b * factor)
-            a, b = a * factor - whole_a, b * factor - whole_b
-            norm = norm + multiply_add(whole_a, whole_a, whole_b * whole_b)
+            rounded_a, rounded_b = rint(a * factor), rint(b * factor)
+            a, b = a * factor - rounded_a, b * factor - rounded_b
+            norm = norm + multiply_add(rounded_a, rounded_a, rounded_b * rounded_b)
             error = error + multiply_add(a, a, b * b)
-            store_as_pairs(packed, i * width + t // 2, (d - t + 1) // 2, whole_a, whole_b)
+            store_as_pairs(packed, i * width + t // 2, (d - t + 1) // 2, rounded_a, rounded_b)
         packed[i, SCALE] = scale
         packed[i, NORM] = sum_lanes(norm) * scale * scale
-        packed[i, SLACK] = (np.sqrt(sum_lanes(error)) + _SLACK_MARGIN) * scale
+        packed[i, ERROR] = (np.sqrt(sum_lanes(error)) + _ERROR_MARGIN) * scale
 
 
 @inline
@@ -115,14 +119,14 @@ def packed_shape(n: int, d: int) -> tuple[int, int]:
 
 @kernel(allocates=False)
 def pack(X: np.ndarray, origin: np.ndarray, packed: np.ndarray) -> None:
-    """Fill packed (see `packed_shape`) from X (n x d), about the origin."""
+    """Pack the rows of X (n x d), relative to the origin, into `packed` (see `packed_shape`)."""
     work = 4 * X.shape[1] + _ROW_WORK
     parallel_sum(_pack_rows, (X, origin, packed), len(X), task_size(work), work)
 
 
 @deferred
 def pack_samples(X: np.ndarray, origin: np.ndarray, packed: np.ndarray) -> int:
-    """Set origin (see `origin_shape`) to a point amid the rows of X (n x d), and do `pack`."""
+    """Set `origin` (see `origin_shape`) to a point near the mean of X (n x d), and pack X."""
     for t in range(origin.shape[1]):
         origin[0, t] = 0.0
     for sample in range(_ORIGIN_SAMPLES):

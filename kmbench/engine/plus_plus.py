@@ -2,7 +2,7 @@
 
 Samples go in blocks of 64. `weights` (blocks x draws x 64) has the D^2 that each candidate for the
 next centre would leave, and `sums` (draws x blocks) their sums, so that a draw can skip whole
-blocks. `doubts` (blocks x draws) has a bit for each sample that the candidate may be nearer to.
+blocks. `masks` (blocks x draws) has a bit for each sample that the candidate may be nearer to.
 """
 
 import numpy as np
@@ -26,37 +26,38 @@ from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load, store, sum_lanes
 from kmbench.engine.tiles import as_tiles, tile_distances
 
-_BLOCK = 64  # the bits of an integer
-_ALL = -1  # in `doubts`
-# Packing the samples for the screen pays from this many centres, and this much work for a sample.
+_BLOCK = 64  # k-means++ processes samples in blocks of the width of a bit mask
+_ALL_SAMPLES = -1  # a mask with every bit set
+# The screen is faster from this many centres and this much work per sample on.
 _MIN_SCREENED_CENTRES = 8
 _MIN_SCREENED_WORK = 64
-# With few features, all the distances by tiles cost less than screening them. But tiles are a copy
-# of the data, so beyond the first of these it must be of modest size, and be read often enough.
+# With few features, computing all distances from tiles is faster than screening. Tiles are a copy
+# of the data, so above _ALWAYS_TILED_FEATURES they are used only if the data is of moderate size
+# and is read often enough.
 _ALWAYS_TILED_FEATURES, _MAX_TILED_FEATURES = 8, 40
 _MAX_TILED_VALUES = 2**23
 _MIN_TILED_CANDIDATES = 8
 
 
 @kernel(allocates=False)
-def _screen_with(
+def _screen_tiles(
     tile: Tile,
     screen: Screen,
     samples: np.ndarray,
     n: int,
     weights: np.ndarray,
     chosen: int,
-    doubts: np.ndarray,
+    masks: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
     for block in range(start, stop):
         for c in range(screen.k):
-            doubts[block, c] = 0
+            masks[block, c] = 0
         for lane in range(0, min(_BLOCK, n - block * _BLOCK), TILE):
             first = block * _BLOCK + lane
-            present = weights[block, chosen, lane:]
-            mark_within(screen, tile, samples, first, n, present, doubts[block], lane)
+            current = weights[block, chosen, lane:]
+            mark_within(screen, tile, samples, first, n, current, masks[block], lane)
 
 
 @kernel
@@ -66,12 +67,12 @@ def _screen_blocks(
     n: int,
     weights: np.ndarray,
     chosen: int,
-    doubts: np.ndarray,
+    masks: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Fill blocks start to stop of the doubts. Row `chosen` has the present D^2."""
-    _screen_with(new_tile(screen), screen, samples, n, weights, chosen, doubts, start, stop)
+    """Fill the masks of blocks start to stop. Row `chosen` of the weights has the current D^2."""
+    _screen_tiles(new_tile(screen), screen, samples, n, weights, chosen, masks, start, stop)
 
 
 @deferred
@@ -82,74 +83,74 @@ def _screen_candidates(
     n: int,
     weights: np.ndarray,
     chosen: int,
-    doubts: np.ndarray,
+    masks: np.ndarray,
 ) -> int:
     count, d = candidates.shape
     screen = new_screen(candidates, origin)
     work = _BLOCK * screening_work(count, d)
-    arguments = screen, samples, n, weights, chosen, doubts
-    return int(parallel_sum(_screen_blocks, arguments, len(doubts), task_size(work), work))
+    arguments = screen, samples, n, weights, chosen, masks
+    return int(parallel_sum(_screen_blocks, arguments, len(masks), task_size(work), work))
 
 
 @inline
-def _try_doubtful(
+def _update_masked(
     X: np.ndarray,
     candidates: np.ndarray,
-    doubts: np.ndarray,
+    masks: np.ndarray,
     weights: np.ndarray,
     chosen: int,
     block: int,
 ) -> None:
-    """Fill a block of the weights, with the distances of the doubtful samples alone."""
+    """Fill one block of the weights, computing distances only for the samples in the masks."""
     count, table = len(candidates), block * weights.shape[1] * _BLOCK
-    any_doubt = 0
+    any_mask = 0
     for c in range(count):
-        any_doubt |= doubts[block, c]
+        any_mask |= masks[block, c]
         for lane in range(0, _BLOCK, DOUBLES):
-            present = load(weights, table + chosen * _BLOCK + lane)
-            store(weights, table + c * _BLOCK + lane, present)
-    while any_doubt and block * _BLOCK + trailing_zeros(any_doubt) < len(X):
-        lane = trailing_zeros(any_doubt)
-        any_doubt &= any_doubt - 1  # clears the lowest bit
+            current = load(weights, table + chosen * _BLOCK + lane)
+            store(weights, table + c * _BLOCK + lane, current)
+    while any_mask and block * _BLOCK + trailing_zeros(any_mask) < len(X):
+        lane = trailing_zeros(any_mask)
+        any_mask &= any_mask - 1  # clears the lowest bit
         for c in range(count):
-            if doubts[block, c] >> lane & 1:
+            if masks[block, c] >> lane & 1:
                 squared = squared_distance(X, block * _BLOCK + lane, candidates, c)
                 at = np.uint64(table + c * _BLOCK + lane)
                 weights.flat[at] = squared if squared < weights.flat[at] else weights.flat[at]
 
 
 @inline
-def _try_tiles(
+def _update_from_tiles(
     tiles: np.ndarray, candidates: np.ndarray, weights: np.ndarray, chosen: int, block: int
 ) -> None:
-    """Fill a block of the weights, with the distances of all its samples."""
+    """Fill one block of the weights, computing the distances of all its samples."""
     table = block * weights.shape[1] * _BLOCK
     for lane in range(0, _BLOCK, DOUBLES):
-        tile = min((block * _BLOCK + lane) // DOUBLES, len(tiles) - 1)  # beyond it, weights are 0
-        present = load(weights, table + chosen * _BLOCK + lane)
+        tile = min((block * _BLOCK + lane) // DOUBLES, len(tiles) - 1)  # the padding has weight 0
+        current = load(weights, table + chosen * _BLOCK + lane)
         for c in range(len(candidates)):
             squared = tile_distances(tiles, tile, candidates, c)
-            store(weights, table + c * _BLOCK + lane, if_less(squared, present, squared, present))
+            store(weights, table + c * _BLOCK + lane, if_less(squared, current, squared, current))
 
 
 @inline
-def _try_candidates(
+def _evaluate_candidates(
     X: np.ndarray,
     tiles: np.ndarray,
     candidates: np.ndarray,
-    doubts: np.ndarray,
+    masks: np.ndarray,
     weights: np.ndarray,
     chosen: int,
     sums: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Fill blocks start to stop of the weights and sums. Row `chosen` has the present D^2."""
+    """Fill blocks start to stop of the weights and sums. Row `chosen` has the current D^2."""
     for block in range(start, stop):
         if len(tiles):
-            _try_tiles(tiles, candidates, weights, chosen, block)
+            _update_from_tiles(tiles, candidates, weights, chosen, block)
         else:
-            _try_doubtful(X, candidates, doubts, weights, chosen, block)
+            _update_masked(X, candidates, masks, weights, chosen, block)
         table = block * weights.shape[1] * _BLOCK
         for c in range(len(candidates)):
             total = broadcast(0.0)
@@ -159,15 +160,16 @@ def _try_candidates(
 
 
 @kernel(allocates=False)
-def _index_at(weights: np.ndarray, amount: float) -> tuple[int, float]:
-    """Return the index at which the running sum passes this amount, and the amount left there.
+def _search_cumulative(weights: np.ndarray, amount: float) -> tuple[int, float]:
+    """Return the index at which the cumulative weight exceeds `amount`, and the remainder.
 
-    It is never one of weight zero."""
+    An index with zero weight is never returned.
+    """
     index = 0
     while index < len(weights) - 1 and amount >= weights[index]:
         amount -= weights[index]
         index += 1
-    while index > 0 and weights[index] == 0:  # rounding has carried it past the end
+    while index > 0 and weights[index] == 0:  # rounding took the search past the end
         index -= 1
         amount = np.inf
     return index, amount
@@ -175,52 +177,66 @@ def _index_at(weights: np.ndarray, amount: float) -> tuple[int, float]:
 
 @inline
 def _best_candidate(sums: np.ndarray, count: int) -> tuple[int, float]:
-    """Return the first of `count` candidates that leaves the least sum of D^2, and that sum."""
-    best, least = 0, np.inf
+    """Return the first of `count` candidates with the smallest sum of D^2, and that sum."""
+    best, minimum = 0, np.inf
     for c in range(count):
         total = row_sum(sums, c)
-        if total < least * CLEARLY_LESS:
-            best, least = c, total
-    return best, least
+        if total < minimum * CLEARLY_LESS:
+            best, minimum = c, total
+    return best, minimum
 
 
 @kernel
-def plus_plus(X: np.ndarray, stream: np.ndarray, centres: np.ndarray, draws: int) -> None:
-    """Fill centres (k x d) with rows of X (n x d). Each but the first is the best of `draws`."""
+def plus_plus(X: np.ndarray, stream: np.ndarray, centres: np.ndarray, n_candidates: int) -> None:
+    """Fill centres (k x d) with rows of X (n x d) by k-means++.
+
+    Each centre after the first is the best of `n_candidates` rows, which are sampled in proportion
+    to D^2, the squared distance to the nearest centre. The working arrays are:
+
+    - `weights` (blocks x n_candidates x 64): the D^2 that would result from each candidate.
+    - `sums` (n_candidates x blocks): the sum over each block, so that sampling can skip blocks.
+    - `masks` (blocks x n_candidates): one bit for each sample that the candidate may be nearer to.
+    """
     (n, d), k = X.shape, len(centres)
     blocks = (n + _BLOCK - 1) // _BLOCK
-    copy_pays = X.size <= _MAX_TILED_VALUES and k * draws >= _MIN_TILED_CANDIDATES
-    tiled = d <= (_MAX_TILED_FEATURES if copy_pays else _ALWAYS_TILED_FEATURES)
+    copy_is_faster = X.size <= _MAX_TILED_VALUES and k * n_candidates >= _MIN_TILED_CANDIDATES
+    tiled = d <= (_MAX_TILED_FEATURES if copy_is_faster else _ALWAYS_TILED_FEATURES)
     tiles = as_tiles(X[: n * tiled])
-    work = draws * (d if tiled else d + ROW_WORK)
+    work = n_candidates * (d if tiled else d + ROW_WORK)
     screened = k >= _MIN_SCREENED_CENTRES and work >= _MIN_SCREENED_WORK and not is_small(X)
     screened = screened and not tiled
     samples = empty(packed_shape(n * screened, d), np.float32)
     origin = empty(origin_shape(d), np.float64)
     if screened:
         pack_samples(X, origin, samples)
-    candidates, sums = empty((draws, d), np.float64), empty((draws, blocks), np.float64)
-    weights, doubts = empty((blocks, draws, _BLOCK), np.float64), empty((blocks, draws), np.int64)
+    candidates, sums = (
+        empty((n_candidates, d), np.float64),
+        empty((n_candidates, blocks), np.float64),
+    )
+    weights, masks = (
+        empty((blocks, n_candidates, _BLOCK), np.float64),
+        empty((blocks, n_candidates), np.int64),
+    )
     for block in range(blocks):
         for lane in range(_BLOCK):
             weights[block, 0, lane] = np.inf if block * _BLOCK + lane < n else 0.0
-        for c in range(draws):
-            doubts[block, c] = _ALL
+        for c in range(n_candidates):
+            masks[block, c] = _ALL_SAMPLES
 
     copy_row(X, random_index(stream, n), candidates, 0)
-    count, chosen, potential = 1, 0, 0.0  # the last is the sum of D^2
+    count, chosen, potential = 1, 0, 0.0  # the potential is the sum of D^2
     for j in range(k):
         if j > 0:
-            count = draws
-            for c in range(draws):
-                block, left = _index_at(sums[chosen], uniform(stream) * potential)
-                row = block * _BLOCK + _index_at(weights[block, chosen], left)[0]
+            count = n_candidates
+            for c in range(n_candidates):
+                block, remainder = _search_cumulative(sums[chosen], uniform(stream) * potential)
+                row = block * _BLOCK + _search_cumulative(weights[block, chosen], remainder)[0]
                 copy_row(X, row, candidates, c)
             if screened:
-                _screen_candidates(candidates, samples, origin, n, weights, chosen, doubts)
-        if count > 1 or j < k - 1:  # else there is no choice to make, and no draw to come
-            block_work = _BLOCK * (work // (j + 1) + draws if screened else work)
-            arguments = X, tiles, read_only(candidates[:count]), doubts, weights, chosen, sums
-            parallel_sum(_try_candidates, arguments, blocks, task_size(block_work), block_work)
+                _screen_candidates(candidates, samples, origin, n, weights, chosen, masks)
+        if count > 1 or j < k - 1:  # a single candidate for the last centre needs no evaluation
+            block_work = _BLOCK * (work // (j + 1) + n_candidates if screened else work)
+            arguments = X, tiles, read_only(candidates[:count]), masks, weights, chosen, sums
+            parallel_sum(_evaluate_candidates, arguments, blocks, task_size(block_work), block_work)
             chosen, potential = _best_candidate(sums, count)
         copy_row(candidates, chosen, centres, j)

@@ -1,7 +1,7 @@
-"""How far a long trial has come, and ending it early.
+"""Progress reports and cancellation during a long trial.
 
-A method passes its long loops through `track`. A kernel sets a gauge instead, which is read at
-its checkpoints: those are also where Ctrl-C ends it.
+A method written in Python passes its long loops through `track`. A kernel sets a gauge instead,
+which is read at the kernel's checkpoints. Ctrl-C also interrupts a kernel at a checkpoint.
 """
 
 import threading
@@ -14,34 +14,34 @@ import numpy as np
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import global_array, python_call, stack_address
 
-# Between two visits to Python. Work is counted in float64 multiply-adds, of which a core does about
-# ten in a nanosecond.
+# The work between two callbacks to Python. Work is measured in float64 multiply-adds, of which a
+# core performs about ten per nanosecond.
 CHECKPOINT_WORK = 1_000_000_000
 
-# Kernels have no thread-local storage, but each thread has its own stack, whose address picks a row
-# of this table. Their number is prime, so that stacks a power of two apart get different ones.
-_TALLIES = np.zeros((61, 16))
-_tallies = global_array("kmbench_tallies", _TALLIES)
-_WORK = 0  # the column of the work since the last visit
-# Those of the gauges:
-PASSES = 1  # the share made of Lloyd's passes
-STEPS = 2  # the share made of a search's steps
+# Kernels have no thread-local storage, so the address of a thread's stack selects its row of this
+# table. The number of rows is prime, so that stacks a power of two apart get different rows.
+_COUNTERS = np.zeros((61, 16))
+_counters = global_array("kmbench_tallies", _COUNTERS)
+_WORK = 0  # the column of the work done since the last callback
+# The columns of the gauges:
+PASSES = 1  # the completed fraction of Lloyd's iterations
+STEPS = 2  # the completed fraction of a search's steps
 
 Item = TypeVar("Item")
 
 
-class _ThisThread(threading.local):
-    cancelled: threading.Event | None = None  # of the pool that it works for
+class _ThreadState(threading.local):
+    cancelled: threading.Event | None = None  # set when this thread's pool shuts down
     listener: Callable[[float], None] | None = None
-    span = 0.0, 1.0  # where the present step starts, and its width, as shares of the whole
+    span = 0.0, 1.0  # the start and width of the current step, as fractions of the whole
     gauge: int | None = None
 
 
-this_thread = _ThisThread()
+this_thread = _ThreadState()
 
 
 @contextmanager
-def _setting(name: str, value: object) -> Iterator[None]:
+def _thread_attribute(name: str, value: object) -> Iterator[None]:
     before = getattr(this_thread, name)
     setattr(this_thread, name, value)
     try:
@@ -51,18 +51,24 @@ def _setting(name: str, value: object) -> Iterator[None]:
 
 
 def listening(listener: Callable[[float], None]) -> AbstractContextManager[None]:
-    """Within this, tell the listener now and then what share of this thread's work is done."""
-    this_thread.span = _ThisThread.span
-    return _setting("listener", listener)
+    """Periodically call the listener with the completed fraction of this thread's work.
+
+    The listener may raise an exception to cancel the work.
+    """
+    this_thread.span = _ThreadState.span
+    return _thread_attribute("listener", listener)
 
 
 def following(gauge: int) -> AbstractContextManager[None]:
-    """Within this, a kernel's progress is that of this gauge."""
-    return _setting("gauge", gauge)
+    """Use this gauge as the progress of the kernels that run inside the context."""
+    return _thread_attribute("gauge", gauge)
 
 
 def report_progress(share: float) -> None:
-    """Report this share of the present step as done, and raise if the thread's pool is closing."""
+    """Report this fraction of the current step as complete.
+
+    Raise KeyboardInterrupt if the thread's pool is shutting down.
+    """
     if this_thread.cancelled and this_thread.cancelled.is_set():
         raise KeyboardInterrupt
     if this_thread.listener:
@@ -71,42 +77,45 @@ def report_progress(share: float) -> None:
 
 
 def track(items: Iterable[Item], most: int | None = None) -> Iterator[Item]:
-    """Yield the items as equal parts of the present step. `most` is their number, at most."""
+    """Yield the items, and report each as an equal part of the current step.
+
+    `most` is an upper bound on the number of items, for iterables that have no length.
+    """
     count = len(items) if isinstance(items, Sized) else most or 1
     start, width = this_thread.span
     try:
-        for place, item in enumerate(items):
-            this_thread.span = start + width * place / count, width / count
+        for index, item in enumerate(items):
+            this_thread.span = start + width * index / count, width / count
             report_progress(0)
             yield item
     finally:
         this_thread.span = start, width
 
 
-def _visit(row: int) -> int:
-    """Hear from a kernel. In the main thread, merely running Python code raises any Ctrl-C."""
-    report_progress(_TALLIES[row, this_thread.gauge] if this_thread.gauge else 0)
+def _on_checkpoint(row: int) -> int:
+    """Report progress from a kernel. In the main thread, this also raises a pending Ctrl-C."""
+    report_progress(_COUNTERS[row, this_thread.gauge] if this_thread.gauge else 0)
     return 0
 
 
-_visit_python = python_call(_visit)
+_call_on_checkpoint = python_call(_on_checkpoint)
 
 
 @inline
 def _own_row() -> np.int64:
-    return np.int64(stack_address() >> np.uint64(20)) % len(_tallies())
+    return np.int64(stack_address() >> np.uint64(20)) % len(_counters())
 
 
 @inline
 def set_gauge(gauge: int, share: float) -> None:
-    _tallies()[_own_row(), gauge] = share
+    _counters()[_own_row(), gauge] = share
 
 
 @kernel(allocates=False)
 def checkpoint(work: int) -> None:
-    """Note work that was done. After enough, report progress and let Python end the kernel."""
-    tallies, row = _tallies(), _own_row()
-    tallies[row, _WORK] += work
-    if tallies[row, _WORK] >= CHECKPOINT_WORK:
-        tallies[row, _WORK] = 0
-        _visit_python(row)
+    """Count completed work. Periodically report progress and let Python interrupt the kernel."""
+    counters, row = _counters(), _own_row()
+    counters[row, _WORK] += work
+    if counters[row, _WORK] >= CHECKPOINT_WORK:
+        counters[row, _WORK] = 0
+        _call_on_checkpoint(row)

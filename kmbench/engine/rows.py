@@ -1,7 +1,7 @@
 """Float64 arithmetic on single rows of matrices.
 
-A row is passed as a matrix and an index, since making a view of it would cost more than the work.
-Rows that are only read may be float32.
+A row is passed as a matrix and an index, because creating a view would take longer than the
+arithmetic. Matrices that are only read may be float32.
 """
 
 import numpy as np
@@ -22,12 +22,12 @@ from kmbench.engine.simd import (
     sum_lanes,
 )
 
-# The rule for ties: a beats b only if a < b * CLEARLY_LESS. Sums of squares that are closer than
-# this may differ only by rounding, which varies with the CPU and must not decide a result.
+# The tie rule: a is less than b only if a < b * CLEARLY_LESS. Sums of squares that are closer than
+# this may differ only by rounding, which varies with the CPU and must not affect a result.
 CLEARLY_LESS = 1 - 1e-12
-ROW_WORK = 24  # of visiting a row, beyond its features, as `checkpoint` counts it
+ROW_WORK = 24  # the fixed overhead of processing a row, in the units of `checkpoint`
 _LINE_BYTES = 64
-_AHEAD = 1024  # values: how far ahead a long row is fetched, which the CPU alone does too late
+_PREFETCH_DISTANCE = 1024  # in values; the CPU's own prefetcher is too late for long rows
 
 
 @inline
@@ -35,10 +35,10 @@ def squared_distance(A: np.ndarray, i: int, B: np.ndarray, j: int) -> float:
     """Return the squared Euclidean distance between A[i] and B[j]. Both have d columns."""
     d = A.shape[1]
     a, b = i * d, j * d
-    even = odd = broadcast(0.0)  # two sums, so that one addition need not wait for the last
+    even = odd = broadcast(0.0)  # two accumulators hide the latency of the additions
     t = 0
     while t + 2 * DOUBLES < d:
-        prefetch(A, a + t + _AHEAD)
+        prefetch(A, a + t + _PREFETCH_DISTANCE)
         difference = load_doubles(A, a + t) - load_doubles(B, b + t)
         even = multiply_add(difference, difference, even)
         difference = load_doubles(A, a + t + DOUBLES) - load_doubles(B, b + t + DOUBLES)
@@ -54,7 +54,7 @@ def squared_distance(A: np.ndarray, i: int, B: np.ndarray, j: int) -> float:
 
 @inline
 def _lane_sum(X: np.ndarray, i: int, centres: np.ndarray, j: int, lane: int) -> float:
-    """Return what one of four lanes would sum in `squared_distance`."""
+    """Return the partial sum of one lane in `squared_distance`, for vectors of four lanes."""
     d = X.shape[1]
     even = odd = 0.0
     for t in range(lane, d, 4):
@@ -68,33 +68,37 @@ def _lane_sum(X: np.ndarray, i: int, centres: np.ndarray, j: int, lane: int) -> 
 
 @kernel(allocates=False)
 def _portable_distance(X: np.ndarray, i: int, centres: np.ndarray, j: int) -> float:
-    """Do `squared_distance` on any CPU as the commonest kind, with 256-bit vectors, rounds it."""
+    """Return `squared_distance` as a CPU with 256-bit vectors rounds it, on any CPU."""
     left = _lane_sum(X, i, centres, j, 0) + _lane_sum(X, i, centres, j, 2)
     return left + (_lane_sum(X, i, centres, j, 1) + _lane_sum(X, i, centres, j, 3))
 
 
 @inline
 def is_nearer(
-    X: np.ndarray, i: int, centres: np.ndarray, j: int, best: int, squared: float, least: float
+    X: np.ndarray, i: int, centres: np.ndarray, j: int, best: int, squared: float, minimum: float
 ) -> bool:
-    """Return whether centre j is nearer X[i] than the best so far, given both squared distances."""
-    if abs(squared - least) < (1 - CLEARLY_LESS) * least:
+    """Return whether centre j is nearer to X[i] than centre `best`.
+
+    `squared` and `minimum` are their squared distances. A near tie is recomputed in an order that
+    is the same on every CPU.
+    """
+    if abs(squared - minimum) < (1 - CLEARLY_LESS) * minimum:
         return _portable_distance(X, i, centres, j) < _portable_distance(X, i, centres, best)
-    return squared < least
+    return squared < minimum
 
 
 @inline
 def two_nearest(X: np.ndarray, i: int, centres: np.ndarray) -> tuple[int, float, float]:
-    """Return which of the centres (k x d) is nearest X[i], and the two least squared distances.
+    """Return the centre (of k x d) nearest to X[i], and the two smallest squared distances.
 
-    Of equally near centres, the first wins.
+    A tie goes to the first centre.
     """
     nearest = 0
     first = second = np.inf
     for j in range(len(centres)):
         squared = squared_distance(X, i, centres, j)
         wins = is_nearer(X, i, centres, j, nearest, squared, first)
-        # Written as selections, since a branch here would often be mispredicted.
+        # Conditional expressions avoid a branch, which would often be mispredicted.
         nearest = j if wins else nearest
         loser = first if wins else squared
         first = squared if wins else first
@@ -123,8 +127,8 @@ def copy_row(source: np.ndarray, i: int, target: np.ndarray, j: int) -> None:
 
 @inline
 def prefetch_row(X: np.ndarray, i: int, start: int, stop: int) -> None:
-    """Start bringing X[i, start:stop] into the cache, as far as its readers do not look ahead."""
-    for t in range(start, min(stop, start + _AHEAD), _LINE_BYTES // X.itemsize):
+    """Prefetch the beginning of X[i, start:stop]. The loops that read a row prefetch the rest."""
+    for t in range(start, min(stop, start + _PREFETCH_DISTANCE), _LINE_BYTES // X.itemsize):
         prefetch(X, i * X.shape[1] + t)
 
 
@@ -132,15 +136,17 @@ def prefetch_row(X: np.ndarray, i: int, start: int, stop: int) -> None:
 def add_row(
     sums: np.ndarray, j: int, X: np.ndarray, i: int, weight: float, start: int, stop: int
 ) -> None:
-    """Add weight * X[i, start:stop] to sums[j], whose rows are d padded to whole vectors.
+    """Add weight * X[i, start:stop] to sums[j]. The rows of `sums` are padded to whole vectors.
 
-    `start` is a whole number of vectors. The last vector is rewritten whole, also past `stop`."""
+    `start` must be a multiple of the vector length. The last vector is rewritten in full, even
+    beyond `stop`.
+    """
     source, target = i * X.shape[1], j * sums.shape[1]
     factor = broadcast(weight)
     t = start
     while t + DOUBLES < stop:
-        if t + _AHEAD < stop:  # the next row may not be wanted
-            prefetch(X, source + t + _AHEAD)
+        if t + _PREFETCH_DISTANCE < stop:  # the next row may not be needed
+            prefetch(X, source + t + _PREFETCH_DISTANCE)
         values = load_doubles(X, source + t)
         store(sums, target + t, multiply_add(factor, values, load(sums, target + t)))
         t += DOUBLES
@@ -152,6 +158,6 @@ def add_row(
 def take_rows(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return X[rows] (len(rows) x d), read-only like all data that kernels cluster."""
     taken = empty((len(rows), X.shape[1]), np.float64)
-    for place in range(len(rows)):
-        copy_row(X, rows[place], taken, place)
+    for position in range(len(rows)):
+        copy_row(X, rows[position], taken, position)
     return read_only(taken)

@@ -11,7 +11,7 @@ _returns_integer = vector_operation(lambda *_: types.int64)
 
 @vector_operation(lambda *_: types.float64)
 def fused_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return a * b + c for single float64 numbers, rounded once even where that is slow."""
+    """Return a * b + c for float64 scalars, with a single rounding even on CPUs without FMA."""
     return builder.fma(a, b, c)
 
 
@@ -23,11 +23,11 @@ def count_ones(builder: Any, mask: Any) -> Any:
 
 @_returns_integer
 def atomic_load(builder: Any, data: Any, index: Any) -> Any:
-    """Return data.flat[index], an int64 that other threads write."""
+    """Atomically read data.flat[index], an int64 that other threads write."""
     return builder.load_atomic(builder.gep(data, [index]), "seq_cst", align=8)
 
 
 @_returns_integer
 def atomic_add(builder: Any, data: Any, index: Any, change: Any) -> Any:
-    """Add to data.flat[index], an int64, in one step. Return what it was."""
+    """Atomically add to data.flat[index], an int64, and return its previous value."""
     return builder.atomic_rmw("add", builder.gep(data, [index]), change, "seq_cst")

@@ -12,7 +12,7 @@ import numpy as np
 from kmbench.engine.arrays import round_up
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, read_only, zeros
-from kmbench.engine.packing import FOOTER, LENGTH, NORM, RUN, SCALE, SLACK, pack, packed_shape
+from kmbench.engine.packing import CHUNK, ERROR, FOOTER, LENGTH, NORM, SCALE, pack, packed_shape
 from kmbench.engine.simd import (
     SINGLES,
     as_floats,
@@ -29,51 +29,51 @@ from kmbench.engine.simd import (
 )
 
 TILE = 32
-# Two vectors of samples by four centres make eight independent sums, which keep the CPU's
+# Two vectors of samples and four centres give eight independent accumulators, which keep the CPU's
 # multipliers busy and still fit in its registers.
 CENTRES_AT_ONCE = 4
 
-_ROUNDING = 2.0**-24  # of float32
-_OTHER_ROUNDINGS = 16  # covers those outside the sum over runs
-# An upper bound adds twice the error on |x|^2 + |c|^2. Since |c|^2 <= 2 |x|^2 + 2 distance^2, a
-# multiple of the error on those two spares looking |c|^2 up.
+_ROUNDING = 2.0**-24  # the unit roundoff of float32
+_OTHER_ROUNDINGS = 16  # a bound on the number of roundings outside the sum over chunks
+# An upper bound adds twice the error in |x|^2 + |c|^2. Since |c|^2 <= 2 |x|^2 + 2 distance^2, this
+# multiple of the error in |x|^2 + distance^2 covers it without looking up |c|^2.
 _UPPER_ERRORS = 7
 
-LINE_WORDS = 16  # in a cache line
-_FILL_CENTRES = 16  # filling a tile costs as much as this many centres
-_RANK_FEATURES = 16  # and ranking a centre as much as this many features
-_SPEED = 12  # how many products the screen makes for each that float64 does
+LINE_WORDS = 16  # the number of words in a cache line
+_FILL_CENTRES = 16  # filling a tile takes as long as this many centres
+_RANK_FEATURES = 16  # ranking a centre takes as long as this many features
+_SPEEDUP = 12  # how many times faster the screen multiplies than float64 code
 
 
 class Screen(NamedTuple):
-    """The centres, made ready for one pass."""
+    """The packed centres and the error bounds for one assignment step."""
 
-    packed: np.ndarray  # with -2 times each SCALE, and each NORM shrunk
+    packed: np.ndarray  # each SCALE is multiplied by -2, and each NORM by `shrink`
     k: int
-    words: int  # how many of a packed row hold its features
-    # Float32 moves a squared distance by a small share of |x|^2 + |c|^2, so shrinking both norms
-    # gives a sure lower bound, and growing them an upper one.
+    words: int  # the number of words in a packed row that hold features
+    # Float32 rounding changes a squared distance by a small fraction of |x|^2 + |c|^2. Shrinking
+    # both norms therefore gives a lower bound, and growing them gives an upper bound.
     shrink: np.float32
     grow: np.float32
-    # A centre's slack is at most the first of these, and at most the second times its length,
-    # which is the tighter bound if some other centre is far out.
-    most_slack: np.float32
-    relative_slack: np.float32
+    # A centre's rounding error is at most `max_error`, and at most `relative_error` times its
+    # length. The second bound is the tighter one if another centre is far from the origin.
+    max_error: np.float32
+    relative_error: np.float32
 
 
 class Tile(NamedTuple):
     """One task's working memory. Each table has a column for every sample of the tile."""
 
-    starts: np.ndarray  # 2 TILE: the flat index of each sample's packed row; then the next tile's
-    words: np.ndarray  # RUN x TILE: a part of the packed rows, transposed
+    starts: np.ndarray  # 2 TILE: the flat indices of the packed rows of this tile and the next
+    words: np.ndarray  # CHUNK x TILE: a part of the packed rows, transposed
     products: np.ndarray  # centres x TILE
     footers: np.ndarray  # FOOTER x TILE: the words that describe the packed rows
 
 
 @inline
 def screening_work(k: int, d: int) -> int:
-    """Return roughly the work of screening a sample, as `checkpoint` counts it."""
-    return (k + _FILL_CENTRES) * (d + _RANK_FEATURES) // _SPEED
+    """Return the approximate work of screening one sample, in the units of `checkpoint`."""
+    return (k + _FILL_CENTRES) * (d + _RANK_FEATURES) // _SPEEDUP
 
 
 @kernel
@@ -82,20 +82,20 @@ def new_screen(centres: np.ndarray, origin: np.ndarray) -> Screen:
     k, d = centres.shape
     packed = empty(packed_shape(k, d), np.float32)
     pack(read_only(centres), origin, packed)
-    error = (d // (2 * RUN) + _OTHER_ROUNDINGS) * _ROUNDING
+    error = (d // (2 * CHUNK) + _OTHER_ROUNDINGS) * _ROUNDING
     shrink, grow = np.float32(1 - error), np.float32(1 + _UPPER_ERRORS * error)
-    most_slack = np.float32(0)
+    max_error = np.float32(0)
     for j in range(k):
         packed[j, SCALE] *= np.float32(-2)
         packed[j, NORM] *= shrink
-        most_slack = max(most_slack, packed[j, SLACK])
-    relative_slack = np.float32(np.sqrt(d) / LENGTH)
-    return Screen(packed, k, (d + 1) // 2, shrink, grow, most_slack, relative_slack)
+        max_error = max(max_error, packed[j, ERROR])
+    relative_error = np.float32(np.sqrt(d) / LENGTH)
+    return Screen(packed, k, (d + 1) // 2, shrink, grow, max_error, relative_error)
 
 
 @kernel
 def new_tile(screen: Screen) -> Tile:
-    words = min(round_up(screen.packed.shape[1], SINGLES), RUN)
+    words = min(round_up(screen.packed.shape[1], SINGLES), CHUNK)
     return Tile(
         empty(2 * TILE, np.int64),
         empty((words, TILE), np.float32),
@@ -106,7 +106,7 @@ def new_tile(screen: Screen) -> Tile:
 
 @inline
 def start_tile(tile: Tile, samples: np.ndarray, first: int, n: int) -> None:
-    """Give the tile the packed samples from `first` on. The last of n fills any spare lanes."""
+    """Point the tile at the packed samples from `first` on. Sample n - 1 fills any spare lanes."""
     for lane in range(2 * TILE):
         tile.starts[lane] = min(first + lane, n - 1) * samples.shape[1]
 
@@ -121,21 +121,21 @@ def _fill_words(tile: Tile, samples: np.ndarray, lanes: int, start: int, stop: i
 
 
 @inline
-def _fetch_next(tile: Tile, samples: np.ndarray, stop: int, first: int, end: int) -> None:
-    """Start fetching, for lanes first to end, the words that will follow those up to `stop`."""
+def _prefetch_next(tile: Tile, samples: np.ndarray, stop: int, first: int, end: int) -> None:
+    """Prefetch the words that follow word `stop`, for lanes first to end."""
     width = samples.shape[1]
-    if width <= LINE_WORDS:  # the CPU finds rows this short by itself
+    if width <= LINE_WORDS:  # the CPU's own prefetcher handles rows this short
         return
     upcoming, ahead = (0, stop) if stop < width else (TILE, 0)
     for lane in range(first, min(end, TILE)):
         row = tile.starts[np.uint64(upcoming + lane)]
-        for word in range(ahead, min(ahead + RUN, width) + LINE_WORDS - 1, LINE_WORDS):
+        for word in range(ahead, min(ahead + CHUNK, width) + LINE_WORDS - 1, LINE_WORDS):
             prefetch(samples, row + word)
 
 
 @inline
 def _multiply(tile: Tile, centres: np.ndarray, j: int, lane: int, start: int, stop: int) -> None:
-    """Add up the products over words start to stop: of four centres from j, and two vectors."""
+    """Accumulate the products of four centres and two vectors of samples, over these words."""
     words, products = tile.words, tile.products
     width = centres.shape[1]
     at = j * TILE + lane
@@ -162,7 +162,7 @@ def _multiply(tile: Tile, centres: np.ndarray, j: int, lane: int, start: int, st
 
 @inline
 def footer(tile: Tile, word: int, lane: int) -> Any:
-    """Return the SCALE, NORM or SLACK of a vector of the tile's samples."""
+    """Return the SCALE, NORM or ERROR of a vector of the tile's samples."""
     return load(tile.footers, (FOOTER + word) * TILE + lane)
 
 
@@ -175,10 +175,10 @@ def score_of(products: Any, scales: Any, centres: np.ndarray, j: int) -> Any:
 
 
 @inline
-def rank(ranking: Any, score: Any, centre: Any) -> Any:
-    """Return the ranking with a centre entered, whose number is in every lane of `centre`.
+def update_ranking(ranking: Any, score: Any, centre: Any) -> Any:
+    """Return the ranking updated with one more centre, whose index is in every lane of `centre`.
 
-    A ranking is three vectors: the nearest centre, its score, and the second lowest score.
+    A ranking consists of three vectors: the nearest centre, its score, and the second lowest score.
     """
     nearest, first, second = ranking
     return (
@@ -189,8 +189,8 @@ def rank(ranking: Any, score: Any, centre: Any) -> Any:
 
 
 @inline
-def _keep_footers(tile: Tile, width: int, lanes: int, start: int, stop: int) -> None:
-    """Copy whatever the tile's words, start to stop of the rows' width, hold of the footers."""
+def _copy_footers(tile: Tile, width: int, lanes: int, start: int, stop: int) -> None:
+    """Copy any footer words that lie among words start to stop to `tile.footers`."""
     for word in range(max(start, width - FOOTER), stop):
         for lane in range(0, lanes, SINGLES):
             values = load(tile.words, (word - start) * TILE + lane)
@@ -199,19 +199,19 @@ def _keep_footers(tile: Tile, width: int, lanes: int, start: int, stop: int) -> 
 
 @vectorised
 def fill_products(screen: Screen, tile: Tile, samples: np.ndarray, lanes: int) -> None:
-    """Fill the tile's footers and all its products, for so many lanes."""
+    """Fill the footers and all the products of the tile's first `lanes` lanes."""
     width = samples.shape[1]
-    # Memory is fetched a little at a time, while the products keep the CPU busy.
-    fetched_each = TILE * CENTRES_AT_ONCE // screen.k + 1
-    for start in range(0, width, RUN):
+    # Prefetches are spread out, so that they overlap with the multiplications.
+    lanes_per_prefetch = TILE * CENTRES_AT_ONCE // screen.k + 1
+    for start in range(0, width, CHUNK):
         fetched = 0
-        stop = min(start + RUN, width)
+        stop = min(start + CHUNK, width)
         _fill_words(tile, samples, lanes, start, stop)
-        _keep_footers(tile, width, lanes, start, stop)
+        _copy_footers(tile, width, lanes, start, stop)
         if start < screen.words:
             for lane in range(0, lanes, 2 * SINGLES):
                 for j in range(0, screen.k, CENTRES_AT_ONCE):
-                    _fetch_next(tile, samples, stop, fetched, fetched + fetched_each)
-                    fetched += fetched_each
+                    _prefetch_next(tile, samples, stop, fetched, fetched + lanes_per_prefetch)
+                    fetched += lanes_per_prefetch
                     _multiply(tile, screen.packed, j, lane, start, min(stop, screen.words))
-        _fetch_next(tile, samples, stop, fetched, TILE)
+        _prefetch_next(tile, samples, stop, fetched, TILE)

@@ -1,6 +1,6 @@
-"""Random numbers for kernels, by SplitMix64 (Steele, Lea and Flood 2014).
+"""Random numbers for kernels, from SplitMix64 (Steele, Lea and Flood 2014).
 
-A stream is the generator's whole state: an array of one uint64, so starting one costs nothing.
+A stream is the generator's entire state, an array of one uint64, so it is very fast to create.
 """
 
 import numpy as np
@@ -24,7 +24,7 @@ def trial_seeds(seed: int, start: int, stop: int) -> np.ndarray:
     """Return the seeds of trials start to stop. Each depends only on `seed` and its number."""
     base = np.random.SeedSequence(seed).generate_state(1, np.uint64)
     states = base + _GOLDEN_GAMMA * np.arange(start, stop, dtype=np.uint64)
-    return scramble.py_func(states)  # uncompiled, it works on a whole array
+    return scramble.py_func(states)  # the uncompiled function accepts an array
 
 
 def stream_from(rng: np.random.Generator) -> np.ndarray:
@@ -63,7 +63,7 @@ def fill_normal(stream: np.ndarray, draws: np.ndarray, squares: np.ndarray) -> N
 
 @inline
 def draw_into_place(stream: np.ndarray, order: np.ndarray, place: int) -> int:
-    """Swap a random entry of order[place:] into `place`, and return it: one step of a shuffle."""
+    """Swap a random entry of order[place:] into `place` and return it (a Fisher-Yates step)."""
     other = place + random_index(stream, len(order) - place)
     order[place], order[other] = order[other], order[place]
     return order[place]

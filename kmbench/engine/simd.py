@@ -1,11 +1,11 @@
-"""Vector (SIMD) operations for kernels, for the few loops that the compiler vectorises badly.
+"""Vector (SIMD) operations for the few loops that the compiler vectorises poorly.
 
-A vector holds DOUBLES float64 values, or SINGLES float32 or int32 values, one in each lane.
-Vectors of floats also take + - * and /. Arrays must be C-ordered, and are addressed by flat index
+A vector holds DOUBLES float64 values, or SINGLES float32 or int32 values, one in each lane. Vectors
+of floats also support + - * and /. Arrays must be C-ordered, and are addressed by flat index
 without bounds checks.
 
-Each function here writes LLVM's portable instructions with llvmlite's IR builder, so they compile
-for any CPU. A kernel calls it without the first argument: `load(X, index)`.
+Each function emits portable LLVM instructions with llvmlite's IR builder, so it compiles for any
+CPU. A kernel calls it without the first argument: `load(X, index)`.
 """
 
 from collections.abc import Iterable
@@ -39,9 +39,9 @@ def _lanes(element: ir.Type) -> int:
 
 
 def _shuffle(builder: Any, a: Any, b: Any, order: Iterable[int]) -> Any:
-    """Return the lanes that `order` names, where b's are numbered on from a's."""
-    picks = list(order)
-    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(picks))(picks))
+    """Return the lanes of the concatenation of a and b that `order` lists."""
+    indices = list(order)
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(indices))(indices))
 
 
 def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
@@ -63,7 +63,7 @@ def _call_llvm(builder: Any, name: str, result: ir.Type, *values: Any) -> Any:
 
 
 def _suffix(vector: ir.VectorType) -> str:
-    """Return a vector type as the names of LLVM's intrinsics spell it, such as v8f64."""
+    """Return the name of a vector type in LLVM's intrinsics, such as v8f64."""
     return f"v{vector.count}{vector.element.intrinsic_name}"
 
 
@@ -90,20 +90,20 @@ def _load_masked(builder: Any, address: Any, count: Any) -> Any:
 
 @_returns_array_vector
 def load_first(builder: Any, data: Any, index: Any, count: Any) -> Any:
-    """Return at most `count` values from data.flat[index] on, and zero in the other lanes."""
+    """Load at most `count` values starting at data.flat[index]. The other lanes are zero."""
     return _load_masked(builder, _address(builder, data, index), count)
 
 
 @_returns_doubles
 def load_doubles(builder: Any, data: Any, index: Any) -> Any:
-    """Do `load` on float64 or float32 data, and return float64."""
+    """Like `load`, but convert float32 data to float64."""
     values = builder.load(_address(builder, data, index, DOUBLES), align=_UNALIGNED)
     return builder.fpext(values, ir.VectorType(ir.DoubleType(), DOUBLES))
 
 
 @_returns_doubles
 def load_first_doubles(builder: Any, data: Any, index: Any, count: Any) -> Any:
-    """Do `load_first` on float64 or float32 data, and return float64."""
+    """Like `load_first`, but convert float32 data to float64."""
     values = _load_masked(builder, _address(builder, data, index, DOUBLES), count)
     return builder.fpext(values, ir.VectorType(ir.DoubleType(), DOUBLES))
 
@@ -117,7 +117,7 @@ def load_broadcast(builder: Any, data: Any, index: Any) -> Any:
 
 @_returns_nothing
 def store(builder: Any, data: Any, index: Any, vector: Any) -> None:
-    """Write the vector to data.flat[index] and on."""
+    """Store the vector starting at data.flat[index]."""
     if vector.type.element != _INT32:
         # Where some lanes keep their old value, LLVM would otherwise choose a slow masked store.
         name = f"llvm.arithmetic.fence.{_suffix(vector.type)}"
@@ -127,7 +127,7 @@ def store(builder: Any, data: Any, index: Any, vector: Any) -> None:
 
 def _store_masked(builder: Any, address: Any, count: Any, vector: Any) -> None:
     lanes = vector.type.count
-    # On most CPUs a masked store is far the slower, and holds up the loads that follow.
+    # On most CPUs a masked store is much slower, and it stalls the loads that follow.
     with builder.if_else(builder.icmp_signed(">=", count, count.type(lanes))) as (whole, part):
         with whole:
             builder.store(vector, address, align=_UNALIGNED)
@@ -139,13 +139,16 @@ def _store_masked(builder: Any, address: Any, count: Any, vector: Any) -> None:
 
 @_returns_nothing
 def store_first(builder: Any, data: Any, index: Any, count: Any, vector: Any) -> None:
-    """Write at most `count` lanes of the vector to data.flat[index] and on."""
+    """Store at most `count` lanes of the vector starting at data.flat[index]."""
     _store_masked(builder, _address(builder, data, index), count, vector)
 
 
 @_returns_nothing
 def store_as_pairs(builder: Any, data: Any, index: Any, count: Any, a: Any, b: Any) -> None:
-    """Do `store_first` with two vectors of whole float64 numbers as int16, two in each float32."""
+    """Convert two float64 vectors of integers to int16, and store at most `count` pairs.
+
+    Each pair occupies one element of the float32 array.
+    """
     both = _shuffle(builder, a, b, range(2 * DOUBLES))
     integers = builder.fptosi(both, ir.VectorType(_INT32, 2 * DOUBLES))
     short = builder.trunc(integers, ir.VectorType(_INT16, 2 * DOUBLES))
@@ -155,7 +158,7 @@ def store_as_pairs(builder: Any, data: Any, index: Any, count: Any, a: Any, b: A
 
 @_returns_nothing
 def prefetch(builder: Any, data: Any, index: Any) -> None:
-    """Start bringing data.flat[index] into the cache. An index out of range does no harm."""
+    """Prefetch data.flat[index] into the cache. An index out of range is harmless."""
     address = builder.gep(data, [index])
     for_reading = _INT32(0)
     second_level = _INT32(2)
@@ -187,8 +190,8 @@ def transpose(
             for order in (interleaved[:lanes], interleaved[lanes:])
         ]
     for column, values in enumerate(rows):
-        place = builder.add(index, builder.mul(stride, stride.type(column)))
-        builder.store(values, _address(builder, target, place), align=_UNALIGNED)
+        position = builder.add(index, builder.mul(stride, stride.type(column)))
+        builder.store(values, _address(builder, target, position), align=_UNALIGNED)
 
 
 @vector_operation(Vector)
@@ -209,7 +212,7 @@ def as_integers(builder: Any, vector: Any) -> Any:
     return builder.fptosi(vector, ir.VectorType(_INT32, SINGLES))
 
 
-def _least(builder: Any, a: Any, b: Any) -> Any:
+def _minimum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
@@ -217,12 +220,12 @@ def _add(builder: Any, a: Any, b: Any) -> Any:
     return builder.add(a, b) if a.type.element == _INT32 else builder.fadd(a, b)
 
 
-def _fold(builder: Any, vector: Any, join: Any) -> Any:
-    """Return the lanes joined into one value, half by half."""
+def _reduce(builder: Any, vector: Any, combine: Any) -> Any:
+    """Reduce the lanes to one value by repeatedly combining the two halves."""
     while (lanes := vector.type.count) > 1:
         low = _shuffle(builder, vector, vector, range(lanes // 2))
         high = _shuffle(builder, vector, vector, range(lanes // 2, lanes))
-        vector = join(low, high)
+        vector = combine(low, high)
     return builder.extract_element(vector, _INT32(0))
 
 
@@ -233,12 +236,12 @@ def lane_of(builder: Any, vector: Any, lane: Any) -> Any:
 
 @_returns_lane
 def sum_lanes(builder: Any, vector: Any) -> Any:
-    return _fold(builder, vector, partial(_add, builder))
+    return _reduce(builder, vector, partial(_add, builder))
 
 
 @_returns_lane
 def least_lane(builder: Any, vector: Any) -> Any:
-    return _fold(builder, vector, partial(_least, builder))
+    return _reduce(builder, vector, partial(_minimum, builder))
 
 
 @_returns_same_vector
@@ -247,13 +250,13 @@ def sum_lanes_of_four(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     lanes = a.type.count
 
     def add_halves(x: Any, y: Any, order: list[int]) -> Any:
-        """Add, within each four lanes, those in this order to the ones two further on."""
+        """In each group of four lanes, add the lanes in `order` to those two positions later."""
         low = [four + lane for four in range(0, lanes, 4) for lane in order]
         high = [lane + 2 for lane in low]
         return _add(builder, _shuffle(builder, x, y, low), _shuffle(builder, x, y, high))
 
-    in_turn, in_pairs = [0, lanes, 1, lanes + 1], [0, 1, lanes, lanes + 1]
-    vector = add_halves(add_halves(a, b, in_turn), add_halves(c, d, in_turn), in_pairs)
+    alternating, in_pairs = [0, lanes, 1, lanes + 1], [0, 1, lanes, lanes + 1]
+    vector = add_halves(add_halves(a, b, alternating), add_halves(c, d, alternating), in_pairs)
     half = lanes
     while (half := half // 2) >= 4:
         upper = _shuffle(builder, vector, vector, [half + lane % half for lane in range(lanes)])
@@ -278,7 +281,7 @@ def multiply_add_pairs(builder: Any, a: Any, b: Any, sums: Any) -> Any:
 
 @_returns_same_vector
 def rint(builder: Any, a: Any) -> Any:
-    """Return the whole number nearest each lane."""
+    """Round each lane to the nearest integer."""
     return _call_llvm(builder, f"llvm.rint.{_suffix(a.type)}", a.type, a)
 
 
@@ -315,8 +318,8 @@ def if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @_returns_same_vector
 def minimum(builder: Any, a: Any, b: Any) -> Any:
-    """Return the lesser in each lane, or b where either is NaN."""
-    return _least(builder, a, b)
+    """Return the minimum in each lane, or b where either value is NaN."""
+    return _minimum(builder, a, b)
 
 
 @_returns_same_vector

@@ -1,6 +1,7 @@
-"""Kernels that draw a trial's start, and that begin a run from one.
+"""Kernels that choose initial centres or labels, and that start a run from them.
 
-Each draw needs at least as many distinct rows as centres."""
+Each seeding requires at least as many distinct rows as centres.
+"""
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from kmbench.engine.seeds import random_index
 
 @kernel(allocates=False)
 def random_partition(stream: np.ndarray, labels: np.ndarray, k: int) -> None:
-    """Fill labels (n) with one random sample for each cluster, and the rest uniformly."""
+    """Fill labels (n) uniformly at random, after giving each cluster one random sample."""
     for i in range(len(labels)):
         labels[i] = -1
     for j in range(k):
@@ -62,14 +63,14 @@ def means_of_each(X: np.ndarray, labellings: np.ndarray, k: int) -> np.ndarray:
 
 @kernel(allocates=False)
 def start_at_centres(run: LloydState, centres: np.ndarray) -> None:
-    """Begin a run afresh at these centres (k x d)."""
+    """Reset a run so that it starts from these centres (k x d)."""
     copy_into(centres, run.centres)
     restart(run)
 
 
 @kernel(allocates=False)
 def start_at_labels(X: np.ndarray, run: LloydState, labels: np.ndarray) -> None:
-    """Begin a run afresh, as if its first pass had just given these labels (n)."""
+    """Reset a run as if its first pass had just produced these labels (n)."""
     restart(run)
     copy_into(labels, run.labels)
     update_centres(X, run, 1)
@@ -77,15 +78,15 @@ def start_at_labels(X: np.ndarray, run: LloydState, labels: np.ndarray) -> None:
 
 @kernel
 def first_passes(X: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Make one Lloyd pass from each trial's centres (trials x k x d).
+    """Run one Lloyd pass from each trial's centres (trials x k x d).
 
     Return the labels (trials x n), with no cluster empty, and the distances evaluated (trials)."""
     count, k, _ = centres.shape
     labels = empty((count, len(X)), np.int32)
     distances = empty(count, np.int64)
-    run, scratch = new_state(X, k), new_workspace(X, k)
+    run, workspace = new_state(X, k), new_workspace(X, k)
     for trial in range(count):
         start_at_centres(run, centres[trial])
-        distances[trial] = lloyd(X, run, scratch, None, 1).distances
+        distances[trial] = lloyd(X, run, workspace, None, 1).distances
         copy_into(run.labels, labels[trial])
     return labels, distances

@@ -1,4 +1,4 @@
-"""The arrays in which a kernel leaves a batch of trials."""
+"""The arrays in which a kernel records the results of a batch of trials."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,14 @@ import numpy as np
 
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.jit import kernel
-from kmbench.engine.lloyd import MAX_PASSES, LloydState, Outcome, explained_now
+from kmbench.engine.lloyd import MAX_PASSES, LloydState, Outcome, between_sum_of_squares
 from kmbench.engine.numba_internals import copy_into
 
-# The SSE is the scatter less what the centres explain, which spares a pass over the data. That is
-# good to 13 digits if this share of the scatter is left, and the sums are of so few samples.
-_LEAST_UNEXPLAINED = 1 / 8
-_FEW_SAMPLES = 2048
+# The SSE equals the total scatter minus the between-cluster sum of squares, which saves a pass over
+# the data. The difference is accurate to 13 digits if it is at least this fraction of the scatter,
+# and there are at most this many samples.
+_MIN_SSE_FRACTION = 1 / 8
+_MAX_SUBTRACTION_SAMPLES = 2048
 
 
 class TrialArrays(NamedTuple):
@@ -25,13 +26,13 @@ class TrialArrays(NamedTuple):
     converged: np.ndarray
     total_iterations: np.ndarray
     distances: np.ndarray
-    history: np.ndarray  # passes x trials, so that the memory of passes not made stays untouched
+    history: np.ndarray  # passes x trials, so that the memory of unused passes is never touched
     history_length: np.ndarray
-    scatter: float  # of the samples about the first, or NaN
+    scatter: float  # the sum of squared distances from the first sample, or NaN
 
 
 def new_trial_arrays(seeds: np.ndarray, n: int, scatter: float = np.nan) -> TrialArrays:
-    """Return the arrays for one trial on n samples from each seed."""
+    """Return the arrays for trials on n samples, one trial for each seed."""
     count = len(seeds)
     return TrialArrays(
         streams=np.array(seeds, np.uint64).reshape(count, 1),
@@ -49,7 +50,7 @@ def new_trial_arrays(seeds: np.ndarray, n: int, scatter: float = np.nan) -> Tria
 
 @kernel(allocates=False)
 def count_discarded_run(arrays: TrialArrays, trial: int, outcome: Outcome) -> None:
-    """Count the work of a Lloyd run that only prepares, or that loses to another."""
+    """Count the work of a Lloyd run whose result is not kept as the trial's result."""
     arrays.total_iterations[trial] += outcome.passes
     arrays.distances[trial] += outcome.distances
 
@@ -59,10 +60,10 @@ def record(
     arrays: TrialArrays, trial: int, X: np.ndarray, run: LloydState, outcome: Outcome
 ) -> float:
     """Record a run on all of X (n x d) as the trial's current result, and return its SSE."""
-    final = explained_now(X, run.centres, run.sizes)
+    final = between_sum_of_squares(X, run.centres, run.sizes)
     sse = arrays.scatter - final
-    is_precise = sse > _LEAST_UNEXPLAINED * arrays.scatter  # false if the scatter is NaN
-    if not is_precise or len(X) > _FEW_SAMPLES:
+    is_precise = sse > _MIN_SSE_FRACTION * arrays.scatter  # false if the scatter is NaN
+    if not is_precise or len(X) > _MAX_SUBTRACTION_SAMPLES:
         sse = sse_about(X, run.labels, run.centres)
     copy_into(run.labels, arrays.labels[trial])
     arrays.sse[trial] = sse
@@ -72,7 +73,7 @@ def record(
     arrays.distances[trial] += outcome.distances
     length = arrays.history_length[trial]
     stop = min(length + outcome.passes, MAX_PASSES)
-    for place in range(length, stop):
-        arrays.history[place, trial] = sse + (final - run.explained[place - length])
+    for position in range(length, stop):
+        arrays.history[position, trial] = sse + (final - run.between_ss[position - length])
     arrays.history_length[trial] = stop
     return sse

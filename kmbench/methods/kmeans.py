@@ -1,4 +1,4 @@
-"""Lloyd's k-means, from any start."""
+"""Lloyd's k-means, with any seeding."""
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from kmbench.validation import Count
 
 
 @kernel
-def _refine(
+def _run_from_centres(
     X: np.ndarray,
     centres: np.ndarray,
     tree: Tree | None,
@@ -31,19 +31,20 @@ def _refine(
     arrays: TrialArrays,
     first: int,
 ) -> np.ndarray:
-    """Run Lloyd from each of centres (trials x k x d), as the trials from `first` on.
+    """Run Lloyd's algorithm from each set of centres (trials x k x d).
 
-    Return the last trial's final centres."""
+    The results are recorded from trial `first` on. Return the last trial's final centres.
+    """
     count, k, _ = centres.shape
-    run, scratch = new_state(X, k), new_workspace(X, k)
+    run, workspace = new_state(X, k), new_workspace(X, k)
     for index in range(count):
         start_at_centres(run, centres[index])
-        record(arrays, first + index, X, run, lloyd(X, run, scratch, tree, max_passes))
+        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_passes))
     return run.centres
 
 
 @kernel
-def _carry_on(
+def _run_from_labels(
     X: np.ndarray,
     k: int,
     labels: np.ndarray,
@@ -54,11 +55,11 @@ def _carry_on(
     first: int,
 ) -> None:
     """Finish trials whose first pass gave these labels (trials x n) and distances (trials)."""
-    run, scratch = new_state(X, k), new_workspace(X, k)
+    run, workspace = new_state(X, k), new_workspace(X, k)
     for index in range(len(labels)):
         start_at_labels(X, run, labels[index])
         record(arrays, first + index, X, run, Outcome(1, True, distances[index]))
-        record(arrays, first + index, X, run, lloyd(X, run, scratch, tree, max_passes - 1))
+        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_passes - 1))
 
 
 @register(
@@ -90,12 +91,14 @@ def kmeans(
     X = problem.compact
     arrays = new_trial_arrays(seeds, problem.n, problem.scatter)
     tree = tree_for(problem, assignment)
-    lone = len(seeds) == 1
+    single_trial = len(seeds) == 1
     centres = None
     for first, starts in init.batches(problem, k, arrays.streams):
         if starts.unreduced_centres is not None:
-            _carry_on(X, k, *starts.first_pass(problem), tree, max_iter, arrays, first)
+            _run_from_labels(X, k, *starts.first_pass(problem), tree, max_iter, arrays, first)
         else:
             with following(PASSES):
-                centres = _refine(X, starts.as_centres(problem, k), tree, max_iter, arrays, first)
-    return as_trials(problem, arrays, centres=centres if lone else None)
+                centres = _run_from_centres(
+                    X, starts.as_centres(problem, k), tree, max_iter, arrays, first
+                )
+    return as_trials(problem, arrays, centres=centres if single_trial else None)

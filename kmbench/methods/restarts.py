@@ -1,4 +1,4 @@
-"""The best of several trials of a method, run on threads."""
+"""The best of several trials of a method, run in parallel threads."""
 
 from functools import reduce
 
@@ -10,16 +10,16 @@ from kmbench.core.trials import Fit, best_trial
 from kmbench.engine.seeds import trial_seeds
 from kmbench.engine.threads import pass_work, thread_map, thread_team, threads_for
 
-_BATCH_LABELS = 1_000_000  # the most that one thread of `best_of` holds
-_LONG_FIT_PASSES = 32  # a method that Python steers takes at least as long as so many passes
+_BATCH_LABELS = 1_000_000  # the maximum number of labels in one thread's batch of trials
+_LONG_FIT_PASSES = 32  # a method with a Python loop takes at least as long as this many passes
 
 
 def best_of(method: Method, problem: Problem, k: int, seed: int, trials: int) -> Fit:
-    """Return the best of a run's first trials, by the method's own objective."""
+    """Run trials 0 to `trials` of this seed, and return the best by the method's own objective."""
     work = pass_work(problem.n, problem.d, k)
     with thread_team(threads_for(work if method.definition.compiled else _LONG_FIT_PASSES * work)):
         method.check(problem, k)
-        if method.deterministic:  # deriving a seed would take a tenth of a small fit
+        if method.deterministic:  # deriving a seed would add a tenth to a small fit
             return method.fit(problem, k, np.zeros(1, np.uint64)).fits[0]
         if trials == 1:
             return method.fit(problem, k, trial_seeds(seed, 0, 1)).fits[0]
@@ -30,10 +30,15 @@ def best_of(method: Method, problem: Problem, k: int, seed: int, trials: int) ->
 def _best_of_several(
     method: Method, problem: Problem, k: int, seeds: np.ndarray, threads: int
 ) -> Fit:
-    """Give each thread whole trials. Any left over run in turn, with the threads sharing each."""
-    shared_out = len(seeds) - len(seeds) % threads
-    # A batch holds all its trials' models, so only methods that gain by one get one.
-    size = max(1, min(_BATCH_LABELS // problem.n, shared_out // threads)) if method.batched else 1
+    """Divide the trials equally among the threads, and return the best.
+
+    Any remaining trials run one at a time, and the threads share the loops within each.
+    """
+    parallel_trials = len(seeds) - len(seeds) % threads
+    # A batch keeps the models of all its trials in memory, so only `batched` methods use batches.
+    size = (
+        max(1, min(_BATCH_LABELS // problem.n, parallel_trials // threads)) if method.batched else 1
+    )
 
     def best_of_batch(some_seeds: np.ndarray) -> tuple[float, Fit]:
         batch = method.fit(problem, k, some_seeds)
@@ -45,7 +50,7 @@ def _best_of_several(
     def better(earlier: tuple[float, Fit], later: tuple[float, Fit]) -> tuple[float, Fit]:
         return (earlier, later)[best_trial(np.array([earlier[0], later[0]]))]
 
-    batches = np.split(seeds[:shared_out], range(size, shared_out, size))
+    batches = np.split(seeds[:parallel_trials], range(size, parallel_trials, size))
     with thread_map(threads) as map_on_threads:
         best = reduce(better, map_on_threads(best_of_batch, batches))
-    return reduce(better, map(best_of_batch, seeds[shared_out:, None]), best)[1]
+    return reduce(better, map(best_of_batch, seeds[parallel_trials:, None]), best)[1]

@@ -61,7 +61,7 @@ def _descend(
         outcome = lloyd(X, run, scratch, None, 2)
         count_discarded_run(arrays, trial, outcome)
         sse = sse_about(X, run.labels, run.centres)
-        gain = run.explained[1] - run.explained[0]  # of the second pass
+        gain = run.between_ss[1] - run.between_ss[0]  # of the second pass
         needed = _CATCH_UP_SHARE * (sse - to_beat) if sse > to_beat else _STALLED_SHARE * sse
         if outcome.converged or gain < needed:
             break

@@ -1,1 +1,1 @@
-"""Linear algebra on dense and sparse matrices, which every later layer shares."""
+"""Linear algebra on dense and sparse matrices, shared by the higher layers."""

@@ -1,4 +1,4 @@
-"""Operations that work alike on dense and sparse matrices."""
+"""Operations that accept both dense and sparse matrices."""
 
 import math
 from typing import Any, TypeAlias
@@ -7,13 +7,13 @@ import numpy as np
 
 from kmbench.errors import InputError
 
-Matrix: TypeAlias = Any  # a NumPy array, or a SciPy sparse array, whose import is slow
+Matrix: TypeAlias = Any  # a NumPy or SciPy sparse array; SciPy is too slow to import here
 
-MAX_CELLS = 500_000_000  # 4 GB of float64; of a sparse matrix, the stored values count
+MAX_CELLS = 500_000_000  # 4 GB of float64; for a sparse matrix, only stored values count
 
 
 def check_cells(count: int) -> None:
-    """Raise InputError if a table of this many cells would pass the limit."""
+    """Raise InputError if a table of this many cells would exceed the limit."""
     if count > MAX_CELLS:
         raise InputError(f"the table has {count:,} cells or more; the limit is {MAX_CELLS:,}")
 
@@ -32,17 +32,17 @@ def to_dense(X: Matrix) -> np.ndarray:
 
 
 def stored_values(X: Matrix) -> np.ndarray:
-    """Return all the cells of a dense X, or those that a sparse X stores. The others are 0."""
+    """Return all values of a dense X, or the stored values of a sparse X."""
     return X.data if is_sparse(X) else X
 
 
 def with_values(X: Matrix, values: np.ndarray) -> Matrix:
-    """Return a matrix like X, with these in place of its stored values."""
+    """Return a matrix with the structure of X and these stored values."""
     return type(X)((values, X.indices, X.indptr), X.shape) if is_sparse(X) else values
 
 
 def broadcast_to_values(X: Matrix, by_sample: np.ndarray) -> np.ndarray:
-    """Return a number for each sample, laid out to meet the stored values of X."""
+    """Return one number per sample in a shape that broadcasts against `stored_values(X)`."""
     return np.repeat(by_sample, np.diff(X.indptr)) if is_sparse(X) else by_sample[:, None]
 
 
@@ -60,7 +60,7 @@ def feature_variances(X: Matrix) -> np.ndarray:
 
 
 def feature_deviations(X: Matrix) -> np.ndarray:
-    """Return each column's standard deviation, also where its square would overflow or vanish."""
+    """Return each column's standard deviation, even if its variance would overflow or underflow."""
     values = stored_values(X)
     largest = max(values.max(initial=0), -values.min(initial=0)) or 1
     return largest * np.sqrt(feature_variances((X.tocsr() if is_sparse(X) else X) / largest))

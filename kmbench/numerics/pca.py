@@ -1,4 +1,4 @@
-"""Principal component analysis, for preprocessing, methods and figures alike."""
+"""Principal component analysis, for preprocessing, methods and figures."""
 
 from typing import NamedTuple
 
@@ -19,14 +19,15 @@ class Components(NamedTuple):
 
     @property
     def explained(self) -> np.ndarray:
-        """Each component's share of the total variance."""
+        """The fraction of the total variance that each component explains."""
         return self.variances / (self.total_variance or 1)
 
 
 def pca(X: Matrix, count: int | None = None) -> Components:
-    """Return the first `count` components of X (samples x features), or all that it has.
+    """Return the first `count` principal components of X (samples x features), or all of them.
 
-    A sparse X is made dense only if the components would be as large as it."""
+    A sparse X is converted to a dense matrix only if all components are requested.
+    """
     if is_sparse(X) and count and count < min(X.shape):
         return _sparse_pca(X, count)
     X = to_dense(X)
@@ -44,13 +45,13 @@ def pca(X: Matrix, count: int | None = None) -> Components:
 
 
 def _sparse_pca(X: Matrix, count: int) -> Components:
-    """Return the components by ARPACK. The means are taken off in each product, never off X."""
+    """Compute the components with ARPACK. X is centred implicitly, so that it stays sparse."""
     from scipy.sparse.linalg import aslinearoperator, svds
 
     means = aslinearoperator(X.mean(axis=0)[None, :])
     centred = aslinearoperator(X) - aslinearoperator(np.ones((X.shape[0], 1))) @ means
     total_variance = float(feature_variances(X).sum())
-    axes = np.eye(X.shape[1], count)  # any will do where all the samples are alike
+    axes = np.eye(X.shape[1], count)  # arbitrary axes, for data without variance
     if total_variance:
         start = np.random.default_rng(0).standard_normal(min(X.shape))
         _, singular_values, right_vectors = svds(centred, count, v0=start)
@@ -64,7 +65,7 @@ def _largest_entry_positive(axes: np.ndarray) -> np.ndarray:
 
 
 def _axes_from_scatter(centred: np.ndarray, count: int) -> np.ndarray | None:
-    """Return the leading axes by the quick way, or None if that would be inaccurate."""
+    """Return the leading axes from the scatter matrix, or None if they would be inaccurate."""
     from scipy.linalg import eigh
 
     wide = centred.shape[1] > len(centred)

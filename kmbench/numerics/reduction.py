@@ -1,4 +1,4 @@
-"""Wide data in few coordinates: n samples span at most n dimensions, whatever their features."""
+"""Distance-preserving reduction of wide data: n samples span at most n dimensions."""
 
 import numpy as np
 from scipy.linalg import lapack, qr
@@ -6,17 +6,19 @@ from scipy.linalg import lapack, qr
 from kmbench.engine.distance_tables import distances_within
 from kmbench.engine.distinct import distinct_rows
 
-# Rows nearer than this, squared, may be ones that `distinct_rows` takes for equal.
+# `distinct_rows` may treat rows as equal if their squared distance is below this.
 _NEARLY_ZERO = 1e-200
-# A factor of the Gram matrix is good to about 1e-16 of the largest entry. That error is lost
-# in the squared distances only if each is at least this share of that entry.
-_SMALLEST_SAFE_SHARE = 1e-4
+# The Cholesky factor of the Gram matrix is accurate to about 1e-16 of the largest entry. That error
+# is negligible only if every squared distance is at least this fraction of that entry.
+_MIN_SAFE_FRACTION = 1e-4
 
 
 def recentred(X: np.ndarray) -> np.ndarray:
-    """Return X less its shortest row.
+    """Return X minus its row of smallest norm.
 
-    Less an outlier, or a mean that one has dragged, the other rows would lose their digits."""
+    Subtracting an outlier, or a mean that an outlier dominates, would cost the other rows
+    precision.
+    """
     return X - X[np.einsum("ij,ij->i", X, X).argmin()]
 
 
@@ -30,8 +32,8 @@ def reduce_columns(X: np.ndarray) -> np.ndarray:
         distinct = np.unique(first_equal_row)
         squared = squared[np.ix_(distinct, distinct)]
     count = len(distinct)
-    norms = squared[0, :, None] + squared[0]  # of each pair, with the first row as the origin
-    if np.count_nonzero(squared <= _SMALLEST_SAFE_SHARE * norms.max()) > count:
+    norms = squared[0, :, None] + squared[0]  # |a|^2 + |b|^2, with the first row as the origin
+    if np.count_nonzero(squared <= _MIN_SAFE_FRACTION * norms.max()) > count:
         # Slower than Cholesky, but it does not square the condition number.
         coordinates = qr(recentred(X[distinct]).T, mode="r", check_finite=False)[0][:count].T
     else:

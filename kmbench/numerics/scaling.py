@@ -11,28 +11,28 @@ from kmbench.engine.rows import ROW_WORK, squared_distance
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.errors import InputError
 
-# Beyond any coordinate in a scaling. Much farther, and the float32 screen would overflow.
+# Larger than any coordinate of scaled data. Much larger values would overflow the float32 screen.
 FAR = 2.0**50
-# Between these two, the squares of a feature's differences keep their digits in float32.
+# Between these two spreads, squared differences keep their precision in float32.
 _SMALLEST_SPREAD = 2.0**-20
 _LARGEST_SPREAD = 2.0**30
-# Data that lies more than this many spreads from the origin would lose digits in its sums.
+# Data that lies more than this many spreads from the origin would lose precision in its sums.
 _LARGEST_OFFSET = 1024
-_NEAR_OFFSET = 32  # in spreads: the means of data so near the origin lose next to no digits
+_NEAR_OFFSET = 32  # in spreads; the means of data this near the origin lose almost no precision
 
 
 class Scaling(NamedTuple):
-    """The map from x to (x - shift) / unit. Neither step rounds the data it was chosen for."""
+    """The map from x to (x - shift) / unit. Both steps are exact on the data it was fitted to."""
 
     shift: np.ndarray | float = 0.0
     unit: float = 1.0
 
     def transform(self, points: np.ndarray) -> np.ndarray:
-        """Return points in the data's units as the kernels take them."""
+        """Convert points from the data's units to the scaled units that kernels use."""
         return kernel_input(((points - self.shift) / self.unit).clip(-FAR, FAR))
 
     def inverse_transform(self, points: np.ndarray) -> np.ndarray:
-        """Return a kernel's points in the data's units."""
+        """Convert points from the scaled units to the data's units."""
         return points * self.unit + self.shift
 
 
@@ -46,8 +46,7 @@ def _scatter_about_first(X: np.ndarray, start: int, stop: int) -> float:
 
 @kernel(allocates=False)
 def _scatter_and_offset(X: np.ndarray) -> tuple[float, float]:
-    """Return the sum of squared distances of X (n x d) from its first row, and that row's largest
-    magnitude."""
+    """Return the scatter of X (n x d) about its first row, and that row's largest magnitude."""
     work = X.shape[1] + ROW_WORK
     offset = 0.0
     for value in X[0]:
@@ -57,14 +56,14 @@ def _scatter_and_offset(X: np.ndarray) -> tuple[float, float]:
 
 class ScaledData(NamedTuple):
     scaling: Scaling
-    values: np.ndarray  # the data in it
-    # Their squared distances from the first, summed. NaN unless that lies near the origin.
+    values: np.ndarray  # the scaled data
+    # The sum of squared distances from the first sample, or NaN unless it is near the origin.
     scatter: float = np.nan
 
 
 def fit_scaling(X: np.ndarray, centres: np.ndarray | None = None) -> ScaledData:
-    """Return a scaling that suits X and any centres, and X in it. Ordinary data is not copied."""
-    # Nearly all data is finite, of moderate scale and near the origin, which one quick pass shows.
+    """Return a scaling for X and any centres, and the scaled X. Ordinary data is not copied."""
+    # Nearly all data is finite, of moderate scale and near the origin, which one pass confirms.
     scatter, offset = _scatter_and_offset(X)
     spread = (scatter / X.size) ** 0.5
     # The spread is only an estimate here, so the offset's limit is four times as strict.

@@ -1,4 +1,4 @@
-"""One assignment step on awkward data, against SciPy's distances."""
+"""One assignment step on ill-conditioned data, against SciPy's distances."""
 
 import numpy as np
 from hypothesis import given, settings
@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
-from kmbench.engine.bounds import new_bounds, void_bounds
+from kmbench.engine.bounds import new_bounds, reset_bounds
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.plus_plus import plus_plus
 
@@ -23,7 +23,7 @@ KINDS = {
 }
 
 
-def assert_sound(X, centres, labels, bounds):
+def assert_valid(X, centres, labels, bounds):
     distances = cdist(X, centres)
     own = distances[np.arange(len(X)), labels]
     assert np.all(own <= distances.min(axis=1) * (1 + 1e-12))
@@ -49,9 +49,9 @@ def test_bounds_hold_and_labels_are_nearest(seed, kind, n, d, k, far_centre):
     if far_centre:
         centres[-1] = 2.0**50
     bounds, labels = new_bounds(n, k, 1), np.zeros(n, np.int32)
-    void_bounds(bounds)
+    reset_bounds(bounds)
     assign_within_bounds(X, centres, labels, bounds, new_workspace(X, k))
-    assert_sound(X, centres, labels, bounds)
+    assert_valid(X, centres, labels, bounds)
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)
@@ -71,11 +71,11 @@ def test_bounds_on_wide_data_hold_as_centres_drift(seed, kind, n, d, k, far_cent
     if far_centre:
         centres[-1] = 2.0**50
     bounds, labels = new_bounds(n, k, k if by_centre else 1), np.zeros(n, np.int32)
-    void_bounds(bounds)
+    reset_bounds(bounds)
     workspace = new_workspace(X, k)
     for _ in range(6):
         assign_within_bounds(X, centres, labels, bounds, workspace)
-        assert_sound(X, centres, labels, bounds)
+        assert_valid(X, centres, labels, bounds)
         steps = rng.choice([0, 0, 1e-6, 0.01, 1], (k, 1)) * (X[rng.integers(n, size=k)] - centres)
         before, centres = centres, centres + steps
         bounds.drift[:] = np.linalg.norm(centres - before, axis=1) * (1 + 1e-6)

@@ -75,7 +75,7 @@ def test_one_package_holds_the_use_of_numbas_internals():
 
 
 def foreign_callees(caller):
-    """The kernels that it names from neither its own file nor the engine."""
+    """Return the kernels that the caller uses from outside its own file and the engine."""
     function = caller.py_func
     names = [
         node.id if isinstance(node, ast.Name) else node.attr
@@ -104,19 +104,19 @@ def test_a_kernel_calls_only_kernels_of_its_own_file_or_of_the_engine():
 
 
 @kernel
-def stranger():
+def foreign_kernel():
     return 1
 
 
 @kernel
 def rule_breaker():
-    return stranger()
+    return foreign_kernel()
 
 
 def test_a_call_into_another_file_would_be_noticed(monkeypatch):
     assert not foreign_callees(rule_breaker)
-    monkeypatch.setattr(stranger, "__module__", "kmbench.methods.other")
-    assert foreign_callees(rule_breaker) == {"stranger"}
+    monkeypatch.setattr(foreign_kernel, "__module__", "kmbench.methods.other")
+    assert foreign_callees(rule_breaker) == {"foreign_kernel"}
 
 
 def test_what_only_kernels_can_call_raises_in_python():

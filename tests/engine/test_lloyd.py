@@ -76,7 +76,7 @@ def test_every_path_gives_plain_lloyds_labels(seed, n, d, k, offset, scale, repe
     d=st.sampled_from([2, 20, 100]),
     far=st.integers(2, 9),
 )
-def test_differences_too_fine_for_the_screen_are_settled_in_float64(seed, n, d, far):
+def test_differences_too_small_for_the_screen_are_resolved_in_float64(seed, n, d, far):
     X, _ = blobs(seed, n, d, 4)
     X[::2, 0] += 10.0**far
     expected = plain_lloyd(X, X[:24])
@@ -126,7 +126,7 @@ def test_a_huge_outlier_leaves_no_trace_in_the_other_clusters():
     assert beside == pytest.approx(alone, rel=1e-10)
 
 
-def test_a_huge_outlier_that_leaves_a_cluster_takes_its_rounding_along():
+def test_a_huge_outlier_that_leaves_a_cluster_leaves_no_rounding_error():
     X = np.c_[[*np.linspace(1, 2, 50), 4e18, 6e18]]
     fitted = KMeans(2, init=np.c_[[0, 1e19]]).fit(X)
     assert fitted.cluster_centers_[:, 0] == pytest.approx([1.5, 5e18])
@@ -134,11 +134,11 @@ def test_a_huge_outlier_that_leaves_a_cluster_takes_its_rounding_along():
 
 def test_bounds_save_most_distances(run_trials):
     X, _ = blobs(0, 5000, 2, 20)
-    plain, *quicker = (
+    plain, *faster = (
         run_trials("kmeans", X, 20, assignment=a).fits[0].distances
         for a in ("plain", "bounds", "kdtree")
     )
-    assert max(quicker) < plain / 3
+    assert max(faster) < plain / 3
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
-"""Everything that relies on numba's private parts: its compiler, its cache and its intrinsics.
+"""All code that relies on numba's private API: its compiler, its cache and its intrinsics.
 
-A new release of numba can break this package and no other, so pyproject.toml caps numba's version.
-Kernels are declared with the decorators of `jit`, and vector operations in `simd`.
+A new release of numba can break only this package, and pyproject.toml therefore caps numba's
+version. Kernels are declared with the decorators of `jit`, and vector operations in `simd`.
 """
 
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros

@@ -59,7 +59,7 @@ def _remove_if_unused(folder: Path) -> None:
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
-    """Return a digest that also covers the name, so that no file can pass for another."""
+    """Return a digest of the payload and the file name, so that a renamed file is rejected."""
     return hashlib.sha256(path.name.encode() + payload).digest()
 
 
@@ -71,7 +71,7 @@ class Callee(NamedTuple):
     arguments: tuple[Any, ...]
 
     def load(self) -> Any:
-        """Return its code, from the cache or freshly compiled."""
+        """Return the kernel's code, from the cache or newly compiled."""
         return getattr(sys.modules[self.module], self.name).as_callee(self.arguments)
 
     def address(self) -> int:
@@ -80,10 +80,11 @@ class Callee(NamedTuple):
 
 
 class CheckedCache(caching.NullCache):
-    """One kernel's machine code on disk: a file for each signature, led by a checksum.
+    """The disk cache of one kernel: a file for each signature, which starts with a checksum.
 
-    Numba's own cache hands damaged code to LLVM, which aborts the process, and concurrent
-    processes race to rewrite its index. Here there is no index, and a damaged file is a miss.
+    Numba's own cache passes damaged code to LLVM, which aborts the process, and concurrent
+    processes race to rewrite its index. This cache has no index, and treats a damaged file as a
+    cache miss.
     """
 
     def __init__(self, function: Callable[..., Any], role: str) -> None:
@@ -92,19 +93,19 @@ class CheckedCache(caching.NullCache):
 
     @cached_property
     def _source(self) -> bytes | None:
-        """The kernel's file, or None if that does not determine its code."""
+        """The contents of the kernel's source file, or None if they do not determine its code."""
         if self._function.__closure__ is None:
             with suppress(OSError):  # code typed at a prompt has no file
                 return Path(inspect.getfile(self._function)).read_bytes()
         return None
 
     def key(self, signature: Any) -> str:
-        """Return hexadecimal digits that name this signature's code in every process."""
+        """Return a hexadecimal key for this signature's code that is the same in every process."""
         processor = registry.cpu_target.target_context.codegen().magic_tuple()
         line = self._function.__code__.co_firstlineno
-        facts = self._role, line, signature, processor, numba.__version__, sys.version
+        metadata = self._role, line, signature, processor, numba.__version__, sys.version
         source = self._source or uuid.uuid4().bytes
-        return hashlib.sha256(source + repr(facts).encode()).hexdigest()[:24]
+        return hashlib.sha256(source + repr(metadata).encode()).hexdigest()[:24]
 
     def _path(self, signature: Any) -> Path:
         name = f"{self._function.__module__}.{self._function.__name__}"
@@ -121,23 +122,23 @@ class CheckedCache(caching.NullCache):
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if checksum != _checksum(path, payload):
             return None
-        rtsys.initialize(context)  # numba's own cache also loads all that only compiling needs
+        rtsys.initialize(context)  # numba's cache would also load the whole compiler, which is slow
         callees, code = pickle.loads(payload)
         for callee in callees:  # their symbols must exist before this code is loaded
             callee.load()
         return compiler.CompileResult._rebuild(context, *code)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        """Store the compiled kernel in one step, so that no process can read half of it."""
+        """Store the compiled kernel atomically, so that no process can read a partial file."""
         if self._source is None or compiled.library.has_dynamic_globals:
-            return  # the latter are addresses in this process
+            return  # dynamic globals are addresses that are valid only in this process
         path = self._path(signature)
         payload = serialize.dumps((compiled.library.callees, compiled._reduce()))
-        unfinished = path.with_name(f"{uuid.uuid4().hex}.tmp")
-        with suppress(OSError):  # with nowhere to write, every process compiles
+        temporary = path.with_name(f"{uuid.uuid4().hex}.tmp")
+        with suppress(OSError):  # if the folder is not writeable, every process compiles
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                unfinished.write_bytes(_checksum(path, payload) + payload)
-                unfinished.replace(path)
+                temporary.write_bytes(_checksum(path, payload) + payload)
+                temporary.replace(path)
             finally:
-                unfinished.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
-"""Compiling each kernel once.
+"""A numba pipeline that compiles each kernel only once.
 
-Left to itself, numba copies a function into every caller, where it is optimised and turned into
-machine code again, at each level of calls. Here kernels call one another by their symbols.
+By default, numba copies a function into every caller, where it is optimised and translated to
+machine code again at each level of calls. Here kernels are linked by their symbols instead.
 """
 
 import gc
@@ -19,7 +19,8 @@ from kmbench.engine.numba_internals.cache import Callee, CheckedCache
 from kmbench.engine.numba_internals.intrinsics import call_at, emit_python_call
 from kmbench.errors import InputError
 
-# These serve closures, comprehensions, `with` blocks and parallel loops, which no kernel has.
+# These passes handle closures, comprehensions, `with` blocks and parallel loops, which no kernel
+# contains.
 _UNUSED_PASSES = {
     *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables"),
     *("LiteralUnroll", "LiteralPropagationSubPipelinePass", "NopythonRewrites"),
@@ -27,7 +28,7 @@ _UNUSED_PASSES = {
 
 
 class _Library(codegen.JITCodeLibrary):
-    """A kernel's code, which calls other kernels and does not contain them."""
+    """The code of one kernel, which links to the kernels that it calls."""
 
     def __init__(self, name: str, vectorised: bool) -> None:
         super().__init__(registry.cpu_target.target_context.codegen(), name)
@@ -37,7 +38,8 @@ class _Library(codegen.JITCodeLibrary):
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
-            # What converts Python's arguments is slow to optimise, and gains nothing by it.
+            # The wrapper that converts Python arguments is slow to optimise and gains nothing from
+            # it.
             if function.name.startswith("_ZN7cpython"):
                 function.attributes.add("noinline")
                 function.attributes.add("optnone")
@@ -46,14 +48,19 @@ class _Library(codegen.JITCodeLibrary):
         super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
-        """Leave that to the passes over the whole module, which would repeat it."""
+        """Skip per-function optimisation, because the module passes repeat it."""
         module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        """Run one round of passes, where numba runs two. Its first removes reference counts so that
-        loops can be vectorised, but our hot loops are in lean kernels, which count none."""
-        made = self._codegen._module_pass_manager()
-        passes, *builder = made if isinstance(made, tuple) else [made]  # numba 0.61 has no builder
+        """Run one round of optimisation passes instead of numba's two.
+
+        Numba's first round removes reference counting so that loops can be vectorised. The hot
+        loops here are in non-allocating kernels, which count no references.
+        """
+        manager = self._codegen._module_pass_manager()
+        passes, *builder = (
+            manager if isinstance(manager, tuple) else [manager]
+        )  # numba 0.61 has no builder
         passes.run(self._final_module, *builder)
 
 
@@ -70,7 +77,7 @@ class _InlineLibrary(_Library):
 
 class _PythonAPI(pythonapi.PythonAPI):
     def from_native_return(self, kind: Any, value: Any, environment: Any) -> Any:
-        """Raise any Ctrl-C first. Converting a result runs Python code, which must not raise."""
+        """Raise a pending Ctrl-C first: the conversion runs Python code, which must not raise."""
         check = self._get_function(ir.FunctionType(ir.IntType(32), []), "PyErr_CheckSignals")
         raised = cgutils.is_not_null(self.builder, self.builder.call(check, []))
         with cgutils.if_unlikely(self.builder, raised):
@@ -79,9 +86,9 @@ class _PythonAPI(pythonapi.PythonAPI):
 
 
 class _Compiler(compiler.Compiler):
-    """Numba's compiler, writing to one of the libraries above."""
+    """Numba's compiler, with a `_Library` or an `_InlineLibrary` as its output."""
 
-    # Goes into the code's symbol, in place of a count of this process's compilations.
+    # Replaces the per-process counter in the code's symbol, so that all processes use one symbol.
     symbol_number: int | None = None
 
     def define_pipelines(self) -> list[Any]:
@@ -99,7 +106,7 @@ class _Compiler(compiler.Compiler):
         self.state.library = kind(identity.func_qualname, identity.func.vectorised)
         self.state.targetctx.get_python_api = partial(_PythonAPI, self.state.targetctx)
         collecting = gc.isenabled()
-        gc.disable()  # the compiler's many small objects set off collections that free little
+        gc.disable()  # the compiler's many small objects trigger collections that free little
         try:
             return super()._compile_bytecode()
         finally:
@@ -110,8 +117,9 @@ class _Compiler(compiler.Compiler):
 class _Kernel(registry.CPUDispatcher):
     """A function that is compiled, or loaded from the cache, when it is first called.
 
-    Numba's dispatcher serves calls from Python. Other kernels call the code of `as_callee`,
-    which lacks the conversion of Python's objects: that takes longer to compile than most kernels.
+    Numba's dispatcher handles calls from Python. Other kernels call the code from `as_callee`,
+    which omits the wrapper for Python objects, since that takes longer to compile than most
+    kernels.
     """
 
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
@@ -160,7 +168,7 @@ class _Kernel(registry.CPUDispatcher):
         return self.as_callee(arguments).signature
 
     def emit_call(self, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        """Write a call of this kernel into another."""
+        """Emit a call to this kernel in the code of another kernel."""
         compiled = self.as_callee(signature.args)
         self._link(compiled, context.active_code_library)
         return context.call_internal(builder, compiled.fndesc, signature, values)
@@ -207,7 +215,7 @@ class _DeferredKernel(_Kernel):
 
 
 class _KernelType(types.Callable, types.Dummy):
-    """The numba type of a kernel, as another kernel sees it. Arguments go by position."""
+    """The numba type of a kernel that another kernel calls. Arguments must be positional."""
 
     def __init__(self, kernel: _Kernel) -> None:
         self.kernel = kernel
@@ -252,7 +260,8 @@ def make_kernel(
 ) -> Any:
     """Return `function` as a cached kernel that releases the GIL and divides as NumPy does.
 
-    Unless it is `vectorised`, LLVM keeps its loops short, which takes far less time."""
+    Unless the kernel is `vectorised`, LLVM optimises it for size, which compiles much faster.
+    """
     function.vectorised = vectorised
     options = {
         "nopython": True,
@@ -280,5 +289,5 @@ class _FirstCompileListener(event.Listener):
 
 
 def on_compile(callback: Callable[[], None]) -> None:
-    """Call back once, when a kernel is first compiled rather than loaded from the cache."""
+    """Call `callback` once, the first time that a kernel is compiled rather than loaded."""
     event.register("numba:compile", _FirstCompileListener(callback))

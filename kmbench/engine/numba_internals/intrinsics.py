@@ -13,8 +13,8 @@ from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype
 
 _CACHE_LINE_BYTES = 64
-_HUGE_BYTES = 2**22  # from this size NumPy, too, asks for huge pages
-# A bound kernel is a function of this signature, and the address of its first arguments.
+_HUGE_BYTES = 2**22  # NumPy also requests huge pages from this size on
+# A bound kernel is the address of a function with this signature, and that of its arguments.
 _BOUND_SIGNATURE = types.float64(types.intp, types.intp, types.intp)
 _BOUND = types.UniTuple(types.intp, 2)
 
@@ -33,7 +33,7 @@ def _c_array(
 
 
 def _ask_for_huge_pages(builder: Any, data: Any, size: Any) -> None:
-    """Advise Linux so. Touching small pages for the first time takes longer than filling them."""
+    """Request huge pages from Linux, since faulting in small pages is slower than filling them."""
     word, integer = cgutils.intp_t, ir.IntType(32)
     with cgutils.if_unlikely(builder, builder.icmp_signed(">=", size, word(_HUGE_BYTES))):
         kind = ir.FunctionType(integer, [word, word, integer])
@@ -48,38 +48,42 @@ def _allocation(shape: types.Type, dtype: types.NumberClass, zeroed: bool) -> An
     kind = types.Array(dtype.dtype, len(lengths) if lengths else 1, "C")
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sides = cgutils.unpack_tuple(builder, values[0]) if lengths else [values[0]]
+        dimensions = cgutils.unpack_tuple(builder, values[0]) if lengths else [values[0]]
         size = cgutils.intp_t(as_dtype(kind.dtype).itemsize)
-        for side in sides:
-            size = builder.mul(size, side)
+        for dimension in dimensions:
+            size = builder.mul(size, dimension)
         owner = context.nrt.meminfo_alloc_aligned(builder, size, _CACHE_LINE_BYTES)
         data = context.nrt.meminfo_data(builder, owner)
         if hasattr(mmap, "MADV_HUGEPAGE"):
             _ask_for_huge_pages(builder, data, size)
         if zeroed:
             cgutils.memset(builder, data, size, 0)
-        return _c_array(context, builder, kind, data, sides, owner)
+        return _c_array(context, builder, kind, data, dimensions, owner)
 
     return kind(lengths or types.intp, dtype), generate
 
 
 @intrinsic
 def empty(typing_context: Any, shape: types.Type, dtype: types.NumberClass) -> Any:
-    """Do `np.empty(shape, dtype)`, but start on a cache line: a vector across two costs double.
+    """Like `np.empty`, but aligned to a cache line and much faster to compile.
 
-    It also compiles far quicker."""
+    Loading a vector that spans two cache lines takes twice as long.
+    """
     return _allocation(shape, dtype, zeroed=False)
 
 
 @intrinsic
 def zeros(typing_context: Any, shape: types.Type, dtype: types.NumberClass) -> Any:
-    """Do `empty`, filled with zeros."""
+    """Like `empty`, but filled with zeros."""
     return _allocation(shape, dtype, zeroed=True)
 
 
 @intrinsic
 def copy_into(typing_context: Any, source: types.Array, target: types.Array) -> Any:
-    """Copy a C-ordered array to another of its size and dtype. `[:] =` takes seconds to compile."""
+    """Copy a C-ordered array to another of the same size and dtype.
+
+    A slice assignment would take seconds to compile.
+    """
     if source.dtype != target.dtype or {source.layout, target.layout} != {"C"}:
         return None  # numba reports that no signature matches
 
@@ -104,9 +108,10 @@ def read_only(typing_context: Any, array: types.Array) -> Any:
 
 
 def global_array(symbol: str, array: np.ndarray) -> Any:
-    """Return a function that gives kernels this very array, which must never be freed.
+    """Return a function that gives kernels access to this array, which must never be freed.
 
-    Numba would compile in a copy of a global array, or else an address that cannot be cached."""
+    Numba would otherwise compile in a copy of the array, or an address that cannot be cached.
+    """
     binding.add_symbol(symbol, array.ctypes.data)
     kind = typeof(array)
 
@@ -120,7 +125,7 @@ def global_array(symbol: str, array: np.ndarray) -> Any:
 
 
 def c_function(symbol: str, address: int) -> Any:
-    """Return a function by which kernels call a C function without arguments or result."""
+    """Return a function through which kernels call a C function without arguments or result."""
     binding.add_symbol(symbol, address)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -142,7 +147,7 @@ def stack_address(typing_context: Any) -> Any:
 
 
 def emit_python_call(context: Any, builder: Any, function: Callable[..., int], *values: Any) -> Any:
-    """Write a call of a picklable Python function of integers. If it raises, so does the kernel."""
+    """Emit a call to a picklable Python function of integers. Its exceptions propagate."""
     python = context.get_python_api(builder)
     lock = python.gil_ensure()
     callable_ = python.unserialize(python.serialize_object(function))
@@ -160,7 +165,7 @@ def emit_python_call(context: Any, builder: Any, function: Callable[..., int], *
 
 
 def python_call(function: Callable[[int], int]) -> Any:
-    """Return a function by which kernels call this one, with the GIL held."""
+    """Return a function through which kernels call this Python function, with the GIL held."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return emit_python_call(context, builder, function, *values)
@@ -169,7 +174,7 @@ def python_call(function: Callable[[int], int]) -> Any:
 
 
 def call_at(context: Any, builder: Any, address: Any, signature: Any, values: Any) -> Any:
-    """Write a call of the kernel at this address. Return its status and its result."""
+    """Emit a call to the kernel at this address. Return its status and its result."""
     result, arguments = signature.return_type, signature.args
     kind = context.call_conv.get_function_type(result, arguments)
     function = builder.inttoptr(address, kind.as_pointer())
@@ -178,9 +183,10 @@ def call_at(context: Any, builder: Any, address: Any, signature: Any, values: An
 
 @intrinsic
 def bind(typing_context: Any, task: Any, arguments: types.BaseTuple) -> Any:
-    """Return two addresses by which any thread can call `task(*arguments, start, stop)`.
+    """Return two addresses through which any thread can call `task(*arguments, start, stop)`.
 
-    They hold until the calling kernel returns, if it keeps the arguments alive."""
+    They are valid until the calling kernel returns, provided that it keeps the arguments alive.
+    """
     call = task.get_call_type(typing_context, (*arguments, types.intp, types.intp), {})
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

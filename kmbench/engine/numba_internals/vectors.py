@@ -12,12 +12,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 _CPU_FEATURES = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 )
-# Where registers have 128 bits, LLVM splits each operation in two.
+# On CPUs with 128-bit registers, LLVM splits each operation in two.
 VECTOR_BITS = 512 if "+avx512f" in _CPU_FEATURES else 256
 
 
 class Vector(types.Type):
-    """The numba type of a register filled with numbers of one dtype."""
+    """The numba type of a vector register that holds numbers of one dtype."""
 
     def __init__(self, dtype: types.Number) -> None:
         self.dtype = dtype
@@ -42,10 +42,10 @@ def vector_operation(result_type: Callable[..., Any]) -> Callable[[Callable[...,
     def define(emit: Callable[..., Any]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
             arguments = cgutils.unpack_tuple(builder, packed[0])
-            for place, kind in enumerate(signature.args[0]):
+            for position, kind in enumerate(signature.args[0]):
                 if isinstance(kind, types.Array):
-                    array = context.make_array(kind)(context, builder, arguments[place])
-                    arguments[place] = array.data
+                    array = context.make_array(kind)(context, builder, arguments[position])
+                    arguments[position] = array.data
             value = emit(builder, *arguments)
             return context.get_dummy_value() if signature.return_type == types.void else value
 
@@ -62,7 +62,7 @@ def vector_operation(result_type: Callable[..., Any]) -> Callable[[Callable[...,
 
 
 def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
-    """Let a Python operator join two vectors of one type, by this LLVM instruction."""
+    """Define a Python operator on two vectors of the same type as this LLVM instruction."""
 
     @type_callable(symbol)
     def resolve(typing_context: Any) -> Any:
