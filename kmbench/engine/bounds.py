@@ -11,9 +11,9 @@ from kmbench.engine.packing import WIDE_FEATURES
 from kmbench.engine.screen_scores import TILE, Screen
 from kmbench.engine.simd import SINGLES, broadcast, load, minimum, store_first
 
-# Elkan's bounds are used when k d^3 reaches this value: from k = 512 at 128 features, k = 64 at
-# 256, and k = 8 at 512. Below it, no timed fit was 1.5 times faster with them (docs/engine.md).
-_MIN_ELKAN_SIZE = 2.0**30
+# Elkan's bounds are used when k d^3 reaches this value: from k = 256 at 128 features, k = 32 at
+# 256, and k = 4 at 512. Below it they gain little or nothing (see docs/engine.md).
+_MIN_ELKAN_SIZE = 2.0**29
 # Up to this many bounds (128 MB) are always allowed. More may not take more memory than the data
 # would in float32.
 _ALWAYS_ALLOWED_BOUNDS = 2**25

@@ -33,6 +33,10 @@ from kmbench.engine.simd import SINGLES, broadcast, load, maximum, store
 # A lower bound on the diameter is multiplied by this, so that the search finds its pair again.
 _LOWER_BOUND_MARGIN = 1 - 1e-9
 _TARGETS = 128  # the number of samples that act as the screen's centres at a time
+# The screen processes every pair, about 16 times faster than float64. It is therefore slower if
+# the radii leave a smaller fraction of the pairs than this.
+_MIN_SCREENED_FRACTION = 1 / 16
+_PROBES = 64  # the number of rows from which that fraction is estimated
 
 
 @kernel(allocates=False)
@@ -86,6 +90,17 @@ def _diameter_lower_bound(X: np.ndarray, rows: np.ndarray, i: int) -> float:
     return squared * _LOWER_BOUND_MARGIN
 
 
+@inline
+def _candidate_fraction(rows: np.ndarray, radii: np.ndarray, diameter: float) -> float:
+    """Estimate the fraction of the pairs of rows whose radii add up to at least the diameter."""
+    candidates = 0
+    for probe in range(_PROBES):
+        i = rows[probe * len(rows) // _PROBES]
+        for j in rows:
+            candidates += radii[i] + radii[j] >= diameter
+    return candidates / (_PROBES * len(rows))
+
+
 @kernel
 def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[int, int]:
     """Return the first two of these rows of X that lie farthest apart. Overwrites `rows`.
@@ -105,7 +120,9 @@ def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[i
     rows = rows[:count]
 
     max_distances = empty(round_up(count, TILE), np.float32)
-    screened = count > MAX_SAMPLES
+    screened = (
+        count > MAX_SAMPLES and _candidate_fraction(rows, radii, diameter) > _MIN_SCREENED_FRACTION
+    )
     if screened:
         _screen_max_distances(X, rows, max_distances)
         farthest = 0
