@@ -43,8 +43,7 @@ _Seed = Annotated[int, Field(ge=0)]
 @dataclass(repr=False, eq=False)
 class _Clusterer(ClusterMixin, BaseEstimator):
     _method: ClassVar[Method]  # configured with the estimator's defaults
-    # the defaults of the parameters that are passed to the method
-    _defaults: ClassVar[dict[str, Any]]
+    _defaults: ClassVar[dict[str, Any]]  # the defaults of the method's parameters
 
     n_clusters: int = 8
     _: KW_ONLY
@@ -207,8 +206,9 @@ class KMeans(_FastCentroids):
 
 @_estimator_for("global-kmeans")
 class GlobalKMeans(_Centroids):
-    """Global k-means. `fast=True` selects the fast variant, and `candidates="sampled"` selects
-    global k-means++.
+    """Global k-means.
+
+    `fast=True` selects the fast variant, and `candidates="sampled"` selects global k-means++.
     """
 
 

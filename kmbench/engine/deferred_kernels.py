@@ -25,7 +25,7 @@ def warm_up_deferred(X: np.ndarray) -> None:
     if is_small.py_func(X):
         _warm_up_shape(MAX_SAMPLES, _SMALL_FEATURES)
         return
-    # methods may project wide data to few features
+    # Methods may project wide data to few features.
     _warm_up_shape(MAX_SAMPLES + 1, NARROW_FEATURES)
     if X.shape[1] > NARROW_FEATURES:
         _warm_up_shape(MAX_SAMPLES + 1, _FEATURES)

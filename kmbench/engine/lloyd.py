@@ -234,7 +234,7 @@ def _move_centres(
 @deferred
 def _repair(X: np.ndarray, state: LloydState) -> int:
     """Fill the empty clusters and recompute the sums. Return the number of samples moved."""
-    # the sizes serve as scratch space
+    # The sizes serve as scratch space, and are recomputed below.
     fill_empty(X, state.labels, state.centres, None, state.sizes)
     sum_clusters(X, state.labels, state.sums, state.sizes)
     moved = 0

@@ -28,7 +28,7 @@ from kmbench.engine.tiles import as_tiles, tile_distances
 
 _BLOCK = 64  # k-means++ processes samples in blocks of the width of a bit mask
 _ALL_SAMPLES = -1  # a mask with every bit set
-# The screen is faster from this many centres and this much work per sample on.
+# k-means++ uses the screen with at least this many centres, and this much work per sample.
 _MIN_SCREENED_CENTRES = 8
 _MIN_SCREENED_WORK = 64
 # With few features, computing all distances from tiles is faster than screening. Tiles are a copy
@@ -209,14 +209,10 @@ def plus_plus(X: np.ndarray, stream: np.ndarray, centres: np.ndarray, n_candidat
     origin = empty(origin_shape(d), np.float64)
     if screened:
         pack_samples(X, origin, samples)
-    candidates, sums = (
-        empty((n_candidates, d), np.float64),
-        empty((n_candidates, blocks), np.float64),
-    )
-    weights, masks = (
-        empty((blocks, n_candidates, _BLOCK), np.float64),
-        empty((blocks, n_candidates), np.int64),
-    )
+    candidates = empty((n_candidates, d), np.float64)
+    sums = empty((n_candidates, blocks), np.float64)
+    weights = empty((blocks, n_candidates, _BLOCK), np.float64)
+    masks = empty((blocks, n_candidates), np.int64)
     for block in range(blocks):
         for lane in range(_BLOCK):
             weights[block, 0, lane] = np.inf if block * _BLOCK + lane < n else 0.0

@@ -19,8 +19,7 @@ from kmbench.engine.numba_internals.cache import Callee, CheckedCache
 from kmbench.engine.numba_internals.intrinsics import call_at, emit_python_call
 from kmbench.errors import InputError
 
-# These passes handle closures, comprehensions, `with` blocks and parallel loops, which no kernel
-# contains.
+# No kernel has the closures, comprehensions, `with` blocks or parallel loops that these handle.
 _UNUSED_PASSES = {
     *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables"),
     *("LiteralUnroll", "LiteralPropagationSubPipelinePass", "NopythonRewrites"),
@@ -38,8 +37,7 @@ class _Library(codegen.JITCodeLibrary):
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:
-            # The wrapper that converts Python arguments is slow to optimise and gains nothing from
-            # it.
+            # The wrapper that converts Python arguments is slow to optimise, and gains nothing.
             if function.name.startswith("_ZN7cpython"):
                 function.attributes.add("noinline")
                 function.attributes.add("optnone")
