@@ -24,7 +24,7 @@ from kmbench.engine.jit import deferred, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.screen_scores import new_screen, screening_work
+from kmbench.engine.screen import new_screen, screening_work
 
 _SMALL_PASS_WORK = 2000  # the fixed overhead of a pass, in the units of `checkpoint`
 

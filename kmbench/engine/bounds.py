@@ -8,7 +8,7 @@ from kmbench.engine.direct import is_small
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.packing import WIDE_FEATURES
-from kmbench.engine.screen_scores import TILE, Screen
+from kmbench.engine.screen import TILE, Screen
 from kmbench.engine.simd import SINGLES, broadcast, load, minimum, store_first
 
 # Elkan's bounds are used when k d^3 reaches this value: from k = 256 at 128 features, k = 32 at

@@ -14,8 +14,7 @@ from kmbench.engine.numba_internals import empty
 from kmbench.engine.packing import ERROR, NORM, SCALE, origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS, squared_distance, take_rows
-from kmbench.engine.screen import upper_bounds
-from kmbench.engine.screen_scores import (
+from kmbench.engine.screen import (
     TILE,
     Screen,
     Tile,
@@ -26,6 +25,7 @@ from kmbench.engine.screen_scores import (
     score_of,
     screening_work,
     start_tile,
+    upper_bounds,
 )
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, broadcast, load, maximum, store

@@ -16,7 +16,7 @@ from kmbench.engine.arrays import round_up, sqrt_down, sqrt_up
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import two_nearest
-from kmbench.engine.screen_scores import update_ranking
+from kmbench.engine.screen import update_ranking
 from kmbench.engine.simd import (
     SINGLES,
     as_integers,

@@ -12,8 +12,16 @@ from kmbench.engine.bounds import Assignment, Bounds
 from kmbench.engine.direct import assign_rows
 from kmbench.engine.jit import deferred, inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, trailing_zeros
-from kmbench.engine.screen import Results, find_nearest, new_results
-from kmbench.engine.screen_scores import TILE, Tile, fill_products, new_tile, screening_work
+from kmbench.engine.screen import (
+    TILE,
+    Results,
+    Tile,
+    fill_products,
+    find_nearest,
+    new_results,
+    new_tile,
+    screening_work,
+)
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, lanes_not_less, load_first
 

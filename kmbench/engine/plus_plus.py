@@ -12,11 +12,11 @@ from kmbench.engine.jit import deferred, inline, kernel
 from kmbench.engine.numba_internals import empty, read_only, trailing_zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, row_sum, squared_distance
-from kmbench.engine.screen import mark_within
-from kmbench.engine.screen_scores import (
+from kmbench.engine.screen import (
     TILE,
     Screen,
     Tile,
+    mark_within,
     new_screen,
     new_tile,
     screening_work,

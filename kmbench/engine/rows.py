@@ -8,10 +8,10 @@ import numpy as np
 
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, read_only
-from kmbench.engine.scalars import fused_multiply_add
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
+    fused_multiply_add,
     load,
     load_doubles,
     load_first_doubles,

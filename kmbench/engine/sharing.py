@@ -25,7 +25,7 @@ from kmbench.engine.numba_internals import (
     try_call_bound,
 )
 from kmbench.engine.progress import CHECKPOINT_WORK, checkpoint
-from kmbench.engine.scalars import atomic_add, atomic_load
+from kmbench.engine.simd import atomic_add, atomic_load
 
 _TASK_WORK = 100_000  # with less work, moving a task to another core takes more time than it saves
 _BATCH_TASKS = 1024  # the maximum number of tasks that are submitted at once

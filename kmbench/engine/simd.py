@@ -341,3 +341,30 @@ def lanes_not_less(builder: Any, a: Any, b: Any) -> Any:
 def unequal_lanes(builder: Any, a: Any, b: Any) -> Any:
     """Return an integer with a bit set for each lane in which two vectors of integers differ."""
     return _as_bits(builder, builder.icmp_signed("!=", a, b))
+
+
+# Instructions on scalars that numba lacks.
+
+
+@vector_operation(lambda *_: types.float64)
+def fused_multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """Return a * b + c for float64 scalars, with a single rounding even on CPUs without FMA."""
+    return builder.fma(a, b, c)
+
+
+@_returns_integer
+def count_ones(builder: Any, mask: Any) -> Any:
+    """Return how many bits of an int64 are set."""
+    return builder.ctpop(mask)
+
+
+@_returns_integer
+def atomic_load(builder: Any, data: Any, index: Any) -> Any:
+    """Atomically read data.flat[index], an int64 that other threads write."""
+    return builder.load_atomic(builder.gep(data, [index]), "seq_cst", align=8)
+
+
+@_returns_integer
+def atomic_add(builder: Any, data: Any, index: Any, change: Any) -> Any:
+    """Atomically add to data.flat[index], an int64, and return its previous value."""
+    return builder.atomic_rmw("add", builder.gep(data, [index]), change, "seq_cst")

@@ -14,8 +14,8 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import new_state
 from kmbench.engine.numba_internals import empty, stack_address
-from kmbench.engine.scalars import atomic_add, atomic_load
 from kmbench.engine.sharing import parallel_sum
+from kmbench.engine.simd import atomic_add, atomic_load
 
 
 @pytest.fixture

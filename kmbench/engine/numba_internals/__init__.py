@@ -8,6 +8,8 @@ from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from kmbench.engine.numba_internals.compiler import make_kernel, on_compile
 from kmbench.engine.numba_internals.intrinsics import (
+    VECTOR_BITS,
+    Vector,
     bind,
     c_function,
     call_bound,
@@ -19,9 +21,9 @@ from kmbench.engine.numba_internals.intrinsics import (
     read_only,
     stack_address,
     try_call_bound,
+    vector_operation,
     zeros,
 )
-from kmbench.engine.numba_internals.vectors import VECTOR_BITS, Vector, vector_operation
 
 __all__ = [
     "VECTOR_BITS",
