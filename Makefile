@@ -23,8 +23,8 @@ test-widths: .venv/installed-dev
 	NUMBA_CPU_FEATURES= NUMBA_CPU_NAME=nehalem $(BIN)/pytest tests/engine tests/frozen
 	NUMBA_CPU_FEATURES= NUMBA_CPU_NAME=haswell $(BIN)/pytest tests/engine tests/frozen
 
-# ARGS="--data FOLDER --only WORD"; see `python -m benchmarks --help`.
-bench: .venv/installed
+# For example, ARGS="--only overlap --write"; see docs/performance.md.
+bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 readme: .venv/installed

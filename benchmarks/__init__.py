@@ -1,1 +1,1 @@
-"""kmbench beside its peers. `make bench` runs it."""
+"""Benchmarks of kmbench against other implementations, its peers. `make bench` runs them."""

@@ -1,4 +1,4 @@
-"""Time kmbench beside its peers. A whole run rewrites the tables in docs/performance.md."""
+"""Time kmbench against its peers. A complete run rewrites the tables in docs/performance.md."""
 
 import argparse
 import os
@@ -10,92 +10,97 @@ from contextlib import suppress
 from importlib import import_module, metadata
 from pathlib import Path
 
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_info
 
-from benchmarks import clustering, commands, fits, peers, reading, scale, seedings
-from benchmarks.timing import Outcome, hold
+from benchmarks import commands, fits, optima, page, peers, seedings
 
-PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
-HEADER = """| Work | Peer | kmbench, ms | Peer, ms | Speed-up | Cost ratio |
-|---|---|--:|--:|--:|--:|"""
-
-
-def line(outcome: Outcome) -> str:
-    if outcome.skipped:
-        return f"| {outcome.work} | {outcome.peer} | | skipped: {outcome.skipped} | | |"
-    speedup = outcome.theirs / outcome.ours
-    ours, theirs, ratio = (
-        f"{float(f'{value:.3g}'):,g}"
-        for value in (1e3 * outcome.ours, 1e3 * outcome.theirs, speedup)
-    )
-    cost = "" if outcome.cost_ratio is None else f"{outcome.cost_ratio:.4f}"
-    cells = outcome.work, outcome.peer, ours, theirs, f"{ratio}x", cost
-    return f"| {' | '.join(cells)} |"
+# Each function yields the jobs of one section. `--only` matches its name and the title.
+SECTIONS = {
+    "`KMeans.fit` on overlapping clusters": fits.overlap,
+    "`KMeans.fit` on very wide data": fits.wide,
+    "`KMeans.fit` to convergence, seeding included": fits.convergence,
+    "Many starts on a small data set": fits.restarts,
+    "Other methods": fits.methods,
+    "Seedings": seedings.seedings,
+    "The first fit in a new environment": commands.first_fit,
+    "`kmbench run`": commands.run,
+    "`kmbench compare`": commands.compare,
+    "`kmbench cluster`": commands.cluster,
+    "Loading a large table": commands.loading,
+}
+LIBRARIES = "numpy", "scipy", "numba", "scikit-learn", "pandas"
 
 
-def blas_kernels(owner: str = "") -> set[str]:
-    """The kernels that the loaded copies of OpenBLAS run, or those of one package's copy."""
+def blas_kernels(package: str = "") -> set[str]:
+    """Return the kernels that the loaded copies of OpenBLAS use, or that one package's uses."""
     pools = [pool for pool in threadpool_info() if pool["internal_api"] == "openblas"]
-    return {pool["architecture"] for pool in pools if owner in pool["filepath"]}
+    return {pool["architecture"] for pool in pools if package in pool["filepath"]}
 
 
-def machine() -> str:
+def load_peers() -> None:
+    peers.install()
+    sys.path += peers.PATHS
+    # faiss bundles an old OpenBLAS, which falls back to its slowest kernel on a newer processor.
+    for kernel in blas_kernels("numpy"):
+        os.environ.setdefault("OPENBLAS_CORETYPE", kernel)
+    # A thread limit reaches only the libraries that are already loaded.
+    with suppress(ImportError):
+        import_module("faiss")
+
+
+def describe_machine() -> str:
     processor = platform.processor()
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text("utf-8"))[0]
-    installed = [*map(metadata.distribution, ["numpy", "scipy", "numba", "scikit-learn", "pandas"])]
-    installed += sorted(metadata.distributions(path=peers.PATHS), key=lambda each: each.name)
     return (
-        f"Measured on {processor}, {os.cpu_count()} cores, {platform.system()}, BLAS kernel "
-        f"{', '.join(sorted(blas_kernels()))}, Python {platform.python_version()}, "
-        + ", ".join(f"{each.name} {each.version}" for each in installed)
-        + "."
+        f"Measured on {processor}, {os.cpu_count()} cores, {platform.system()}, "
+        f"BLAS kernel {', '.join(sorted(blas_kernels()))}."
     )
+
+
+def describe_versions() -> str:
+    installed = [metadata.distribution(name) for name in LIBRARIES]
+    installed += sorted(metadata.distributions(path=peers.PATHS), key=lambda each: each.name)
+    packages = ", ".join(f"{each.name} {each.version}" for each in installed)
+    return f"The latest run used Python {platform.python_version()}, {packages}."
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("--data", type=Path, help="a folder of point sets (docs/performance.md)")
-    parser.add_argument("--only", default="", help="a pattern for the sections or work to time")
+    parser.add_argument(
+        "--only", metavar="PATTERN", help="run the sections whose name or title matches"
+    )
+    parser.add_argument(
+        "--write", action="store_true", help="with --only, replace those sections of the page"
+    )
+    parser.add_argument(
+        "--data", type=Path, metavar="FOLDER", help="add the section `optima`, on these point sets"
+    )
     options = parser.parse_args()
-    peers.install()
-    sys.path += peers.PATHS
-    # faiss has an old OpenBLAS of its own, which runs its slowest kernel on a CPU that is newer.
-    for kernel in blas_kernels("numpy"):
-        os.environ.setdefault("OPENBLAS_CORETYPE", kernel)
-    with suppress(ImportError):
-        import_module("faiss")  # now, so that the thread limits reach its own libraries
+
+    # The tables are generators, so nothing is measured until their lines are read.
+    tables = {(jobs.__name__, title): page.timing_table(jobs()) for title, jobs in SECTIONS.items()}
+    if options.data:
+        tables["optima", optima.TITLE] = optima.table(options.data)
+    selected = [key for key in tables if any(re.search(options.only or "", part) for part in key)]
+    if not selected:
+        parser.error(f"--only matches none of {', '.join(name for name, _ in tables)}")
+
+    load_peers()
     warnings.simplefilter("ignore")
-    lines = []
-
-    def emit(text: str) -> None:
-        print(text, flush=True)
-        lines.append(text)
-
-    emit(machine())
-    for section in (
-        fits.SECTIONS
-        + commands.SECTIONS
-        + clustering.SECTIONS
-        + reading.SECTIONS
-        + seedings.SECTIONS
-    ):
-        heading = f"\n### {section.__doc__}\n\n{HEADER}"
-        for contest in section(options.data):
-            if re.search(options.only, f"{section.__name__} {contest.work}"):
-                with threadpool_limits(contest.threads):
-                    emit("\n".join(filter(None, [heading, *map(line, hold(contest))])))
-                heading = ""
-    heading = "\n### Time, memory and growth\n\n| Measure | Result |\n|---|--:|"
-    for measure in scale.MEASURES + clustering.MEASURES:
-        if re.search(options.only, measure.__name__):
-            for cells in measure(options.data):
-                emit("\n".join(filter(None, [heading, f"| {' | '.join(cells)} |"])))
-                heading = ""
-    if not options.only:
-        start, end = "<!-- measured -->", "<!-- /measured -->"
-        before, _, after = re.split(f"{start}|{end}", PAGE.read_text("utf-8"))
-        PAGE.write_text("\n".join([before + start, *lines, end + after]), "utf-8")
+    for name, title in selected:
+        print(f"\n### {title}\n")
+        lines = []
+        for line in tables[name, title]:
+            print(line, flush=True)
+            lines.append(line)
+        if options.write or not options.only:
+            section = {title: "\n".join([*lines, "", describe_machine()])}
+            text = page.PAGE.read_text("utf-8")
+            titles = [*SECTIONS, optima.TITLE]
+            text = page.replace_sections(text, section, titles, describe_versions())
+            page.PAGE.write_text(text, "utf-8")
+    print(f"\n{describe_machine()}\n{describe_versions()}")
 
 
 if __name__ == "__main__":

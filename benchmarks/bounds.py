@@ -1,4 +1,4 @@
-"""`kmbench.lower_bound` on the bundled data, and against SCS given all the cuts at once.
+"""Time `kmbench.lower_bound` on the bundled data, against SCS with all cutting planes at once.
 
 python -m benchmarks.bounds
 """
@@ -20,17 +20,17 @@ SECONDS = 20
 
 
 def all_cuts_at_once(X: np.ndarray, k: int) -> float:
-    """Return SCS's own objective at a tolerance of 1e-6, which is no safe bound."""
+    """Return SCS's dual objective at a tolerance of 1e-6, which is not a rigorous bound."""
     n = len(X)
     upper = np.triu_indices(n)
     size = len(upper[0])
-    place = np.zeros((n, n), int)
-    place[upper] = place.T[upper] = np.arange(size)
+    index = np.zeros((n, n), int)
+    index[upper] = index.T[upper] = np.arange(size)
     weights = np.where(upper[0] == upper[1], 1, 0.5**0.5)
     entry = sparse.diags_array(weights, format="csr")
 
     def Z(rows, columns):
-        return entry[place[rows, columns]]
+        return entry[index[rows, columns]]
 
     every = np.arange(n)
     a, b = np.nonzero(~np.eye(n, dtype=bool))
@@ -53,14 +53,14 @@ def main() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     for name in *PAPER, "iris", *STUDIES:
         data = kmbench.load_dataset(name)
-        k, began = len(set(data.y)), perf_counter()
+        k, start = len(set(data.y)), perf_counter()
         proof = kmbench.lower_bound(data.X, k, SECONDS)
-        ours, theirs = perf_counter() - began, ""
+        ours, theirs = perf_counter() - start, ""
         if name in PAPER:
             with threadpool_limits(1):
-                began = perf_counter()
+                start = perf_counter()
                 assert abs(all_cuts_at_once(data.X, k) / proof.sse - 1) < 1e-3
-                theirs = f"{perf_counter() - began:.1f}"
+                theirs = f"{perf_counter() - start:.1f}"
         gap = "proved" if proof.optimal else f"{proof.gap:.3%}"
         print(f"| {name} | {len(data.X)} | {k} | {gap} | {ours:.1f} | {theirs} |", flush=True)
 

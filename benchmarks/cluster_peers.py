@@ -1,6 +1,6 @@
 """The peers of `kmbench cluster`: ConsensusClusterPlus, scanpy's Leiden and a plain pipeline.
 
-Each is told whether the values are logarithms, which kmbench has to judge for itself."""
+Each peer is told whether the values are on a log scale, which kmbench has to infer."""
 
 import subprocess
 import sys
@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize, scale
 from benchmarks.peers import FOLDER
 
 SCANPY_SCRIPT = Path(__file__).with_name("scanpy_script.py")
-# Prints the seconds, and then a line for each k from 2: the PAC and the labels.
+# The script writes its time in seconds, then one line for each k from 2: the PAC and the labels.
 _CONSENSUS_SCRIPT = """
 given <- commandArgs(TRUE)
 n <- as.integer(given[2])
@@ -35,15 +35,19 @@ writeLines(c(seconds, sapply(found[-1], function(each) {
 """
 
 
-def logarithms(amounts: np.ndarray) -> np.ndarray:
-    totals = amounts.sum(axis=1, keepdims=True)
-    return np.log2(amounts * np.median(totals) / totals + 1)
+def logarithms(X: np.ndarray) -> np.ndarray:
+    """Scale each sample of linear-scale values to the median total, and return log2(x + 1)."""
+    totals = X.sum(axis=1, keepdims=True)
+    return np.log2(X * np.median(totals) / totals + 1)
 
 
 def consensus_cluster_plus(
     logs: np.ndarray, k_max: int, resamples: int
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    """Follow its vignette. Return the seconds, and for each k from 2 the PAC and the labels."""
+    """Run ConsensusClusterPlus as its vignette does.
+
+    Return its time in seconds and, for each k from 2, the proportion of ambiguous clustering (PAC)
+    and the labels."""
     with tempfile.TemporaryDirectory() as scratch:
         np.ascontiguousarray(logs, float).tofile(Path(scratch, "x.bin"))
         Path(scratch, "script.R").write_text(_CONSENSUS_SCRIPT, "utf-8")
@@ -55,7 +59,7 @@ def consensus_cluster_plus(
 
 
 def scanpy_python() -> Path:
-    """Return the Python of an environment with scanpy, which is made on first use."""
+    """Return the interpreter of a virtual environment with scanpy, creating it on first use."""
     python = FOLDER / "scanpy" / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
     if not python.exists():
         subprocess.run([sys.executable, "-m", "venv", FOLDER / "scanpy"], check=True)
@@ -64,11 +68,13 @@ def scanpy_python() -> Path:
 
 
 def plain(logs: np.ndarray, k: int) -> np.ndarray:
-    """Return the labels at its own k and at this one: k-means on 30 components of 1,000 genes,
-    with k from 2 to 15 by the cosine silhouette."""
+    """Run k-means on 30 principal components of the 1,000 most variable genes.
+
+    Return labels of shape (2, n): for the k from 2 to 15 with the best cosine silhouette, and for
+    the given k."""
     profiles = scale(logs, axis=1)
     genes = np.argsort(-profiles.var(axis=0))[:1000]
     points = PCA(min(30, len(logs) - 1), random_state=0).fit_transform(profiles[:, genes])
-    found = {each: KMeans(each, n_init=10, random_state=0).fit(points) for each in range(2, 16)}
-    own = max(found, key=lambda each: silhouette_score(normalize(points), found[each].labels_))
-    return np.array([found[own].labels_, found[k].labels_])
+    fits = {each: KMeans(each, n_init=10, random_state=0).fit(points) for each in range(2, 16)}
+    best = max(fits, key=lambda each: silhouette_score(normalize(points), fits[each].labels_))
+    return np.array([fits[best].labels_, fits[k].labels_])

@@ -1,55 +1,54 @@
-"""The data that the benchmarks run on."""
+"""Generated data for the benchmarks. Every function uses a fixed seed."""
 
-from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
+from anndata import AnnData
+from scipy import sparse
 
-import kmbench
-
-WIDE = ("leukemia-50", "leukemia-3859", "colon-2000")
-
-
-@cache
-def builtin(name: str) -> np.ndarray:
-    return np.array(kmbench.load_dataset(name).X)
+CELL_TYPES = 8
 
 
 def blobs(n: int, d: int, k: int, sd: float) -> np.ndarray:
+    """Return (n, d) samples from k Gaussians whose centres are uniform in [-10, 10]."""
     rng = np.random.default_rng(0)
     return rng.normal(rng.uniform(-10, 10, (k, d))[rng.integers(k, size=n)], sd)
 
 
-def noise(n: int, d: int) -> np.ndarray:
-    return np.random.default_rng(0).normal(size=(n, d))
-
-
-@lru_cache(1)
-def overlapping(n: int, d: int, k: int, apart: float) -> np.ndarray:
-    """Student's t noise about k normal centres that lie about `apart` from the origin."""
+def overlapping(n: int, d: int, k: int, radius: float) -> np.ndarray:
+    """Return (n, d) samples of Student's t noise around k centres whose norm is about `radius`."""
     rng = np.random.default_rng(0)
-    centres = rng.normal(size=(k, d)) * apart / np.sqrt(d)
+    centres = rng.normal(size=(k, d)) * radius / np.sqrt(d)
     return centres[rng.integers(k, size=n)] + rng.standard_t(5, (n, d))
 
 
-def points(folder: Path, name: str) -> np.ndarray:
-    table = pd.read_csv(folder / f"{name}.csv.gz")
-    return np.ascontiguousarray(table.drop(columns=["sample", "label"], errors="ignore"), float)
+def write_expression_table(path: Path, samples: int, genes: int) -> None:
+    """Write a TSV file of linear-scale expression values, with one column for each sample."""
+    values = np.exp(blobs(samples, genes, 4, 40) / 40 + 6)
+    header = "\t".join(["id", *(f"s{i}" for i in range(samples))])
+    rows = np.column_stack([np.arange(genes), values.T])
+    np.savetxt(path, rows, "g%d" + "\t%.3f" * samples, header=header, comments="")
 
 
-def planar(folder: Path | None) -> list[tuple[str, np.ndarray, int]]:
-    """A3 and Birch1 or, without the folder, generated sets of their size and kind."""
-    if folder:
-        return [("A3", points(folder, "a3"), 50), ("Birch1", points(folder, "birch1"), 100)]
-    grid = np.random.default_rng(0).normal(
-        np.mgrid[:10, :10].reshape(2, -1).T.repeat(1000, 0), 0.25
-    )
-    return [("blobs 7,500 x 2", blobs(7500, 2, 50, 0.4), 50), ("grid 100,000 x 2", grid, 100)]
-
-
-def tall_blobs() -> list[tuple[str, np.ndarray, int]]:
-    return [
-        ("blobs 50,000 x 32", blobs(50_000, 32, 50, 5), 50),
-        ("blobs 20,000 x 256", blobs(20_000, 256, 100, 12), 100),
-    ]
+def write_cells(path: Path, cells: int, genes: int) -> None:
+    """Write an .h5ad file of sparse counts, with cell types of unequal size and varying depth."""
+    rng = np.random.default_rng(0)
+    markers = rng.random((CELL_TYPES, genes)) < 0.02
+    profiles = rng.lognormal(0, 1.5, genes) * np.where(markers, 4, 1)
+    shares = 0.75 ** np.arange(CELL_TYPES)
+    types = rng.choice(CELL_TYPES, cells, p=shares / shares.sum())
+    # Uniform sampling from a pool that holds each gene in proportion is faster than weighted
+    # sampling of every read.
+    pools = np.array([rng.choice(genes, 10**6, p=each / each.sum()) for each in profiles], "i4")
+    blocks = []
+    for block_types in np.array_split(types, cells // 2000 + 1):
+        depths = rng.lognormal(np.log(1500), 0.4, len(block_types)).astype(int)
+        reads = pools[np.repeat(block_types, depths), rng.integers(10**6, size=depths.sum())]
+        row_starts = np.r_[0, depths.cumsum()]
+        block = sparse.csr_matrix(
+            (np.ones(len(reads), "f4"), reads, row_starts), (len(block_types), genes)
+        )
+        block.sum_duplicates()
+        blocks.append(block)
+    classes = [f"type {each}" for each in types]
+    AnnData(sparse.vstack(blocks), obs={"class": classes}).write_h5ad(path)

@@ -1,4 +1,7 @@
-"""The peers: how each is installed, and how it is made to do the same work. All return labels."""
+"""Install the peers, and configure each to do the same work as kmbench.
+
+Unless its docstring says otherwise, a peer's function returns labels of shape (n,). It imports the
+peer when it is called, so that a missing peer affects only its own rows."""
 
 import os
 import re
@@ -6,23 +9,29 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-import warnings
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.cluster import KMeans
 from sklearn.metrics import pairwise_distances
 
-from benchmarks.timing import Timed
+from benchmarks.timing import SelfTimed
 
-FOLDER = Path(__file__).parent.parent / ".venv-peers"
-# Installed without their dependencies, so that they run on the same NumPy and scikit-learn.
+FOLDER = Path(__file__).parents[1] / ".venv-peers"
+# These are installed without dependencies, so that they use the same NumPy and scikit-learn.
 PACKAGES = [
-    *("bkmeans", "clustpy", "faiss-cpu", "flspp", "geokmeans", "global-kmeans-pp"),
-    *("hartigan-kmeans", "kmedoids", "pyclustering", "scikit-fuzzy", "superkmeans"),
+    "bkmeans",
+    "clustpy",
+    "faiss-cpu",
+    "geokmeans",
+    "global-kmeans-pp",
+    "hartigan-kmeans",
+    "kmedoids",
+    "scikit-fuzzy",
+    "superkmeans",
 ]
-# These look for their libraries beside Python's own, so they get a prefix of their own.
+# These find their shared libraries relative to an installation prefix, so they need their own.
 INTEL_PACKAGES = "scikit-learn-intelex", "daal", "tbb"
 INTEL_PREFIX = FOLDER / "intel"
 PATHS = [str(FOLDER), sysconfig.get_path("purelib", vars={"base": str(INTEL_PREFIX)})]
@@ -30,6 +39,7 @@ ELKI_MAIN = "de.lmu.ifi.dbs.elki.application.KDDCLIApplication"
 
 
 def install() -> None:
+    """Install the missing peers. The tables show one that fails as "not installed"."""
     pip = [sys.executable, "-m", "pip", "install", "--no-deps"]
     if not INTEL_PREFIX.exists():
         subprocess.run(
@@ -44,125 +54,110 @@ def install() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             env = {**os.environ, "TMPDIR": scratch}
             subprocess.run([*pip, "--no-clean", package], env=env, capture_output=True)
-            # This one's source archive lacks a file that its build reads.
+            # The source archive of hartigan-kmeans lacks a file that its build reads.
             for source in Path(scratch).glob("pip-install-*/hartigan-kmeans*"):
                 (source / "requirements.txt").touch()
                 subprocess.run([*pip, str(source)], capture_output=True)
 
 
-def scikit_learn(X, k, seed, init="random", n_init=1, **parameters):
-    return (
-        KMeans(k, init=init, n_init=n_init, tol=0, random_state=seed, **parameters).fit(X).labels_
-    )
+def scikit_learn(
+    X: np.ndarray, k: int, seed: int, init: object = "random", n_init: int = 1, max_iter: int = 300
+) -> np.ndarray:
+    model = KMeans(k, init=init, n_init=n_init, max_iter=max_iter, tol=0, random_state=seed)
+    return model.fit(X).labels_
 
 
-def intelex(X, k, seed, init, max_iter, threads):
+def intelex(X: np.ndarray, k: int, seed: int, **parameters: object) -> np.ndarray:
     from sklearnex.cluster import KMeans
 
-    return KMeans(k, init=init, n_init=1, tol=0, max_iter=max_iter, n_jobs=threads).fit(X).labels_
+    return KMeans(k, n_init=1, tol=0, random_state=seed, **parameters).fit(X).labels_
 
 
-def faiss(X32, k, seed, passes, centres=None, n_init=1):
+def faiss(
+    X32: np.ndarray,
+    k: int,
+    seed: int,
+    iterations: int,
+    centres: np.ndarray | None = None,
+    n_init: int = 1,
+) -> np.ndarray:
     import faiss
 
-    every_point = {"max_points_per_centroid": len(X32), "min_points_per_centroid": 1}
-    model = faiss.Kmeans(X32.shape[1], k, niter=passes, nredo=n_init, seed=seed, **every_point)
+    all_samples = {"max_points_per_centroid": len(X32), "min_points_per_centroid": 1}
+    model = faiss.Kmeans(X32.shape[1], k, niter=iterations, nredo=n_init, seed=seed, **all_samples)
     model.train(X32, init_centroids=centres)
     return model.assign(X32)[1]
 
 
-def geokmeans(X, k, seed, n_init=1):
+def geokmeans(X: np.ndarray, k: int, seed: int) -> np.ndarray:
     from geokmeans import GeoKMeans
 
-    fits = [GeoKMeans(k, tol=0, random_state=seed * n_init + i + 1).fit(X) for i in range(n_init)]
-    return np.array([fit.labels_ for fit in fits])
+    return GeoKMeans(k, tol=0, random_state=seed + 1).fit(X).labels_
 
 
-def superkmeans(X32, k, seed, threads=1):
+def superkmeans(X32: np.ndarray, k: int, seed: int) -> np.ndarray:
     from superkmeans import SuperKMeans
 
-    model = SuperKMeans(k, X32.shape[1], sampling_fraction=1, n_threads=threads, seed=seed)
+    model = SuperKMeans(k, X32.shape[1], sampling_fraction=1, n_threads=1, seed=seed)
     return model.assign(X32, model.train(X32))
 
 
-def global_kmeans(X, k):
+def global_kmeans(X: np.ndarray, k: int, seed: int) -> np.ndarray:
     from global_kmeans_pp.global_clustering import GlobalKMeans
 
     return GlobalKMeans(k, tol=0).fit(X).labels_[k]
 
 
-def global_kmeans_pp(X, k):
-    from global_kmeans_pp.global_clustering import GlobalKMeansPP
-
-    return GlobalKMeansPP(k, tol=0).fit(X).labels_[k]
-
-
-@contextmanager
-def one_core():
-    """For a peer that ignores the thread limits."""
-    if not hasattr(os, "sched_setaffinity"):
-        yield
-        return
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [min(cores)])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
-@one_core()
-def pyclustering_xmeans(X, k_max, seed):
-    np.warnings = warnings  # which it expects of NumPy
-    from pyclustering.cluster.xmeans import xmeans
-
-    model = xmeans(X, kmax=k_max, tolerance=1e-12, repeat=3, random_state=seed)
-    labels = np.empty(len(X), int)
-    for cluster, rows in enumerate(model.process().get_clusters()):
-        labels[rows] = cluster
-    return labels
-
-
-def clustpy_xmeans(X, k_max, seed):
+def clustpy_xmeans(X: np.ndarray, k_max: int, seed: int) -> np.ndarray:
     from clustpy.centroid.xmeans import XMeans
 
     return XMeans(max_n_clusters=k_max, n_split_trials=3, random_state=seed).fit(X).labels_
 
 
-def hartigan(X, k, seed, n_init):
+def hartigan(X: np.ndarray, k: int, seed: int, n_init: int) -> np.ndarray:
     from hkmeans import HKMeans
 
     return HKMeans(k, seed, n_init=n_init, max_iter=300, tol=0).fit(X).labels_
 
 
-def fuzzy(X, start, m):
+def fuzzy_cmeans(X: np.ndarray, memberships: np.ndarray, fuzzifier: float) -> np.ndarray:
+    """Start from `memberships`, of shape (k, n)."""
     from skfuzzy.cluster import cmeans
 
-    # Its tolerance is on the norm of the change in all memberships, and ours on the largest.
-    error = 1e-6 * np.sqrt(start.size)
-    return cmeans(X.T, len(start), m, error, 1000, init=start)[1].argmax(axis=0)
+    # Its tolerance applies to the norm of all changes in membership, and kmbench's to the largest.
+    error = 1e-6 * np.sqrt(memberships.size)
+    return cmeans(X.T, len(memberships), fuzzifier, error, 1000, init=memberships)[1].argmax(axis=0)
 
 
-def fasterpam(X, k, seed):
+def fasterpam(X: np.ndarray, k: int, seed: int) -> np.ndarray:
+    """Return the indices of the k medoids."""
     import kmedoids
 
     return kmedoids.fasterpam(pairwise_distances(X), k, random_state=seed, n_cpu=1).medoids
 
 
-def breathing(X, k, seed):
+def breathing_kmeans(X: np.ndarray, k: int, seed: int) -> np.ndarray:
     from bkmeans import BKMeans
 
     return BKMeans(n_clusters=k, random_state=seed).fit(X).labels_
 
 
-def fls(X, k, seed):
-    from flspp import FLSpp
+def ward_then_lloyd(X: np.ndarray, k: int, seed: int) -> np.ndarray:
+    labels = fcluster(linkage(X, "ward"), k, "maxclust") - 1
+    centres = np.array([X[labels == j].mean(axis=0) for j in range(k)])
+    return scikit_learn(X, k, seed, init=centres)
 
-    return FLSpp(k, random_state=seed).fit(X).labels_
+
+def consensus(X: np.ndarray, k: int, seed: int) -> np.ndarray:
+    """Apply average linkage to the co-association of 20 k-means partitions."""
+    rng = np.random.default_rng(seed)
+    partitions = [scikit_learn(X, rng.integers(k, k + 11), 20 * seed + i) for i in range(20)]
+    return fcluster(linkage(np.transpose(partitions), "average", "hamming"), k, "maxclust") - 1
 
 
-def elki_orclus(X, k, subspace_dim, seed):
-    # Debian's own launcher adds a jar that newer Javas refuse.
+def elki_orclus(X: np.ndarray, k: int, seed: int, subspace_dim: int) -> SelfTimed:
+    """Return the run time that ELKI reports."""
+    # Debian's launcher adds a jar that recent versions of Java reject, so Java is called directly.
     jars = [Path("/usr/share/java", name).resolve(True) for name in ("elki.jar", "trove-3.jar")]
     with tempfile.TemporaryDirectory() as scratch:
         np.savetxt(path := Path(scratch, "points.txt"), X, "%.12f")
@@ -175,4 +170,4 @@ def elki_orclus(X, k, subspace_dim, seed):
         java = ["java", "-cp", os.pathsep.join(map(str, jars)), ELKI_MAIN]
         command = [*java, "-dbc.in", str(path), *options.split()]
         log = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    return Timed(int(re.findall(r"ORCLUS.runtime: (\d+) ms", log)[0]) / 1000, None)
+    return SelfTimed(int(re.findall(r"ORCLUS.runtime: (\d+) ms", log)[0]) / 1000)

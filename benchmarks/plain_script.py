@@ -1,4 +1,4 @@
-"""What one would write without kmbench: 5,000 scored trials on scikit-learn and joblib."""
+"""The peer of `kmbench run`: 5,000 scored k-means trials with scikit-learn and joblib."""
 
 import sys
 
@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.metrics.cluster import contingency_matrix
 
 
-def trial(X, y, seed):
+def trial(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
     model = KMeans(2, init="random", n_init=1, tol=0, random_state=seed).fit(X)
     table = contingency_matrix(y, model.labels_)
     return {
@@ -23,7 +23,7 @@ def trial(X, y, seed):
     }
 
 
-def run(X, y):
+def run(X: np.ndarray, y: np.ndarray) -> pd.DataFrame:
     rows = Parallel(n_jobs=2)(delayed(trial)(X, y, seed) for seed in range(5000))
     return pd.DataFrame(rows).describe()
 

@@ -1,7 +1,7 @@
-"""scanpy's usual recipe on each .h5ad file named. It runs in an environment of its own.
+"""Run scanpy's standard workflow on each .h5ad file given, in scanpy's own virtual environment.
 
-The labels go to FILE.leiden.npy. A file whose `uns` has `k` gets a second row of labels, from the
-resolution that comes nearest to that many clusters."""
+The labels are saved in FILE.leiden.npy. A file whose `uns` has `k` gets a second row of labels,
+from the resolution whose number of clusters is closest to k."""
 
 import sys
 
@@ -10,7 +10,7 @@ import scanpy as sc
 
 GENES = 2000
 COMPONENTS = 50
-HALVINGS = 12
+BISECTION_STEPS = 12
 
 
 def leiden(cells, resolution: float = 1.0) -> np.ndarray:
@@ -20,7 +20,7 @@ def leiden(cells, resolution: float = 1.0) -> np.ndarray:
 
 def leiden_at(cells, k: int) -> np.ndarray:
     low, high, tried = 0.001, 10.0, []
-    for _ in range(HALVINGS):
+    for _ in range(BISECTION_STEPS):
         middle = np.sqrt(low * high)
         tried.append(leiden(cells, middle))
         if tried[-1].max() + 1 == k:
@@ -37,9 +37,9 @@ for path in sys.argv[1:]:
     if cells.n_vars > GENES:
         if cells.X.min() >= 0:
             sc.pp.highly_variable_genes(cells, n_top_genes=GENES, subset=True)
-        else:  # its dispersions are for the logarithms of amounts
+        else:  # scanpy's dispersions assume log-transformed, non-negative values
             cells = cells[:, np.argsort(-cells.X.var(axis=0))[:GENES]].copy()
     sc.pp.pca(cells, min(COMPONENTS, cells.n_obs - 1))
-    sc.pp.neighbors(cells, transformer="sklearn")  # its default takes a minute to compile
+    sc.pp.neighbors(cells, transformer="sklearn")  # the default takes a minute to compile
     found = [leiden(cells), *([leiden_at(cells, cells.uns["k"])] if "k" in cells.uns else [])]
     np.save(f"{path}.leiden.npy", found)

@@ -1,99 +1,80 @@
-"""Timing a piece of work against its peers, turn and turn about."""
+"""Time a job in kmbench and in its peers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from statistics import fmean, median
-from time import perf_counter, process_time, sleep
+from dataclasses import dataclass, field
+from time import perf_counter, sleep
 from typing import Any, NamedTuple
 
-Runner = Callable[[int], Any]  # from a seed to a result
+from threadpoolctl import threadpool_limits
 
-BUDGET_SECONDS = 1.0  # rounds go on until this has passed, within the two limits below
-FEWEST_ROUNDS, MOST_ROUNDS = 3, 30
-SLOW_SECONDS = 3.0  # a run this long varies so little that one round will do
-_NAP_SECONDS, _MOST_NAPS = 0.005, 100
+Runner = Callable[[int], Any]  # takes a random seed, does the job and returns its result
+
+# OpenMP and BLAS threads spin after their work, and would take cores from the next runner.
+PAUSE_SECONDS = 0.1
 
 
-class Timed(NamedTuple):
-    """A result whose runner has timed itself, to leave out a foreign runtime's start."""
+class SelfTimed(NamedTuple):
+    """The time that a peer reports itself, which excludes the start-up of Java or R."""
 
     seconds: float
-    result: Any
 
 
 @dataclass(frozen=True)
-class Contest:
-    work: str
-    ours: Runner
-    peers: Mapping[str, Runner]
-    cost: Callable[[Any], float] | None = None  # of a result, lower being better
+class Job:
+    """Work that kmbench and its peers each do. Every pair of the two gives one row of a table.
+
+    Attributes:
+        kmbench: The runner for each row title. Several variants can share the peers' timings.
+        peers: The runner for each peer, by name. It may be empty.
+        cost: Computes the objective from a runner's result, outside the timing. Lower is better.
+        threads: The limit on threads in this process. Commands use all cores.
+        warm_up: Whether an untimed round comes first, to import modules and compile kernels.
+        rounds: The number of timed rounds.
+    """
+
+    kmbench: Mapping[str, Runner]
+    peers: Mapping[str, Runner] = field(default_factory=dict)
+    cost: Callable[[Any], float] | None = None
     threads: int = 1
-    peer_rounds: int = 1  # the fewest, whatever the budget; more where costs vary with the seed
-    fastest_only: bool = False  # of the peers, show only that one
+    warm_up: bool = True
+    rounds: int = 3
 
 
-class Outcome(NamedTuple):
-    work: str
-    peer: str
-    ours: float = 0.0  # median seconds
-    theirs: float = 0.0
-    cost_ratio: float | None = None  # our mean cost over theirs
-    skipped: str = ""
+@dataclass
+class Timings:
+    """One runner's time and cost in each round. `costs` is empty if the job defines no cost."""
+
+    seconds: list[float] = field(default_factory=list)
+    costs: list[float] = field(default_factory=list)
 
 
-class _Record(NamedTuple):
-    seconds: float
-    cost: float
+def measure(job: Job) -> dict[str, Timings]:
+    """Return the timings of each runner by name, leaving out peers that are not installed.
+
+    The runners alternate, so that a change in the machine's load affects all of them."""
+    timings: dict[str, Timings] = defaultdict(Timings)
+    with threadpool_limits(job.threads):
+        if job.warm_up:
+            _run_round(job, 0, defaultdict(Timings))
+        for seed in range(job.rounds):
+            _run_round(job, seed, timings)
+    return dict(timings)
 
 
-def _wait_for_idle_threads() -> None:
-    """OpenMP's and BLAS's threads spin for a while after their work, on the next turn's cores."""
-    for _ in range(_MOST_NAPS):
-        before = process_time()
-        sleep(_NAP_SECONDS)
-        if process_time() - before < _NAP_SECONDS / 4:
-            return
-
-
-def _run(contest: Contest, runner: Runner, seed: int) -> _Record:
-    if contest.threads > 1:
-        _wait_for_idle_threads()
-    start = perf_counter()
-    result = runner(seed)
-    timed = result if isinstance(result, Timed) else Timed(perf_counter() - start, result)
-    return _Record(timed.seconds, contest.cost(timed.result) if contest.cost else 1)
-
-
-def hold(contest: Contest) -> list[Outcome]:
-    """Time kmbench and its peers in rounds, after an untimed one. Slow peers sit some out."""
-    contest.ours(0)
-    ours: list[_Record] = []
-    theirs: dict[str, list[_Record]] = {}
-    skipped = []
-    for peer, runner in contest.peers.items():
+def _run_round(job: Job, seed: int, timings: dict[str, Timings]) -> None:
+    """Call each runner once, and append its time and cost to `timings`."""
+    for name, runner in {**job.kmbench, **job.peers}.items():
+        if job.threads > 1:
+            sleep(PAUSE_SECONDS)
+        start = perf_counter()
         try:
-            runner(0)
-            theirs[peer] = []
+            result = runner(seed)
         except (ImportError, FileNotFoundError):
-            skipped.append(Outcome(contest.work, peer, skipped="not installed"))
-    began = perf_counter()
-    for seed in range(MOST_ROUNDS):
-        ours.append(_run(contest, contest.ours, seed))
-        in_time = seed < contest.peer_rounds or perf_counter() - began < BUDGET_SECONDS
-        for peer, records in theirs.items() if in_time else ():
-            records.append(_run(contest, contest.peers[peer], seed))
-        enough = (
-            len(ours) >= max(FEWEST_ROUNDS, contest.peer_rounds) or ours[0].seconds > SLOW_SECONDS
-        )
-        if enough and perf_counter() - began > BUDGET_SECONDS:
-            break
-    outcomes = [_outcome(contest, peer, ours, records) for peer, records in theirs.items()]
-    if contest.fastest_only:
-        outcomes = sorted(outcomes, key=lambda outcome: outcome.theirs)[:1]
-    return outcomes + skipped
-
-
-def _outcome(contest: Contest, peer: str, ours: list[_Record], theirs: list[_Record]) -> Outcome:
-    (our_seconds, our_costs), (seconds, costs) = zip(*ours, strict=True), zip(*theirs, strict=True)
-    cost_ratio = fmean(our_costs) / fmean(costs) if contest.cost else None
-    return Outcome(contest.work, peer, median(our_seconds), median(seconds), cost_ratio)
+            if name in job.peers:
+                continue
+            raise
+        elapsed = perf_counter() - start
+        timings[name].seconds.append(result.seconds if isinstance(result, SelfTimed) else elapsed)
+        if job.cost:
+            timings[name].costs.append(job.cost(result))

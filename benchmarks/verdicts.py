@@ -1,4 +1,4 @@
-"""What a verdict is worth: does it hold on another cohort, and how often is it false or missed?
+"""Measure how often a verdict replicates in a second cohort, and its error rates in simulation.
 
     python -m benchmarks.verdicts [FOLDER] [--seed N]
 
@@ -30,7 +30,7 @@ TABLES = 100
 
 
 def studies(folder: Path | None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield each study's values, as logarithms, and its classes."""
+    """Yield each study's log-scale values and its classes."""
     for name in STUDIES:
         data = kmbench.load_dataset(name)
         yield (np.log2(data.X.clip(1)) if data.X.max() > 100 else data.X), data.y
@@ -50,7 +50,7 @@ def run(X: np.ndarray, y: np.ndarray, **config: object) -> BenchmarkResult:
 
 
 def all_pairs(result: BenchmarkResult) -> pd.DataFrame:
-    """Return the summary's line for each pair of methods, with the first as the baseline."""
+    """Return the summary row for each pair of methods, with the first as the baseline."""
     lines = []
     for place, baseline in enumerate(METHODS[:-1]):
         config = result.manifest["config"] | {"baseline": baseline}
@@ -85,19 +85,19 @@ def two_cohorts(folder: Path | None, seed: int) -> None:
 
 @kmbench.algorithm("noisy-sign")
 def noisy_sign(X, k, rng, wrong: float = 0.3, skip: int = 0):
-    """Right but for a random share of the samples. `skip` changes only its random numbers."""
+    """Label all but a random share of the samples correctly. `skip` only shifts the generator."""
     rng.random(skip)
     return (X[:, 0] > 0) ^ (rng.random(len(X)) < wrong)
 
 
 @kmbench.algorithm("sign-of")
 def sign_of(X, k, rng, column: int = 0):
-    """Right wherever one feature is, so its errors belong to the samples and not to the seed."""
+    """Label by the sign of one feature, so that the errors depend on the samples, not the seed."""
     return X[:, column] > 0
 
 
-def known_truths() -> None:
-    """Run tables in which the truth is planted: 200 samples, and 20 trials."""
+def error_rates() -> None:
+    """Estimate the false positive rate and the power, on simulated data with 200 samples."""
     alarms, found = [], []
     for seed in range(TABLES):
         rng, y = np.random.default_rng(seed), np.arange(200) % 2
@@ -130,8 +130,8 @@ def seed_intervals() -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m benchmarks.verdicts", description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
-    parser.add_argument("--seed", type=int, default=0, help="of the cut into cohorts")
+    parser.add_argument("--seed", type=int, default=0, help="seed of the split into cohorts")
     options = parser.parse_args()
     two_cohorts(options.folder, options.seed)
     seed_intervals()
-    known_truths()
+    error_rates()
