@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import commands, fits, optima, page, peers, seedings
 
-# Each function yields the jobs of one section. `--only` matches its name and the title.
+# Each function yields the jobs of one section. `--only` matches the function's name.
 SECTIONS = {
     "`KMeans.fit` on overlapping clusters": fits.overlap,
     "`KMeans.fit` on very wide data": fits.wide,
@@ -67,9 +67,7 @@ def describe_versions() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "--only", metavar="PATTERN", help="run the sections whose name or title matches"
-    )
+    parser.add_argument("--only", metavar="PATTERN", help="run the sections whose name matches")
     parser.add_argument(
         "--write", action="store_true", help="with --only, replace those sections of the page"
     )
@@ -82,7 +80,7 @@ def main() -> None:
     tables = {(jobs.__name__, title): page.timing_table(jobs()) for title, jobs in SECTIONS.items()}
     if options.data:
         tables["optima", optima.TITLE] = optima.table(options.data)
-    selected = [key for key in tables if any(re.search(options.only or "", part) for part in key)]
+    selected = [(name, title) for name, title in tables if re.search(options.only or "", name)]
     if not selected:
         parser.error(f"--only matches none of {', '.join(name for name, _ in tables)}")
 
