@@ -4,7 +4,7 @@
 
 It always takes the 13 bundled studies. FOLDER may hold two more folders: `studies`, with an
 INDEX.tsv (`name`, `kind`, `scale`) and for each name an .npz file with X and y; and `points`, with
-Fränti and Sieranoja's sets. The peers are slow, so their answers are kept in the cache.
+Fränti and Sieranoja's sets. The peers are slow, so their labels are cached.
 """
 
 import argparse
@@ -18,17 +18,13 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from kmbench.runner.execute import Execution
 from sklearn.metrics import adjusted_rand_score as ari
 
 import kmbench
 from benchmarks import cluster_peers
 from benchmarks.peers import FOLDER
-from kmbench.benchmark.api import run_plan
-from kmbench.clustering import choose_k
-from kmbench.clustering.api import ClusterSettings, analyse, plan_clustering
-from kmbench.clustering.null_test import NullTest, tested_points
-from kmbench.clustering.sweep import sweep_of
+from kmbench.clustering import analysis, choose_k
+from kmbench.clustering.result import ClusterResult
 from kmbench.core.dataset import numbered
 from kmbench.data import Dataset, generators, recipes, steps
 from kmbench.data.builtin import STUDIES
@@ -37,14 +33,15 @@ from kmbench.stats.measures import score
 
 PEERS = {"consensus": "ConsensusClusterPlus", "leiden": "Leiden", "plain": "plain"}
 PEER_RESAMPLES = 100
-MOST_FOR_CONSENSUS = 1000  # samples; ConsensusClusterPlus takes hours on more
-# What leaving a study out chooses among: genes and components, the curve that picks k,
+MAX_CONSENSUS_SAMPLES = 1000  # samples; ConsensusClusterPlus takes hours on more
+# The designs that leave-one-study-out validation chooses among: the numbers of genes and
+# components, the curve that selects k,
 PIPELINES = list(product([500, 1000, 2000], [10, 30]))
 CURVES = ["silhouette", "stability", "score"]
-# and the thresholds of "high", which must be given to this share of the studies.
+# and the thresholds of "high", which must apply to at least this fraction of the studies.
 THRESHOLDS = list(product([0.25, 0.3, 0.35, 0.4], [0.8, 0.85, 0.9, 0.95]))
-FEWEST_HIGH = 0.1
-FEWEST_HALVED = 80  # samples
+MIN_HIGH_FRACTION = 0.1
+MIN_SAMPLES_TO_SPLIT = 80  # a smaller study is not split for `prediction`
 TRUE_K = {"s1": 15, "s2": 15, "s3": 15, "s4": 15, "a1": 20, "a2": 35, "a3": 50, "unbalance": 8}
 
 
@@ -75,12 +72,12 @@ def studies(folder: Path | None) -> Iterator[Study]:
         yield Study(data, "microarray", "log" if data.X.min() < 0 else "linear")
     if folder:
         folder = folder / "studies"
-        for line in pd.read_csv(folder / "INDEX.tsv", sep="\t").itertuples():
-            data = kmbench.load_dataset(folder / f"{line.name}.npz", samples_in="rows")
-            yield Study(data, line.kind, line.scale)
+        for row in pd.read_csv(folder / "INDEX.tsv", sep="\t").itertuples():
+            data = kmbench.load_dataset(folder / f"{row.name}.npz", samples_in="rows")
+            yield Study(data, row.kind, row.scale)
 
 
-def ask_the_peers(all_studies: list[Study], cache: Path) -> None:
+def run_peers(all_studies: list[Study], cache: Path) -> None:
     """Fill the cache with each peer's labels, at its own k and at the true one."""
     from anndata import AnnData
 
@@ -89,13 +86,13 @@ def ask_the_peers(all_studies: list[Study], cache: Path) -> None:
     for study in all_studies:
         stem = cache / f"{study.data.name}.h5ad"
         if not Path(f"{stem}.leiden.npy").exists():
-            facts = {"k": study.k, "logged": study.logged}
-            AnnData(study.complete().astype(np.float32), uns=facts).write_h5ad(stem)
+            metadata = {"k": study.k, "logged": study.logged}
+            AnnData(study.complete().astype(np.float32), uns=metadata).write_h5ad(stem)
             for_scanpy.append(stem)
         if not (path := Path(f"{stem}.plain.npy")).exists():
             np.save(path, cluster_peers.plain(study.logs(), study.k))
         path = Path(f"{stem}.consensus.npy")
-        if len(study.data.samples) <= MOST_FOR_CONSENSUS and not path.exists():
+        if len(study.data.samples) <= MAX_CONSENSUS_SAMPLES and not path.exists():
             k_max = max(study.k, 10)
             _, pac, labels = cluster_peers.consensus_cluster_plus(
                 study.logs(), k_max, PEER_RESAMPLES
@@ -108,47 +105,46 @@ def ask_the_peers(all_studies: list[Study], cache: Path) -> None:
         path.unlink()
 
 
-def swept(study: Study, **settings: object) -> tuple:
-    plan, clustering = plan_clustering(study.data, "", ClusterSettings(**settings))
-    result = run_plan(plan, None, Execution())
-    return clustering, result, sweep_of(result.rows, clustering.points, clustering.draws)
+def labels_at(result: ClusterResult, k: int) -> pd.Series:
+    return result.tables["assignments"][f"k{k}"]
 
 
-def outcome(study: Study, cache: Path) -> dict:
-    """Return what kmbench at its defaults, and each peer, makes of a study."""
-    clustering, result, sweep = swept(study)
-    facts, y = analyse(clustering, result).manifest, study.data.y
-    test = NullTest(facts["p_no_clusters"], facts["config"]["alpha"], facts["null_clouds"])
-    tested = tested_points(clustering.raw, clustering.preprocessed, clustering.points, 0)
-    line = {
+def evaluate_study(study: Study, cache: Path) -> dict:
+    """Return the scores of kmbench at its defaults, of its variants, and of each peer."""
+    # The choice of k is repeated below with other thresholds, so record its arguments.
+    with patch.object(analysis, "choose_k", wraps=choose_k.choose_k) as choice:
+        result = kmbench.cluster(study.data)
+    y, config = study.data.y, result.manifest["config"]
+    row = {
         "kind": study.kind,
-        "sureness": facts["sureness"],
-        "right scale": (facts["scale"] or "").startswith(study.scale),
-        "own kmbench": ari(y, sweep.labels[facts["k"]]),
+        "confidence": result.manifest["sureness"],
+        "right scale": (result.manifest["scale"] or "").startswith(study.scale),
+        "own kmbench": ari(y, result.tables["assignments"]["cluster"]),
         "true kmbench": ari(y, AutoCluster(study.k).fit_predict(study.complete())),
     }
-    for distinct, rival in THRESHOLDS:
-        with patch.multiple(choose_k, DISTINCT=distinct, RIVAL=rival):
-            sureness = choose_k.choose_k(sweep, test, tested).sureness
-        line[f"high {distinct} {rival}"] = sureness == "high"
+    for silhouette, ratio in THRESHOLDS:
+        with patch.multiple(choose_k, MIN_SILHOUETTE=silhouette, COMPETITOR_RATIO=ratio):
+            confidence = choose_k.choose_k(*choice.call_args.args).confidence
+        row[f"high {silhouette} {ratio}"] = confidence == "high"
     for peer, name in PEERS.items():
         if (path := cache / f"{study.data.name}.h5ad.{peer}.npy").exists():
-            line[f"own {name}"], line[f"true {name}"] = (ari(y, each) for each in np.load(path))
+            row[f"own {name}"], row[f"true {name}"] = (ari(y, each) for each in np.load(path))
     for genes, components in PIPELINES:
         usual, shallow = (
             list(map(steps.parse_step, [{"expression": count}, {"pca": options}, "unit_length"]))
             for count, options in ((genes, components), (2 * genes, [components, True]))
         )
-        with patch.multiple(recipes, RECIPES={"expression": usual}, EXPRESSION_IF_SHALLOW=shallow):
-            other = swept(study, k=study.k, resamples=facts["config"]["resamples"])[2]
-        line[f"design true {genes} {components}"] = ari(y, other.labels[study.k])
+        with patch.multiple(recipes, RECIPES={"expression": usual}, SHALLOW_EXPRESSION=shallow):
+            variant = kmbench.cluster(study.data, k=study.k, resamples=config["resamples"])
+        row[f"design true {genes} {components}"] = ari(y, labels_at(variant, study.k))
+        curves = variant.tables["sweep"].set_index("k").loc[: config["k_max_tried"]]
         for curve in CURVES:
-            k = other.curves.loc[: facts["config"]["k_max_tried"], curve].idxmax()
-            line[f"design own {genes} {components} {curve}"] = ari(y, other.labels[k])
-    return line
+            labels = labels_at(variant, curves[curve].idxmax())
+            row[f"design own {genes} {components} {curve}"] = ari(y, labels)
+    return row
 
 
-def left_out(designs: pd.DataFrame) -> np.ndarray:
+def leave_one_out_scores(designs: pd.DataFrame) -> np.ndarray:
     """Return each study's score under the design that does best on all the others."""
     scores = designs.to_numpy()
     return scores[range(len(scores)), (scores.sum(axis=0) - scores).argmax(axis=1)]
@@ -159,25 +155,25 @@ def high_when_left_out(table: pd.DataFrame) -> list[bool]:
     high, answers = table.filter(regex="^high "), []
     for name in table.index:
         others = high.drop(name)
-        worth = others.mul(table["own kmbench"].drop(name), axis=0).sum() / others.sum()
-        best = worth.where(others.mean() >= FEWEST_HIGH).fillna(0).idxmax()
+        mean_ari = others.mul(table["own kmbench"].drop(name), axis=0).sum() / others.sum()
+        best = mean_ari.where(others.mean() >= MIN_HIGH_FRACTION).fillna(0).idxmax()
         answers.append(high.loc[name, best])
     return answers
 
 
 def agreement(all_studies: list[Study], options: argparse.Namespace) -> None:
-    ask_the_peers(all_studies, options.cache)
-    table = pd.DataFrame([outcome(study, options.cache) for study in all_studies])
+    run_peers(all_studies, options.cache)
+    table = pd.DataFrame([evaluate_study(study, options.cache) for study in all_studies])
     for k in "own", "true":
         scores = table.filter(regex=f"^{k} ").rename(columns=lambda name: name.split()[1])
-        scores.insert(1, "left out", left_out(table.filter(regex=f"^design {k} ")))
+        scores.insert(1, "left out", leave_one_out_scores(table.filter(regex=f"^design {k} ")))
         by_kind = scores.groupby(table["kind"]).mean().assign(studies=table["kind"].value_counts())
-        lines = pd.concat([by_kind, scores.agg(["mean", "sem", "count"])])
-        print(f"\nMean ARI at the {k} k\n{lines.round(3).to_string(na_rep='')}")
-    levels = table.groupby("sureness")["own kmbench"].agg(["count", "mean", "min", "max"])
+        rows = pd.concat([by_kind, scores.agg(["mean", "sem", "count"])])
+        print(f"\nMean ARI at the {k} k\n{rows.round(3).to_string(na_rep='')}")
+    levels = table.groupby("confidence")["own kmbench"].agg(["count", "mean", "min", "max"])
     high = table["own kmbench"][high_when_left_out(table)]
     levels.loc["high, left out"] = high.agg(list(levels))
-    print(f"\nARI by sureness\n{levels.round(3).to_string()}")
+    print(f"\nARI by confidence in k\n{levels.round(3).to_string()}")
     print(f"\nThe scale is right on {table['right scale'].sum()} of {len(table)}.")
     for name in "leukemia-50", "leukemia-3859", "colon-2000":
         data = kmbench.load_dataset(name)
@@ -192,15 +188,15 @@ def agreement(all_studies: list[Study], options: argparse.Namespace) -> None:
 
 def prediction(all_studies: list[Study], options: argparse.Namespace) -> None:
     """Cluster half of each study, and predict the rest without a fifth of its genes."""
-    lines, rng = [], np.random.default_rng(1)
-    for data in (study.data for study in all_studies if len(study.data.y) >= FEWEST_HALVED):
+    rows, rng = [], np.random.default_rng(1)
+    for data in (study.data for study in all_studies if len(study.data.y) >= MIN_SAMPLES_TO_SPLIT):
         first, second = map(data.take, np.array_split(rng.permutation(len(data.y)), 2))
         genes = rng.permutation(len(data.features))
         second = second.take_features(genes[len(genes) // 5 :])
         result = kmbench.cluster(first)
         real = kmbench.predict(result, second)
         permuted = kmbench.predict(result, replace(second, X=rng.permuted(second.X, axis=1)))
-        lines.append(
+        rows.append(
             {
                 "ARI of the first half": ari(first.y, result.tables["assignments"]["cluster"]),
                 "ARI of the second half": real.agreement["ari"],
@@ -208,12 +204,12 @@ def prediction(all_studies: list[Study], options: argparse.Namespace) -> None:
                 "permuted samples that fit none": (permuted.assignments["cluster"] < 0).mean(),
             }
         )
-    means = pd.DataFrame(lines).mean().round(3).to_string()
-    print(f"\nMeans over {len(lines)} studies, cut in two\n{means}")
+    means = pd.DataFrame(rows).mean().round(3).to_string()
+    print(f"\nMeans over {len(rows)} studies, cut in two\n{means}")
 
 
 def gaussian(rng: np.random.Generator) -> np.ndarray:
-    """Of 2 to 3,000 features; three in four are correlated."""
+    """Return one Gaussian of 2 to 3,000 features, which are correlated in three cases of four."""
     n, d = rng.choice([(200, 2), (100, 10), (300, 30), (60, 500), (40, 3000)])
     factors = rng.choice([0, 1, 3, 10])
     return rng.normal(size=(n, d)) + rng.normal(size=(n, factors)) @ rng.normal(size=(factors, d))
@@ -233,9 +229,9 @@ def known_answers(all_studies: list[Study], options: argparse.Namespace) -> None
         "counts, four": (20, lambda rng: generators.counts(k=4, seed=rng.integers(10**9))[0]),
         "60 x 2,000, three groups": (20, lambda rng: rng.normal(size=marks.shape) + 1.5 * marks),
     }
-    for name, (count, draw) in cases.items():
+    for name, (count, generate) in cases.items():
         answers: Counter[int] = Counter()
-        for X in (draw(np.random.default_rng([1, seed])) for seed in range(count)):
+        for X in (generate(np.random.default_rng([1, seed])) for seed in range(count)):
             data = Dataset(name, X, None, numbered(len(X)), numbered(X.shape[1]))
             answers[kmbench.cluster(data).manifest["k"]] += 1
         found = ", ".join(f"k = {k} in {times}" for k, times in answers.most_common())

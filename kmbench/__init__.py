@@ -15,7 +15,7 @@ _MODULES = {
     "load_dataset": "kmbench.data",
     "load_result": "kmbench.api",
     "lower_bound": "kmbench.optimum.api",
-    "predict": "kmbench.clustering.predict",
+    "predict": "kmbench.clustering.api",
     "run": "kmbench.benchmark.api",
     "seeding": "kmbench.plugins.declare",
     "write_report": "kmbench.api",

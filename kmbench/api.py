@@ -1,43 +1,69 @@
-"""Opening the stored result of any command. This needs no kernels, so it imports none."""
+"""Opening and reporting the stored result of any command.
+
+Opening a benchmark needs no kernels, so `cluster`, which imports them, is imported on demand."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from kmbench.benchmark.result import BenchmarkResult
 from kmbench.errors import InputError
 from kmbench.report.page import Export
-from kmbench.store.results import claim_folder, compared_folders, read_result
+from kmbench.store.results import claim_folder, command_that_wrote, compared_folders, read_result
+
+if TYPE_CHECKING:
+    from kmbench.clustering.result import ClusterResult
+
+StoredResult: TypeAlias = "BenchmarkResult | ClusterResult"
 
 
-def load_result(folder: str | Path, *, measure: str | None = None) -> BenchmarkResult:
-    """Return the result stored in a folder. It needs neither the data nor the config.
+def load_result(folder: str | Path, *, measure: str | None = None) -> StoredResult:
+    """Return the result that `run` or `cluster` stored. It needs neither the data nor the config.
 
-    `measure` replaces the config's, in the verdicts of its `summary`."""
-    result = BenchmarkResult.of(read_result(Path(folder)))
-    if measure and result.command == "cluster":
+    `measure` replaces the config's measure in the verdicts of a benchmark's `summary`."""
+    folder = Path(folder)
+    if command_that_wrote(folder) != "cluster":
+        return _load_benchmark(folder, measure)
+    if measure:
         raise InputError(f"{folder} is from 'kmbench cluster', which compares nothing by a measure")
-    return result.by_measure(measure) if measure else result
+    from kmbench.clustering.storage import read_cluster_result
+
+    return read_cluster_result(folder)
 
 
 def write_report(
     folder: str | Path, *, measure: str | None = None, export: Export = "page"
-) -> BenchmarkResult | dict[str, BenchmarkResult]:
+) -> "StoredResult | dict[str, BenchmarkResult]":
     """Write the tables and the page of a stored result again, without running anything.
 
     Returns the result or, for the folder of `compare`, the results by name."""
-    from kmbench.benchmark.exports import comparison_files, run_files
-    from kmbench.clustering.exports import cluster_files
+    from kmbench.benchmark.exports import comparison_files
 
     folder = Path(folder)
-    parts = compared_folders(folder)
-    results = {part: load_result(part, measure=measure) for part in parts or [folder]}
-    for part, result in results.items():
-        files_of = cluster_files if result.command == "cluster" else run_files
-        if result.rows:  # format 1 stored only the CSV files of `cluster`
-            with claim_folder(part, result.command) as locked:
-                locked.write_parts(files_of(result, export, None))
-    if not parts:
-        return results[folder]
-    by_name = {part.name: result for part, result in results.items()}
+    if not (parts := compared_folders(folder)):
+        result = load_result(folder, measure=measure)
+        _write_exports(folder, result, export)
+        return result
+    results = {part.name: _load_benchmark(part, measure) for part in parts}
+    for part in parts:
+        _write_exports(part, results[part.name], export)
     with claim_folder(folder, "compare") as locked:
-        locked.write_parts(comparison_files(by_name, export, None), clear=True)
-    return by_name
+        locked.write_parts(comparison_files(results, export, None), clear=True)
+    return results
+
+
+def _load_benchmark(folder: Path, measure: str | None) -> BenchmarkResult:
+    result = BenchmarkResult.of(read_result(folder))
+    return result.by_measure(measure) if measure else result
+
+
+def _write_exports(folder: Path, result: StoredResult, export: Export) -> None:
+    if isinstance(result, BenchmarkResult):
+        from kmbench.benchmark.exports import run_files
+
+        with claim_folder(folder, "run") as locked:
+            locked.write_parts(run_files(result, export, None))
+    elif result.plot_data:  # in format 1, the CSV files are the stored result itself
+        from kmbench.clustering.report import cluster_files
+
+        with claim_folder(folder, "cluster") as locked:
+            locked.write_parts(cluster_files(result, export, None))

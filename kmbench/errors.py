@@ -25,8 +25,11 @@ class InputError(ValueError):
 
 @contextmanager
 def advice_for(interface: Interface) -> Iterator[None]:
-    """Make `option` use the syntax of this interface, within a block or a decorated function."""
-    token = _interface.set(interface)
+    """Make `option` use the syntax of this interface, within a block or a decorated function.
+
+    The outermost interface wins, so a command that calls the Python API names its own options."""
+    outer = _interface.get()
+    token = _interface.set(interface if outer == "config" else outer)
     try:
         yield
     finally:

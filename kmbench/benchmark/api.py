@@ -15,7 +15,7 @@ from kmbench.report.page import Export, exported_names
 from kmbench.runner.execution import RunOptions, open_store
 from kmbench.runner.observer import Observer
 from kmbench.store.folder import OutputFolder
-from kmbench.store.results import claim_folder
+from kmbench.store.results import claim_folder, result_index
 
 ConfigLike = str | Path | Mapping[str, Any]
 
@@ -93,5 +93,5 @@ def _run_config(
         with open_store(folder, plan.workload, options) as store:
             result = execute(plan, store, options, progress)
             ranges = [(row.trials, row.resamples) for row in (*plan.rows, *plan.proofs)]
-            store.save(result, ranges, run_files(result, export, options.jobs))
+            store.save(result_index(result, ranges), run_files(result, export, options.jobs))
     return result

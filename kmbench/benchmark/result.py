@@ -20,7 +20,7 @@ class BenchmarkResult(Result):
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        return cls(result.manifest, result.rows, result.tables, result.proofs, result.model)
+        return cls(result.manifest, result.rows, result.proofs)
 
     @cached_property
     def summary(self) -> pd.DataFrame:

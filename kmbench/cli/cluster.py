@@ -57,7 +57,7 @@ def cluster(
 
     Example: kmbench cluster expression.csv --labels samples.csv
     """
-    from kmbench.clustering.report import report_of
+    from kmbench.clustering.report import cluster_report
 
     source = reading.source(file)
     out = out or RESULTS / f"{source.name}-clusters"
@@ -77,5 +77,5 @@ def cluster(
         export=export_for(no_figures),
         observer=ConsoleObserver(),
     )
-    show(report_of(result))
+    show(cluster_report(result))
     say_saved(out, no_figures)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import kmbench
 from kmbench.cli.console import say_saved, show
 from kmbench.cli.options import RESULTS, with_option_group
 from kmbench.cli.reading import DataFile, Reading
@@ -26,18 +27,9 @@ def predict(
 
     Example: kmbench predict results/cohort1-clusters cohort2.tsv
     """
-    from kmbench.clustering.predict import open_model, save
-    from kmbench.clustering.prediction import classify
-    from kmbench.clustering.prediction_report import report_of
-    from kmbench.report.csv import csv_files
-    from kmbench.store.results import claim_folder
+    from kmbench.clustering.report import prediction_report
 
-    model, source = open_model(folder), reading.source(file)
-    output = claim_folder(
-        out or RESULTS / f"{source.name}-predicted", "predict", ["assignments.csv"]
-    )
-    data = source.load()
-    prediction = classify(model, data)
-    show(report_of(prediction, data.describe()))
-    save(prediction, output, csv_files({"assignments.csv": prediction.assignments}))
-    say_saved(output.path, no_figures=True)
+    source = reading.source(file)
+    out = out or RESULTS / f"{source.name}-predicted"
+    show(prediction_report(kmbench.predict(folder, source, out=out)))
+    say_saved(out, no_figures=True)

@@ -19,15 +19,19 @@ def report(
 
     Example: kmbench report results/cancer13 --measure sse
     """
-    from kmbench.benchmark import document
-    from kmbench.clustering import report as cluster_report
+    from kmbench.benchmark.document import report_of, report_of_several
+    from kmbench.benchmark.result import BenchmarkResult
 
     result = kmbench.write_report(folder, measure=measure, export=export_for(no_figures))
     if isinstance(result, dict):
-        show(document.report_of_several(list(result.values())))
+        show(report_of_several(list(result.values())))
+    elif isinstance(result, BenchmarkResult):
+        show(report_of(result))
     else:
-        show((cluster_report if result.command == "cluster" else document).report_of(result))
-    if isinstance(result, dict) or result.rows:
-        say_saved(folder, no_figures)
-    else:
-        say(f"\n{folder} is of format 1, which kept too little to draw again; its files stay.")
+        from kmbench.clustering.report import cluster_report
+
+        show(cluster_report(result))
+        if result.plot_data is None:
+            say(f"\n{folder} is of format 1, which kept too little to draw again; its files stay.")
+            return
+    say_saved(folder, no_figures)

@@ -1,1 +1,1 @@
-"""`cluster` and `predict`: whether unlabelled data has clusters, how many, and what marks them."""
+"""`cluster` and `predict`: finding clusters in unlabelled data, and assigning new samples."""

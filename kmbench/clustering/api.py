@@ -1,193 +1,125 @@
-"""`cluster`: a run for each k, on all the samples and on draws of them, and its analysis."""
+"""`kmbench.cluster` and `kmbench.predict`."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import numpy as np
-from pydantic import Field
-
-from kmbench.benchmark.api import run_plan
-from kmbench.benchmark.config import AlgorithmSpec
-from kmbench.benchmark.result import BenchmarkResult
-from kmbench.clustering.findings import Clustering, add_findings
-from kmbench.clustering.sample_checks import cell_counts
-from kmbench.clustering.sweep import quick_search
-from kmbench.core.dataset import Dataset, numbered
-from kmbench.core.method import Method
-from kmbench.data.fitted import ExpressionNormaliser
-from kmbench.data.recipes import RECIPES, Preprocessed, preprocess
-from kmbench.data.sources import one_source
-from kmbench.data.steps import Step, parse_step, pipeline_name
+from kmbench.clustering.analysis import analyse
+from kmbench.clustering.model import Model
+from kmbench.clustering.predict import Prediction, classify
+from kmbench.clustering.report import CLUSTER_TABLES, cluster_files
+from kmbench.clustering.result import ClusterResult
+from kmbench.clustering.sample_checks import preprocess_cohort
+from kmbench.clustering.settings import ClusterSettings
+from kmbench.clustering.storage import (
+    cluster_index,
+    cluster_manifest,
+    model_file,
+    prediction_manifest,
+    read_model,
+)
+from kmbench.clustering.sweep import collect_sweep, plan_sweep
+from kmbench.core.dataset import Dataset
+from kmbench.data.sources import Source, one_source
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError, advice_for
-from kmbench.methods.auto import trials_for
-from kmbench.methods.registry import find
-from kmbench.numerics.pca import pca
-from kmbench.plugins.catalogue import Catalogue
-from kmbench.runner.execute import Execution
-from kmbench.runner.plan import Plan
-from kmbench.runner.prepared import PreparedData, Subsampling
-from kmbench.store.results import claim_folder
-from kmbench.validation import declared_by, validate
-from kmbench.yaml_document import YamlDocument
+from kmbench.plugins.catalogue import PluginFiles
+from kmbench.report.csv import csv_files
+from kmbench.report.page import Export, exported_names
+from kmbench.runner.execution import Execution, RunOptions, open_store
+from kmbench.runner.jobs import as_stored
+from kmbench.runner.observer import Observer
+from kmbench.store.archive import Damaged
+from kmbench.store.folder import MODEL
+from kmbench.store.results import claim_folder, manifest_file
 
-MOST_CLUSTERS = 200
-# By default k goes as far as leaves so many samples in a cluster, but within these bounds,
-SAMPLES_PER_CLUSTER = 4
-DEFAULT_K_MAX = 5, 15
-# or to this k from this many samples on.
-K_MAX_FOR_MANY, MANY_SAMPLES = 20, 1000
-# Among many samples, a quick search misses small clusters, which would pass for instability.
-EFFORT_FOR_MANY = 3
-DRAWN_SHARE = 0.8
-# Larger draws vary less, so by default their number falls, within bounds, to draw so many samples.
-SAMPLES_DRAWN = 20_000
-DEFAULT_RESAMPLES = 10, 200
-# The draws come from a pool of samples on their leading components, which bounds their cost.
-POOL_SAMPLES = 2500
-POOL_COMPONENTS = 100
-
-
-@dataclass(frozen=True)
-class ClusterSettings:
-    k: Annotated[int, Field(ge=1, le=MOST_CLUSTERS)] | None = None  # by default the recommended
-    k_max: Annotated[int, Field(ge=2, le=MOST_CLUSTERS)] | None = None
-    preprocess: Any = "auto"  # a recipe's name, or steps as in a config
-    algorithm: Any = None  # as in a config; by default the search of `auto`
-    alpha: Annotated[float, Field(ge=0.001, le=0.5)] = 0.01
-    resamples: Annotated[int, Field(ge=10, le=2000)] | None = None
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-
-    @classmethod
-    def checked(cls, **given: Any) -> "ClusterSettings":
-        return cls(**validate(declared_by(cls), given, noun="option"))
-
-    def steps(self) -> str | list[Step]:
-        """Return a recipe's name, or the steps. Text is YAML, whose outer brackets are optional."""
-        given = self.preprocess
-        if isinstance(given, str):
-            if (name := given.lower().replace("ise", "ize")) in ("auto", *RECIPES):
-                return name
-            given = _from_yaml("preprocess", given if given.lstrip()[:1] == "[" else f"[{given}]")
-        return list(map(parse_step, given if isinstance(given, list | tuple) else [given]))
-
-    def method(self, plugins: Iterable[str | Path] = ()) -> Method | None:
-        """Return the algorithm that was asked for, if it is not the default."""
-        given = self.algorithm
-        if isinstance(given, str):
-            given = _from_yaml("algorithm", given)
-        if given in (None, "auto"):
-            return None
-        parameters = dict(given) if isinstance(given, Mapping) else {"name": given}
-        if not isinstance(name := parameters.pop("name", None), str):
-            raise InputError("write an algorithm as 'kmeans', or as '{name: kmeans, init: forgy}'")
-        for key in "label", "trials":  # these concern a config's row
-            parameters.pop(key, None)
-        method = Catalogue(plugins).find(name).configure(parameters)
-        if method.chooses_k:
-            raise InputError(f"{name} would choose its own k, but cluster must try each k in turn")
-        return method
-
-
-def _from_yaml(option: str, text: str) -> Any:
-    return YamlDocument.parse(option, text.encode(errors="replace")).content
+DataLike = str | os.PathLike | Source | Dataset
 
 
 @advice_for("python")
 def cluster(
-    data: str | os.PathLike | Dataset,
+    data: DataLike,
     *,
     out: str | Path | None = None,
     jobs: int | None = None,
     fresh: bool = False,
-    plugins: Iterable[str | Path] = (),
-    **settings: Any,
-) -> BenchmarkResult:
-    """Find out whether a data set has clusters, how many, and what marks them.
+    plugins: PluginFiles = (),
+    export: Export = None,
+    observer: Observer | None = None,
+    **options: Any,
+) -> ClusterResult:
+    """Test whether a data set has clusters, choose their number, and describe them.
 
-    `data` is a built-in name, a path, or what `kmbench.load_dataset` returned. `settings` are the
-    command's options. The result's `manifest` has the choice of k, and its `tables` the files."""
-    execution, checked = Execution(jobs, fresh=fresh), ClusterSettings.checked(**settings)
-    folder = None if out is None else claim_folder(Path(out), "cluster")
-    dataset = data if isinstance(data, Dataset) else one_source(data).load()
-    files = [plugins] if isinstance(plugins, str | Path) else plugins
-    plan, clustering = plan_clustering(dataset, dataset.name, checked, checked.method(files))
-    return run_plan(plan, folder, execution, analyse=partial(analyse, clustering))
+    `data` is a built-in name, a path, or a data set from `kmbench.load_dataset`. The `options` are
+    those of the command: `k`, `k_max`, `preprocess`, `algorithm`, `alpha`, `resamples` and `seed`.
 
-
-analyse = single_threaded()(add_findings)
-
-
-@single_threaded()
-def plan_clustering(
-    dataset: Dataset, source: object, settings: ClusterSettings, method: Method | None = None
-) -> tuple[Plan, Clustering]:
-    """Prepare the data, and plan two rows for each k. `source` is what the manifest calls it."""
-    raw, preprocessed, used = _treat_all_but_empty(dataset, settings.steps())
-    # The run never sees the known classes. They are only compared with the finished clusters.
-    unlabelled = replace(preprocessed.prepared, y=None, annotations=None)
-    data, n = PreparedData(unlabelled, pipeline_name(preprocessed.steps), []), len(used)
-    data.problem.require_distinct(settings.k or 1)
-    most = (
-        K_MAX_FOR_MANY if n >= MANY_SAMPLES else np.clip(n // SAMPLES_PER_CLUSTER, *DEFAULT_K_MAX)
-    )
-    last = data.problem.count_distinct(min(settings.k_max or int(most), max(2, n // 2)))
-    ks = sorted({*range(1, last + 1), settings.k or 1})
-
-    points = pca(data.problem.coords, POOL_COMPONENTS).scores
-    shuffled = np.random.default_rng(settings.seed).permutation(n)
-    pool = np.sort(shuffled[: max(POOL_SAMPLES, 2 * max(ks))])
-    pooled = unlabelled.take(pool)
-    if method is None:  # another algorithm may need the features themselves
-        pooled = replace(pooled, X=points[pool], features=numbered(points.shape[1], "PC"))
-    pooled_data = PreparedData(pooled, "draws", [])
-    count = settings.resamples or int(np.clip(SAMPLES_DRAWN // len(pool), *DEFAULT_RESAMPLES))
-    resampling = Subsampling(count, share=DRAWN_SHARE, keep_labels=True)
-
-    config = {"dataset": source, **vars(settings), "resamples": count, "k_max_tried": last}
-    plan = Plan({"command": "cluster", "name": dataset.name, "config": config}, settings.seed)
-    default = search = AlgorithmSpec("swap-kmeans", find("swap-kmeans"), 1)
-    if method:
-        search = AlgorithmSpec(method.name, method, 1)
-    if not search.method.deterministic:
-        search = replace(search, trials=trials_for(data.problem))
-    thorough = default.method.configure({"effort": EFFORT_FOR_MANY})
-    on_draws = AlgorithmSpec(
-        search.label, method or (thorough if n >= MANY_SAMPLES else quick_search()), 0
-    )
-    for k in ks:
-        plan.add_row(data, search if k > 1 else default, k)
-        if 1 < k <= pooled_data.problem.count_distinct(k):
-            plan.add_row(pooled_data, on_draws, k, resampling)
-    draws = pool[[resampling.rows(len(pool), settings.seed, draw) for draw in range(count)]]
-    return plan, Clustering(dataset.samples, used, raw, preprocessed, points, draws)
+    Nothing is written unless `out` is given. Then the run can resume, and the result and the model
+    are stored there. `export="tables"` also writes the CSV files, and `export="page"` adds
+    report.html and the figures."""
+    run_options, settings = RunOptions(jobs, fresh=fresh), ClusterSettings.validated(**options)
+    method, steps, source = settings.method(plugins), settings.steps(), _source(data)
+    names = [MODEL, *exported_names(export, CLUSTER_TABLES, out)]
+    folder = None if out is None else claim_folder(Path(out), "cluster", names)
+    with (observer or Observer()).progress(source.name) as progress:
+        with single_threaded():
+            cohort = preprocess_cohort(_load(source), steps)
+            plan = plan_sweep(cohort.preprocessed, settings, method)
+        with open_store(folder, plan.workload, run_options) as store:
+            with Execution(plan.workload, store, run_options, progress) as execution:
+                execution.run(plan.workload.jobs)
+                result = analyse(cohort, collect_sweep(plan, store), settings, method)
+            dataset = data.as_config() if isinstance(data, Source) else source.name
+            config = as_stored({"dataset": dataset, **vars(settings)})
+            provenance = {"data": [plan.data.provenance()], **plan.workload.provenance()}
+            result = replace(result, manifest=cluster_manifest(result, config, provenance))
+            files = chain([model_file(result)], cluster_files(result, export, jobs))
+            store.save(cluster_index(result), files)
+    return result
 
 
-def _treat_all_but_empty(
-    dataset: Dataset, steps: str | list[Step]
-) -> tuple[Dataset, Preprocessed, np.ndarray]:
-    """Return the samples that are not empty, their preprocessed and their positions.
+@advice_for("python")
+def predict(
+    model: str | os.PathLike | ClusterResult, data: DataLike, *, out: str | Path | None = None
+) -> Prediction:
+    """Assign each new sample to one of the clusters that `cluster` found, or -1 if it fits none.
 
-    An empty sample has no values or, in expression data, nothing but zeros."""
+    `model` is the result of `cluster`, its folder, or the model.npz in that folder. `data` is a
+    built-in name, a path, or a data set from `kmbench.load_dataset`. Features are matched by id,
+    in any order. If `out` is given, assignments.csv and manifest.json are written there."""
+    fitted, source = _open_model(model), _source(data)
+    folder = None if out is None else claim_folder(Path(out), "predict", ["assignments.csv"])
+    prediction = classify(fitted, _load(source))
+    if folder:
+        table = csv_files({"assignments.csv": prediction.assignments})
+        with folder:
+            folder.write(table | manifest_file(prediction_manifest(prediction)), clear=True)
+    return prediction
 
-    def treated(is_used: np.ndarray) -> tuple[Dataset, Preprocessed, np.ndarray]:
-        if len(used := np.flatnonzero(is_used)) < 3:
-            message = f"clustering needs at least 3 samples with values, not {len(used)}"
-            raise InputError(f"{dataset.name}: {message}")
-        raw = dataset if is_used.all() else dataset.take(used)
-        return raw, preprocess(raw, steps), used
 
-    missing, zeros = cell_counts(dataset)
-    has_values, has_counts = (
-        missing < len(dataset.features),
-        missing + zeros < len(dataset.features),
-    )
-    if has_counts.sum() >= 3:
-        raw, preprocessed, used = treated(has_counts)
-        if preprocessed.fitted_step(ExpressionNormaliser) or len(used) == has_values.sum():
-            return raw, preprocessed, used
-    return treated(has_values)
+def _source(data: DataLike) -> Source | Dataset:
+    """Resolve a name or a path, without reading the file."""
+    return data if isinstance(data, Source | Dataset) else one_source(data)
+
+
+def _load(source: Source | Dataset) -> Dataset:
+    return source.load() if isinstance(source, Source) else source
+
+
+def _open_model(source: str | os.PathLike | ClusterResult) -> Model:
+    if isinstance(source, str | os.PathLike):
+        place = str(source)
+        try:
+            model = read_model(Path(source))
+        except Damaged:
+            message = f"the model in {place} is damaged; run 'kmbench cluster' again"
+            raise InputError(message) from None
+    else:
+        place, model = "this result", source.model if isinstance(source, ClusterResult) else None
+    if model is None:
+        raise InputError(
+            f"{place} holds no model; make one from the first cohort with "
+            "'kmbench cluster FILE --out DIR', and give that DIR"
+        )
+    return model

@@ -1,4 +1,4 @@
-"""The sample sheet's ties to the clusters and to the leading components."""
+"""Tests of the sample sheet for association with the clusters and the principal components."""
 
 from collections.abc import Mapping
 
@@ -8,33 +8,33 @@ from scipy.special import chdtrc
 
 from kmbench.core.dataset import Dataset
 
-CLUSTERS = "clusters"  # as what a column is tested against
+CLUSTERS = "clusters"  # the value of `with` in a test against the clusters
 KNOWN_CLASS = "known class"
 MISSING = "(missing)"
-LEVEL = 0.05  # for the adjusted p-values
-WEAK = 0.2  # among many samples, even an association below this strength passes its test
-MOST_LEVELS = 30  # that are tabulated
-MOST_NUMERIC_LEVELS = 12  # with more different numbers, a column is a measurement
-FEWEST_TESTED = 5  # samples
+SIGNIFICANCE_LEVEL = 0.05  # for the adjusted p-values
+MIN_STRENGTH = 0.2  # among many samples, even a weaker association is significant
+MAX_CATEGORIES = 30  # in a contingency table
+MAX_NUMERIC_CATEGORIES = 12  # a numeric column with more distinct values is continuous
+MIN_TESTED_SAMPLES = 5
 
 
-def sheet_of(data: Dataset) -> tuple[dict[str, pd.Series], str | None]:
-    """Return what is known of the samples, and which of its columns holds the known classes.
+def sample_sheet(data: Dataset) -> tuple[dict[str, pd.Series], str | None]:
+    """Return the columns of the sample sheet, and the name of the one with the known classes.
 
-    A measurement, such as age, is numbers; any other column is categories."""
+    A continuous column, such as age, is numeric. Every other column is categorical."""
     columns = {} if data.annotations is None else dict(data.annotations.items())
-    sheet = {str(name): _typed(column) for name, column in columns.items()}
+    sheet = {str(name): _infer_type(column) for name, column in columns.items()}
     if data.y is None:
         return sheet, None
     name = next((str(name) for name in columns if np.array_equal(data.y, columns[name])), None)
     return sheet | {name or KNOWN_CLASS: pd.Series(data.y, dtype="category")}, name or KNOWN_CLASS
 
 
-def _typed(column: pd.Series) -> pd.Series:
+def _infer_type(column: pd.Series) -> pd.Series:
     text = pd.Series(column.to_numpy(object)).astype("string").replace(["", "NA", "nan"], None)
     categories = text.astype("category")
     numbers = pd.to_numeric(categories.cat.categories.to_numpy(object), errors="coerce")
-    if len(numbers) > MOST_NUMERIC_LEVELS and np.isfinite(numbers).all():
+    if len(numbers) > MAX_NUMERIC_CATEGORIES and np.isfinite(numbers).all():
         return pd.Series(np.append(numbers, np.nan)[categories.cat.codes])
     if np.isfinite(numbers).all():  # so that 10 comes after 9
         return categories.cat.reorder_categories(categories.cat.categories[numbers.argsort()])
@@ -44,45 +44,55 @@ def _typed(column: pd.Series) -> pd.Series:
 def associations(
     sheet: Mapping[str, pd.Series], labels: np.ndarray, components: np.ndarray
 ) -> pd.DataFrame:
-    """Test each column against the clusters and against each component; the lowest p first.
+    """Test each column against the clusters and each component, and sort the tests by p-value.
 
-    The p-values are adjusted by Bonferroni's rule, those of the clusters among themselves."""
+    The Bonferroni correction treats the tests against the clusters as one family, and those
+    against the components as another."""
     targets = {CLUSTERS: pd.Series(labels, dtype="category")}
     targets |= {f"PC{j + 1}": pd.Series(scores) for j, scores in enumerate(components.T)}
-    lines = [
+    rows = [
         (name, target, *found)
         for name, column in sheet.items()
         for target, values in targets.items()
         if (found := association(column, values))
     ]
-    table = pd.DataFrame(lines, columns=["column", "with", "strength", "p"])
+    table = pd.DataFrame(rows, columns=["column", "with", "strength", "p"])
     tests = table.groupby(table["with"] == CLUSTERS)["p"].transform("size")
     table["adjusted_p"] = (table["p"] * tests).clip(upper=1)
     return table.sort_values(["p", "strength"], ascending=[True, False], ignore_index=True)
 
 
+def significant(tests: pd.DataFrame | None, min_strength: float = 0) -> pd.DataFrame:
+    """Return the significant rows of a table of `associations`, which format 1 lacks."""
+    if tests is None:
+        return pd.DataFrame(columns=["column", "with", "strength"])
+    return tests[(tests["adjusted_p"] < SIGNIFICANCE_LEVEL) & (tests["strength"] >= min_strength)]
+
+
 def association(a: pd.Series, b: pd.Series) -> tuple[float, float] | None:
     """Return the strength, from 0 to 1, and the p-value; None if there is nothing to test.
 
-    One formula gives Pearson's test and Cramér's V for two categorical columns, the test of
-    Kruskal and Wallis for one, and Spearman's for none. `b` must have few categories."""
+    One formula gives Pearson's chi-squared test and Cramér's V for two categorical columns, the
+    Kruskal-Wallis test for one, and Spearman's test for none. `b` must have few categories."""
     if _is_categorical(b) and not _is_categorical(a):
         a, b = b, a
     usable = _is_usable(a) & _is_usable(b)
-    if (n := usable.sum()) < FEWEST_TESTED:
+    if (n := usable.sum()) < MIN_TESTED_SAMPLES:
         return None
     basis = _basis(b[usable])
     if _is_categorical(a):
         _, codes, sizes = np.unique(a.cat.codes[usable], return_inverse=True, return_counts=True)
-        shared = sum(np.square(np.bincount(codes, column)) @ (1 / sizes) for column in basis.T)
-        freedoms = len(sizes) - 1, basis.shape[1]
+        r_squared_sum = sum(
+            np.square(np.bincount(codes, column)) @ (1 / sizes) for column in basis.T
+        )
+        dof = len(sizes) - 1, basis.shape[1]
     else:
         products = _basis(a[usable]).T @ basis
-        shared, freedoms = np.square(products).sum(), products.shape
-    if not min(freedoms):
+        r_squared_sum, dof = np.square(products).sum(), products.shape
+    if not min(dof):
         return None
-    p = chdtrc(freedoms[0] * freedoms[1], (n - 1) * shared)
-    return float(np.sqrt(shared / min(freedoms))), float(p)
+    p = chdtrc(dof[0] * dof[1], (n - 1) * r_squared_sum)
+    return float(np.sqrt(r_squared_sum / min(dof))), float(p)
 
 
 def _is_categorical(column: pd.Series) -> bool:
@@ -90,7 +100,7 @@ def _is_categorical(column: pd.Series) -> bool:
 
 
 def _is_usable(column: pd.Series) -> np.ndarray:
-    """Return a mask of the known values. A category of one sample, such as an id, says nothing."""
+    """Return a mask of the values that are neither missing nor a category's only sample."""
     if _is_categorical(column):
         codes = column.cat.codes.to_numpy(int)
         return (codes >= 0) & (np.bincount(codes + 1)[codes + 1] > 1)
@@ -99,8 +109,8 @@ def _is_usable(column: pd.Series) -> np.ndarray:
 
 def _basis(column: pd.Series) -> np.ndarray:
     """Return orthonormal columns of mean zero that span the categories, or the ranks."""
-    plain = column.cat.codes if _is_categorical(column) else column
-    _, codes, sizes = np.unique(plain, return_inverse=True, return_counts=True)
+    raw_values = column.cat.codes if _is_categorical(column) else column
+    _, codes, sizes = np.unique(raw_values, return_inverse=True, return_counts=True)
     by_value = (
         np.eye(len(sizes))[:, 1:]
         if _is_categorical(column)
@@ -110,21 +120,29 @@ def _basis(column: pd.Series) -> np.ndarray:
     return np.linalg.qr(values - values.mean(axis=0)).Q
 
 
-def groups_of(column: pd.Series) -> pd.Series:
-    """Return the column as categories in a natural order; a measurement in quarters."""
+def groupings(sheet: Mapping[str, pd.Series], tests: pd.DataFrame) -> dict[str, pd.Series]:
+    """Return the tested columns that can be tabulated, as categories, the most associated first."""
+    tests = tests.sort_values("with", key=lambda target: target != CLUSTERS, kind="stable")
+    names = dict.fromkeys([*significant(tests)["column"], *tests["column"]])
+    columns = {name: _as_categories(sheet[name]) for name in names}
+    return {name: each for name, each in columns.items() if each.nunique() <= MAX_CATEGORIES}
+
+
+def _as_categories(column: pd.Series) -> pd.Series:
+    """Return the column as ordered categories. A continuous column is cut at its quartiles."""
     if not _is_categorical(column):
-        quarters = pd.qcut(column, 4, duplicates="drop").cat.remove_unused_categories()
-        spans = column.groupby(quarters, observed=True).agg(["min", "max"]).to_numpy()
+        bins = pd.qcut(column, 4, duplicates="drop").cat.remove_unused_categories()
+        spans = column.groupby(bins, observed=True).agg(["min", "max"]).to_numpy()
         short = [" to ".join(f"{float(f'{end:.4g}'):g}" for end in span) for span in spans]
         exact = [f"{low} to {high}" for low, high in spans]
-        column = quarters.cat.rename_categories(short if len(set(short)) == len(short) else exact)
+        column = bins.cat.rename_categories(short if len(set(short)) == len(short) else exact)
     if column.hasnans and MISSING not in column.cat.categories:
         column = column.cat.add_categories(MISSING)
     return column.fillna(MISSING) if column.hasnans else column
 
 
 def crosstabs(groups: Mapping[str, pd.Series], labels: np.ndarray) -> pd.DataFrame:
-    """Return the samples by cluster and by each of these columns."""
+    """Return the contingency table of the clusters with each of these columns, in long form."""
     cells = [
         (name, str(value), cluster, count)
         for name, column in groups.items()

@@ -1,23 +1,132 @@
-"""The figures that only `kmbench cluster` draws."""
+"""The figures of `cluster`: pca, pca-sheet, curves, splits, consensus and markers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from math import ceil
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgb
+from rich.cells import cell_len
 
-from kmbench.report.figures import style
-from kmbench.report.figures.style import FAINT, GREY, Drawing, colour
+from kmbench.clustering.associations import CLUSTERS, MIN_STRENGTH, significant
+from kmbench.clustering.result import ClusterPlotData, ClusterResult, PlottedSamples
+from kmbench.report.blocks import Figure
+from kmbench.report.figures import partitions, style
+from kmbench.report.figures.partitions import Grouping, standardised
+from kmbench.report.figures.rendering import render_all
+from kmbench.report.figures.style import FAINT, GREY, INK, Drawing, colour
 from kmbench.stats.scores import crosstab
 
-_MOST_NUMBERED = 30  # clusters on a line
-_THINNEST_FLOW = 0.05  # the share of a cluster's samples for which a line is drawn
-_SMALLEST_NAMED = 1 / 15  # a cluster's share of the samples; below it, names would overlap
+CURVES = {"silhouette": "Silhouette", "stability": "Stability", "score": "Score", "sse": "SSE"}
+
+# splits
+SPLIT_LEVELS = 8  # values of k in the figure, which ends just after the chosen k
+MAX_NUMBERED_CLUSTERS = 30
+MIN_FLOW = 0.05  # the fraction of a cluster's samples from which a line is drawn
+
+# consensus
+MIN_LABELLED_FRACTION = 1 / 15  # of the samples; the labels of smaller clusters would overlap
+
+# markers
+FONT_SIZE, SMALL_FONT_SIZE = 6.5, 6  # points; journals ask for at least 6
+LINE_HEIGHT = 0.115  # inches
+LETTER_WIDTH = 0.058  # inches, with a margin
+MIN_LABELLED_WIDTH = 0.105  # inches that a sample's column needs for its name
+MAX_NAME_LENGTH = 22  # letters
+MAX_Z_SCORE = 2.5  # where the colour scale ends
+LEGEND_WIDTH = 1.35  # inches
+COLOUR_BAR_HEIGHT = 0.6  # inches
+
+FigureFactory = Callable[[], Drawing]
+
+
+def render_figures(result: ClusterResult, jobs: int | None = 1) -> dict[str, Figure]:
+    """Draw and render every figure that applies to the result, and return them by name."""
+    return {each.name: each for each in render_all(list(_factories(result)), jobs) if each}
+
+
+def _factories(result: ClusterResult) -> Iterator[FigureFactory]:
+    """Yield a function for each figure. Each holds only its own data, for a worker process."""
+    k, sweep, assignments, plot_data = result.k, result.sweep, result.assignments, result.plot_data
+    assert plot_data
+    yield from _scatter_factories(result, plot_data)
+    scores = {title: sweep[column].to_numpy(float) for column, title in CURVES.items()}
+    yield partial(curves, sweep["k"].to_numpy(), scores, k)
+
+    ks = [each for each in sweep["k"] if 1 < each <= max(k + 2, SPLIT_LEVELS)]
+    if len(ks) > 1:
+        levels = {each: assignments[f"k{each}"].to_numpy() for each in ks[-SPLIT_LEVELS:]}
+        yield partial(splits, levels, k)
+    if k == 1:
+        return
+    shown = assignments.iloc[plot_data.heat_map_samples.rows]
+    matrices = {
+        each: (matrix, shown[f"k{each}"].to_numpy()) for each, matrix in plot_data.consensus.items()
+    }
+    yield partial(consensus, matrices, k, n_samples=(assignments["cluster"] >= 0).sum())
+    if plot_data.marker_values.size:
+        clusters, columns = _groupings(result, plot_data, plot_data.heat_map_samples)
+        bars = [("Cluster", clusters), *columns.items()]
+        names, samples = plot_data.marker_names, list(shown["sample"])
+        yield partial(marker_heat_map, plot_data.marker_values, names, samples, bars)
+
+
+def _groupings(
+    result: ClusterResult, plot_data: ClusterPlotData, samples: PlottedSamples
+) -> tuple[Grouping, dict[str, Grouping]]:
+    """Return the samples' clusters, and their categories in each plotted column of the sheet."""
+    labels = result.assignments["cluster"].to_numpy()[samples.rows]
+    columns = {
+        name: Grouping(codes, [style.shorten(category, 24) for category in categories])
+        for (name, categories), codes in zip(
+            plot_data.categories.items(), samples.codes.T, strict=True
+        )
+    }
+    return Grouping.of_clusters(labels), columns
+
+
+def _scatter_factories(
+    result: ClusterResult, plot_data: ClusterPlotData
+) -> Iterator[FigureFactory]:
+    """Yield pca, by cluster and by known class, and pca-sheet, by each associated column."""
+    components, explained = plot_data.components, plot_data.explained_variance_ratio
+    if len(explained) == 1:
+        components, explained = np.pad(components, [(0, 0), (0, 1)]), np.append(explained, 0)
+    clusters, columns = _groupings(result, plot_data, plot_data.scatter_samples)
+    panels = {"Clusters": clusters}
+    if (name := result.data.class_column) is not None and name in columns:
+        panels[f"Known classes ({style.shorten(name)})"] = columns.pop(name)
+    yield partial(partitions.scatter, components, explained, panels)
+
+    associations = significant(result.associations, MIN_STRENGTH)
+    associations = associations[associations["column"].isin(list(columns))]
+    panels, pairs = {}, []
+    for column, tests in associations.groupby("column", sort=False):
+        strongest = [int(each.removeprefix("PC")) - 1 for each in tests["with"] if each != CLUSTERS]
+        panels[str(column)] = columns[column]
+        pairs.append(sorted(list(dict.fromkeys([*strongest, 0, 1]))[:2]))
+    if panels:
+        yield partial(pca_sheet, components, explained, panels, pairs)
+
+
+def pca_sheet(
+    components: np.ndarray,
+    explained: np.ndarray,
+    panels: Mapping[str, Grouping],
+    pairs: Sequence[Sequence[int]],
+) -> Drawing:
+    """Draw the samples by each column of the sample sheet, on that column's pair of components."""
+    caption = "The samples by each associated column, on the components that go with it most."
+    drawing = partitions.scatter(components, explained, panels, pairs)
+    return drawing._replace(name="pca-sheet", caption=caption)
 
 
 def curves(ks: np.ndarray, scores: Mapping[str, np.ndarray], chosen_k: int) -> Drawing:
-    """Draw each score against k, in a panel that its key titles."""
+    """Draw each score against k, in a panel with the score's name as its title."""
     rows = ceil(len(scores) / 2)
     figure = style.new_figure(0.2 + 1.8 * rows)
     for index, (title, values) in enumerate(scores.items()):
@@ -44,17 +153,19 @@ def splits(levels: Mapping[int, np.ndarray], chosen_k: int) -> Drawing:
     for y, (coarse, fine) in enumerate(pairwise(partitions)):
         flows = crosstab(coarse, fine)
         sizes = flows.sum(axis=0)
-        # Each cluster lies as near as it can to those that its samples came from.
-        places = np.argsort(np.argsort(above @ flows / np.maximum(sizes, 1), kind="stable"))
-        here = (places + 0.5) / len(places)
-        for a, b in np.argwhere(flows > _THINNEST_FLOW * sizes) if y else ():
+        # Each cluster is placed under the clusters that its samples came from.
+        ranks = np.argsort(np.argsort(above @ flows / np.maximum(sizes, 1), kind="stable"))
+        here = (ranks + 0.5) / len(ranks)
+        for a, b in np.argwhere(flows > MIN_FLOW * sizes) if y else ():
             segments.append([(above[a], y - 1), (here[b], y)])
             widths.append(0.4 + 14 * flows[a, b] / len(fine))
         is_chosen = list(levels)[y] == chosen_k
         shades = [colour(cluster) if is_chosen else GREY for cluster in range(len(sizes))]
         areas = np.minimum(90, 3000 / len(sizes)) + 500 * sizes / len(fine)
         axes.scatter(here, np.full(len(here), y), areas, shades, linewidths=0, zorder=2)
-        for cluster, x in enumerate(here) if is_chosen and len(here) <= _MOST_NUMBERED else ():
+        for cluster, x in (
+            enumerate(here) if is_chosen and len(here) <= MAX_NUMBERED_CLUSTERS else ()
+        ):
             axes.text(
                 x, y, str(cluster), color="white", size=6.5, ha="center", va="center_baseline"
             )
@@ -71,21 +182,21 @@ def splits(levels: Mapping[int, np.ndarray], chosen_k: int) -> Drawing:
 def consensus(
     matrices: Mapping[int, tuple[np.ndarray, np.ndarray]], chosen_k: int, n_samples: int
 ) -> Drawing:
-    """Draw, for each k, the share of the resamples that put each two samples together.
+    """Draw, for each k, the fraction of the subsamples that put each pair of samples together.
 
-    A k has its shares (m x m) and its labels (m), which cover m of the `n_samples`."""
+    Each k has a consensus matrix (m x m) and labels (m), for m of the `n_samples`."""
     figure = style.new_figure(2.5)
     figure.set_layout_engine("compressed")  # keeps the colour bar beside the square images
-    for index, (k, (shares, labels)) in enumerate(matrices.items()):
+    for index, (k, (matrix, labels)) in enumerate(matrices.items()):
         title = f"k = {k}" + " (used)" * (k == chosen_k)
         axes = figure.add_subplot(1, len(matrices), index + 1, title=title, yticks=[])
-        loyalty = np.mean(shares, axis=1, where=labels[:, None] == labels)
-        order = np.lexsort((-loyalty, labels))
+        cohesion = np.mean(matrix, axis=1, where=labels[:, None] == labels)
+        order = np.lexsort((-cohesion, labels))
         image = axes.imshow(
-            shares[np.ix_(order, order)], "Blues", vmin=0, vmax=1, interpolation="none"
+            matrix[np.ix_(order, order)], "Blues", vmin=0, vmax=1, interpolation="none"
         )
         clusters, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
-        named = sizes > _SMALLEST_NAMED * len(labels)
+        named = sizes > MIN_LABELLED_FRACTION * len(labels)
         axes.set_xticks((starts + (sizes - 1) / 2)[named], list(map(str, clusters[named])))
         axes.tick_params(length=0)
         axes.spines[:].set_visible(True)
@@ -96,3 +207,106 @@ def consensus(
     if len(labels) < n_samples:
         caption += f" {len(labels):,} samples are drawn."
     return Drawing(figure, "consensus", caption)
+
+
+def marker_heat_map(
+    values: np.ndarray,
+    features: Sequence[str],
+    samples: Sequence[str],
+    bars: Sequence[tuple[str, Grouping]],
+) -> Drawing:
+    """Draw `values` (samples x features) as z-scores, under a colour bar for each grouping.
+
+    The samples are sorted by the first grouping."""
+    rows = [
+        style.shorten(name, MAX_NAME_LENGTH)
+        for name in (*(name for name, _ in bars), "", *features)
+    ]
+    legend = _legend_lines(bars, limit=max(len(rows) - 6, 24))
+    # The sizes follow from the text, so the slow automatic layout is not needed.
+    left = 0.1 + LETTER_WIDTH * max(map(cell_len, rows))
+    width = style.WIDTH - left - LEGEND_WIDTH - 0.1
+    names_fit = len(samples) * MIN_LABELLED_WIDTH <= width
+    named = [style.shorten(name, MAX_NAME_LENGTH) for name in samples] if names_fit else []
+    bottom = 0.1 + LETTER_WIDTH * max(map(cell_len, named), default=0)
+    body = max(LINE_HEIGHT * len(rows), LINE_HEIGHT * len(legend) + COLOUR_BAR_HEIGHT)
+    figure = style.new_figure(height := bottom + body + 0.05)
+    figure.set_layout_engine("none")
+
+    def place(x: float, y: float, width: float, box_height: float) -> Axes:
+        box = x / style.WIDTH, y / height, width / style.WIDTH, box_height / height
+        return figure.add_axes(box, frame_on=False, xticks=[], yticks=[])
+
+    axes = place(left, bottom, width, body)
+    right, top = len(samples) - 0.5, len(bars) + 0.5
+    shades = np.array([to_rgb(colour(index)) for index in range(len(style.COLOURS))])
+    codes = np.array(
+        [
+            groups.codes + shift
+            for (_, groups), shift in zip(bars, _colour_offsets(bars), strict=True)
+        ]
+    )
+    image_style: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
+    axes.imshow(shades[codes % len(shades)], extent=(-0.5, right, top - 1, -0.5), **image_style)
+    extent = -0.5, right, len(rows) - 0.5, top
+    scores = standardised(values).T
+    image = axes.imshow(
+        scores, "RdBu_r", vmin=-MAX_Z_SCORE, vmax=MAX_Z_SCORE, extent=extent, **image_style
+    )
+    axes.hlines(np.arange(1, len(bars)) - 0.5, -0.5, right, color="white", lw=1)
+    axes.vlines(np.flatnonzero(np.diff(codes[0])) + 0.5, top, len(rows) - 0.5, color=INK, lw=0.6)
+    style.name_rows(axes, rows, size=FONT_SIZE)
+    axes.set_xticks(range(len(named)), named, rotation=90, size=SMALL_FONT_SIZE)
+    axes.tick_params(length=0, pad=2)
+
+    legend_left = style.WIDTH - LEGEND_WIDTH
+    _draw_legend(
+        place(
+            legend_left,
+            bottom + body - LINE_HEIGHT * len(legend),
+            LEGEND_WIDTH,
+            LINE_HEIGHT * len(legend),
+        ),
+        legend,
+    )
+    strip = place(legend_left + 0.05, bottom + 0.32, LEGEND_WIDTH - 0.3, 0.08)
+    bar = figure.colorbar(image, strip, orientation="horizontal", ticks=[-2, 0, 2])
+    bar.ax.tick_params(labelsize=FONT_SIZE, length=2)
+    bar.set_label("z-score", size=FONT_SIZE, labelpad=1)
+    caption = "The features that are highest in each cluster, over the samples."
+    return Drawing(figure, "markers", caption)
+
+
+def _colour_offsets(bars: Sequence[tuple[str, Grouping]]) -> list[int]:
+    """Return each bar's first colour, so that no colour repeats until the palette is used up."""
+    return np.cumsum([0, *(len(groups.names) for _, groups in bars[:-1])]).tolist()
+
+
+def _legend_lines(bars: Sequence[tuple[str, Grouping]], limit: int) -> list[tuple[str, int | None]]:
+    """Return about `limit` lines of the legend: the text, and its colour or None for a title."""
+    sizes = np.array([len(groups.names) for _, groups in bars])
+    longest = sizes.max()
+    while longest > 4 and sizes.clip(max=longest).sum() + len(bars) > limit:
+        longest -= 1
+    lines: list[tuple[str, int | None]] = []
+    for (title, groups), shift in zip(bars, _colour_offsets(bars), strict=True):
+        shown = groups.names[:longest]
+        left_out = len(groups.names) - len(shown)
+        lines.append(
+            (
+                style.shorten(title, 14 if left_out else 20) + f" (+{left_out})" * bool(left_out),
+                None,
+            )
+        )
+        lines += [(name, shift + code) for code, name in enumerate(shown)]
+    return lines
+
+
+def _draw_legend(axes: Axes, lines: Sequence[tuple[str, int | None]]) -> None:
+    axes.set(xlim=(0, 1), ylim=(len(lines) - 0.5, -0.5))
+    for y, (text, shade) in enumerate(lines):
+        x, weight = (0, "bold") if shade is None else (0.12, "normal")
+        axes.text(x, y, text, size=FONT_SIZE, weight=weight, va="center", family="sans-serif")
+    swatches = [(y, colour(shade)) for y, (_, shade) in enumerate(lines) if shade is not None]
+    ys, colours = zip(*swatches, strict=True)
+    axes.scatter([0.05] * len(ys), ys, 25, list(colours), marker="s", linewidths=0)

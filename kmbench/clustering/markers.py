@@ -1,4 +1,4 @@
-"""The features that set each cluster apart from the other samples."""
+"""Markers: the features that distinguish each cluster from the other samples."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -14,60 +14,61 @@ from kmbench.data.recipes import Preprocessed
 from kmbench.io.infer import vocabulary
 from kmbench.numerics.matrices import feature_deviations, is_sparse, to_dense
 
-USUAL_OFFSET = 1.0  # fold changes are by custom those of log2(x + 1)
-FEWEST_DESCRIBED = 100  # samples of each cluster that join the pool, lest it miss a small one
-_RANKED_AT_ONCE = 200_000  # values, which fit the processor's cache
+PSEUDOCOUNT = 1.0  # fold changes are conventionally those of log2(x + 1)
+MIN_SAMPLES_PER_CLUSTER = 100  # added to the random pool, which could miss a small cluster
+MAX_HEAT_MAP_MARKERS = 50
+_RANKING_BLOCK_SIZE = 200_000  # values, so that a block fits in the processor's cache
 
 
 @dataclass(frozen=True)
-class Comparable:
-    """All the features of some samples, on the scale on which samples can be compared."""
+class MarkerData:
+    """All the features of the samples that markers are measured on, on a normalised scale."""
 
+    rows: np.ndarray  # the indices of these samples among the clustered ones
     data: Dataset
     scale: str  # in words
     is_log: bool
 
 
-def described_rows(preprocessed: Preprocessed, labels: np.ndarray) -> np.ndarray:
-    """Return the samples that markers are measured on: all, unless there are very many."""
+def marker_data(preprocessed: Preprocessed, labels: np.ndarray) -> MarkerData:
+    """Return the normalised values of the clustered samples, or of a subset if there are many."""
     in_pool = np.zeros(len(labels), bool)
     in_pool[preprocessed.pool] = True
-    is_early = pd.Series(labels).groupby(labels).cumcount() < FEWEST_DESCRIBED
-    return np.flatnonzero((in_pool | is_early) & (labels >= 0))
-
-
-def comparable(preprocessed: Preprocessed, rows: np.ndarray) -> Comparable:
+    is_among_first = pd.Series(labels).groupby(labels).cumcount() < MIN_SAMPLES_PER_CLUSTER
+    rows = np.flatnonzero((in_pool | is_among_first) & (labels >= 0))
     data = preprocessed.complete.take(rows)
-    profiles = preprocessed.fitted_step(ExpressionNormaliser)
-    if profiles and profiles.scale.is_amounts:
-        scale = replace(profiles.scale, offset=min(profiles.offset, USUAL_OFFSET))
-        words = f"log2({'x' if scale.offset == 1 else f'x / {scale.offset:.3g}'} + 1)"
-        return Comparable(
-            replace(data, X=scale.logs(data.X)), f"the scale {words}, at the median total", True
-        )
+    normaliser = preprocessed.fitted_step(ExpressionNormaliser)
+    if normaliser and normaliser.scale.is_linear:
+        scale = replace(normaliser.scale, offset=min(normaliser.offset, PSEUDOCOUNT))
+        formula = f"log2({'x' if scale.offset == 1 else f'x / {scale.offset:.3g}'} + 1)"
+        logs = replace(data, X=scale.logs(data.X))
+        return MarkerData(rows, logs, f"the scale {formula}, at the median total", is_log=True)
     if any(step.name == "log2" for step in preprocessed.first_steps):
-        return Comparable(data, "the log2 scale", True)
-    return Comparable(
-        data, "the scale of the file", bool(profiles and profiles.kind != "standardised")
-    )
+        return MarkerData(rows, data, "the log2 scale", is_log=True)
+    is_log = bool(normaliser and normaliser.kind != "standardised")
+    return MarkerData(rows, data, "the scale of the file", is_log)
 
 
-def markers(values: Comparable, labels: np.ndarray) -> pd.DataFrame:
-    """Return a line for each cluster and feature, each cluster's strongest first.
+def find_markers(values: MarkerData, labels: np.ndarray) -> pd.DataFrame:
+    """Return a row for each cluster and feature, with each cluster's strongest markers first.
 
-    `effect` is the difference of the means, in standard deviations of the feature. There are no
-    p-values, since the clusters were drawn to make these differences large."""
+    The index is the feature's column in `values`. `effect` is the difference of the means, in
+    standard deviations of the feature. There are no p-values, because the clusters were chosen to
+    make these differences large."""
     X, (n, d), sizes = values.data.X, values.data.X.shape, np.bincount(labels)[:, None]
     sums = to_dense(csr_array((np.ones(n), (labels, np.arange(n)))) @ X)
-    by_feature, width = X.tocsc() if is_sparse(X) else X, _RANKED_AT_ONCE * d // (X.size + 1) + 1
+    by_feature, width = (
+        X.tocsc() if is_sparse(X) else X,
+        _RANKING_BLOCK_SIZE * d // (X.size + 1) + 1,
+    )
     ranks, deviations = np.empty(sums.shape), np.empty(d)
     for block in (slice(start, start + width) for start in range(0, d, width)):
         ranks[:, block] = _rank_sums(csc_array(by_feature[:, block]), labels)
         deviations[block] = feature_deviations(by_feature[:, block])
-    with np.errstate(invalid="ignore"):  # one cluster has no others
+    with np.errstate(invalid="ignore"):  # a single cluster has no other samples to compare with
         means, elsewhere = sums / sizes, (sums.sum(axis=0) - sums) / (n - sizes)
         auc = (ranks - sizes * (sizes + 1) / 2) / (sizes * (n - sizes))
-    varies = deviations > 1e-14 * abs(means).max(axis=0)  # beyond rounding
+    varies = deviations > 1e-14 * abs(means).max(axis=0)  # by more than rounding error
     differences = np.where(varies, means - elsewhere, 0)
     effects = differences / or_one(deviations)
     order = np.argsort(-abs(effects), kind="stable")[: len(sizes) if len(sizes) > 1 else 0]
@@ -85,8 +86,19 @@ def markers(values: Comparable, labels: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns, features)
 
 
+def heat_map_markers(markers: pd.DataFrame) -> pd.Series:
+    """Return the names of the features that are highest in each cluster, indexed like `markers`.
+
+    The clusters take turns to contribute their next strongest marker."""
+    positive = markers[markers["effect"] > 0]
+    interleaved = positive.iloc[np.argsort(positive.groupby("cluster").cumcount(), kind="stable")]
+    shown = interleaved[~interleaved.index.duplicated()].head(MAX_HEAT_MAP_MARKERS)
+    shown = shown.sort_values("cluster", kind="stable")
+    return shown["symbol"].where(shown["symbol"] != "", shown["feature"])
+
+
 def _rank_sums(X: csc_array, labels: np.ndarray) -> np.ndarray:
-    """Return clusters x features: the summed ranks, from 1, of the values in each feature.
+    """Return each cluster's rank sum in each feature (clusters x features). Ranks start at 1.
 
     Ties share their mean rank. The zeros are one such tie, and need no sorting."""
     X.eliminate_zeros()
@@ -105,11 +117,15 @@ def _rank_sums(X: csc_array, labels: np.ndarray) -> np.ndarray:
 
 def symbols(data: Dataset) -> list[str]:
     """Return each feature's gene symbol, or empty text where the file gives none."""
-    facts = data.feature_annotations
-    columns = [] if facts is None else [name for name in facts if vocabulary.symbol(str(name))]
-    if facts is None or not columns:
+    annotations = data.feature_annotations
+    columns = (
+        []
+        if annotations is None
+        else [name for name in annotations if vocabulary.symbol(str(name))]
+    )
+    if annotations is None or not columns:
         return [""] * len(data.features)
-    known = facts[columns[0]].fillna("").astype(str)
+    known = annotations[columns[0]].fillna("").astype(str)
     if not set(data.features) <= set(known.index):  # as after onehot
         return [""] * len(data.features)
     return known.iloc[positions(data.features, list(known.index))].tolist()

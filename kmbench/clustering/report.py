@@ -1,13 +1,12 @@
-"""The report of `kmbench cluster`, from its result: the answer first, and the method after.
+"""The text and tables of the reports of `cluster` and `predict`, and the exported files."""
 
-A result of format 1 has fewer facts and tables, so those that came later are optional."""
-
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from kmbench.clustering.associations import CLUSTERS, LEVEL, WEAK
-from kmbench.core.result import Result
+from kmbench.clustering.associations import CLUSTERS, MAX_CATEGORIES, MIN_STRENGTH, significant
+from kmbench.clustering.predict import Prediction
+from kmbench.clustering.result import TABLES, ClusterResult, summarise_clusters
 from kmbench.errors import counted, listing
 from kmbench.report.blocks import (
     Block,
@@ -20,91 +19,97 @@ from kmbench.report.blocks import (
     precise,
     whole,
 )
+from kmbench.report.csv import csv_files
+from kmbench.report.page import Export, page_files
 from kmbench.stats.scores import ari_of_counts
+from kmbench.store.folder import Content
 
-MARKERS_SHOWN = 5
-LEAST_EFFECT = 0.2  # standard deviations by which a marker must differ to be named
-MOST_WARNED_OF = 3  # columns of the sample sheet
-_SURENESS = {
+CLUSTER_TABLES = tuple(f"{name}.csv" for name in TABLES)
+MAX_WARNED_COLUMNS = 3  # columns of the sample sheet that a warning names
+MIN_PRINTED_P = 1e-10  # the chi-squared approximation means little below this
+MAX_UNASSIGNED = 0.25  # `predict` warns if a larger fraction of the samples fits no cluster
+_CONFIDENCE_SENTENCES = {
     "high": "They are well apart, and resampling leaves them as they are.",
     "moderate": "They hold up to resampling, but their number or borders are in some doubt.",
     "low": "Take them as a suggestion, and check them against other evidence.",
 }
 
-SMALLEST_P = 1e-10  # that is printed; the approximations behind it mean little below
+
+def cluster_files(
+    result: ClusterResult, export: Export, jobs: int | None
+) -> Iterator[Mapping[str, Content]]:
+    """Yield the CSV files, and then the files of the page."""
+    if export:
+        yield csv_files({f"{name}.csv": table for name, table in result.tables.items()})
+    if export == "page":
+        from kmbench.clustering.figures import render_figures  # matplotlib is slow to import
+
+        blocks = [*cluster_report(result, render_figures(result, jobs)), methods_paragraph(result)]
+        yield page_files(f"kmbench: clusters in {result.data.name}", blocks, [result.manifest])
 
 
-def report_of(result: Result, figures: Mapping[str, Figure] | None = None) -> list[Block]:
-    """Return the findings and tables, with any of the figures, by name, in their places."""
+def cluster_report(
+    result: ClusterResult, figures: Mapping[str, Figure] | None = None
+) -> list[Block]:
+    """Return the report: the answer first, then the evidence. `figures` are keyed by name."""
 
-    def drawn(*names: str) -> list[Figure]:
+    def show(*names: str) -> list[Figure]:
         return [figures[name] for name in names if figures and name in figures]
 
-    facts = result.manifest
-    k, recommended = facts["k"], facts["recommended_k"]
-    verdict = f"k = {recommended}" + (" (no clusters found)" if recommended == 1 else "")
+    k, recommended = result.k, result.recommendation
+    verdict = f"k = {recommended.k}" + (" (no clusters found)" if recommended.k == 1 else "")
     return nonempty(
-        Text(f"Recommended: {verdict}. Sureness: {facts['sureness']}.", lead=True),
-        Text(f"Using k = {k}, as asked." if k != recommended else "", lead=True),
+        Text(f"Recommended: {verdict}. Sureness: {recommended.confidence}.", lead=True),
+        Text(f"Using k = {k}, as asked." if k != recommended.k else "", lead=True),
         Text(_answer(result)),
         *(Text(f"Warning: {warning}") for warning in _warnings(result)),
-        *drawn("pca"),
-        Section("The clusters", [_clusters(result), *drawn("markers")] if k > 1 else []),
-        Section("The sample sheet", nonempty(*_sheet(result), *drawn("pca-sheet"))),
+        *show("pca"),
+        Section("The clusters", [_clusters_table(result), *show("markers")] if k > 1 else []),
+        Section("The sample sheet", nonempty(*_sample_sheet(result), *show("pca-sheet"))),
         Section(
             "How this was decided",
             nonempty(
-                Text(facts.get("read") or facts["data"][0]["read"]),
-                Text(_depths(facts.get("depths", {}))),
-                Text(facts["preprocessing"]),
-                Text(" ".join(facts.get("reasons", ()))),
-                _curves(result),
-                *drawn("curves", "splits", "consensus"),
+                Text(result.data.description),
+                Text(_depths(result.data.depths)),
+                Text(result.data.preprocessing),
+                Text(" ".join(recommended.reasons)),
+                _sweep_table(result),
+                *show("curves", "splits", "consensus"),
             ),
         ),
     )
 
 
-def _answer(result: Result) -> str:
-    facts, labels = result.manifest, result.tables["assignments"]["cluster"]
-    sizes = labels[labels >= 0].value_counts().sort_index()
+def _answer(result: ClusterResult) -> str:
+    recommended, sizes = result.recommendation, result.summary["size"]
     sentences = [f"The {counted(sizes.sum(), 'sample')} look like one group."]
-    if facts["k"] > 1:
+    if result.k > 1:
         sentences = [
             f"The {counted(sizes.sum(), 'sample')} fall into {counted(len(sizes), 'cluster')}, "
             f"of {listing(map(str, sizes), 10)}.",
-            _SURENESS[facts["sureness"]] if facts["k"] == facts["recommended_k"] else "",
+            _CONFIDENCE_SENTENCES[recommended.confidence] if result.k == recommended.k else "",
         ]
-    elif facts["recommended_k"] > 1:
+    elif recommended.k > 1:
         sentences = []
-    if others := facts.get("runners_up"):
-        which = "Runners-up" if facts["recommended_k"] > 1 else "The best divisions"
+    if recommended.runners_up:
+        which = "Runners-up" if recommended.k > 1 else "The best divisions"
         sentences.append(
-            f"{which}: k = {' and '.join(map(str, others))}. "
+            f"{which}: k = {' and '.join(map(str, recommended.runners_up))}. "
             "assignments.csv has the clusters at every k."
         )
     return " ".join(filter(None, sentences))
 
 
-def _ties(result: Result) -> pd.DataFrame:
-    """Return the associations that chance does not explain."""
-    ties = result.tables.get("associations")
-    return (
-        pd.DataFrame(columns=["column", "with", "strength"])
-        if ties is None
-        else ties[ties["adjusted_p"] < LEVEL]
-    )
-
-
-def _warnings(result: Result) -> Iterator[str]:
-    yield from result.manifest.get("warnings", ())
-    ties = _ties(result)
-    ties = ties[(ties["column"] != result.manifest.get("known_class")) & (ties["strength"] >= WEAK)]
-    with_clusters = ties["with"] == CLUSTERS
-    follow = listing(ties["column"][with_clusters], MOST_WARNED_OF)
-    vary = listing(ties["column"].unique(), MOST_WARNED_OF)
-    if follow or vary:
-        finding = f"The clusters go with {follow}" if follow else f"The samples vary with {vary}"
+def _warnings(result: ClusterResult) -> Iterator[str]:
+    yield from result.warnings
+    found = significant(result.associations, MIN_STRENGTH)
+    found = found[found["column"] != result.data.class_column]
+    with_clusters = listing(found["column"][found["with"] == CLUSTERS], MAX_WARNED_COLUMNS)
+    with_any = listing(found["column"].unique(), MAX_WARNED_COLUMNS)
+    if with_any:
+        finding = f"The samples vary with {with_any}"
+        if with_clusters:
+            finding = f"The clusters go with {with_clusters}"
         yield f"{finding}. If that is technical, such as a batch or a site, it may be an artefact."
 
 
@@ -115,8 +120,8 @@ def _depths(depths: Mapping[str, list[float]]) -> str:
     )
 
 
-def _curves(result: Result) -> Table:
-    curves, facts = result.tables["sweep"], result.manifest
+def _sweep_table(result: ClusterResult) -> Table:
+    curves = result.sweep
     columns = {
         "k": map(str, curves["k"]),
         "SSE": map(precise, curves["sse"]),
@@ -128,59 +133,59 @@ def _curves(result: Result) -> Table:
     notes = [
         "Higher is better, but for SSE. Stability is the mean ARI with the resamples' partitions.",
         "The score, which chooses k, is the silhouette times the stability." * ("score" in curves),
-        f"Test against one Gaussian cloud: p = {facts['p_no_clusters']:.3g}, "
-        f"judged at {100 * facts['config']['alpha']:g}%.",
+        f"Test against one Gaussian cloud: p = {result.null_test.p:.3g}, "
+        f"judged at {100 * result.null_test.alpha:g}%.",
     ]
     return Table.of("The clusters at each k", columns, notes)
 
 
-def _clusters(result: Result) -> Table:
-    assignments, markers = result.tables["assignments"], result.tables["markers"]
-    confidences = assignments[assignments["cluster"] >= 0].groupby("cluster")["confidence"]
-    strong = markers[markers["effect"].abs() >= LEAST_EFFECT]
-    if result.manifest.get("scale"):  # a cluster is known by the genes that it expresses
-        strong = strong.iloc[(strong["effect"] < 0).argsort(kind="stable")]
-    names: dict[int, list[str]] = {cluster: [] for cluster in confidences.groups}
-    for marker in strong.groupby("cluster").head(MARKERS_SHOWN).to_dict("records"):
-        name = marker.get("symbol") or marker["feature"]
-        names[marker["cluster"]].append(f"{name} ({'high' if marker['effect'] > 0 else 'low'})")
+def _clusters_table(result: ClusterResult) -> Table:
+    summary = result.summary
     columns = {
-        "Cluster": map(str, names),
-        "Marked by": [", ".join(each) or "no single feature" for each in names.values()],
-        "Samples": map(whole, confidences.size()),
-        "Mean confidence": map(decimals, confidences.mean()),
+        "Cluster": map(str, summary["cluster"]),
+        "Marked by": [markers or "no single feature" for markers in summary["top_markers"]],
+        **_size_columns(summary),
     }
     note = "Markers describe the clusters. They do not confirm them, as both come from one table."
     return Table.of("Sizes and markers", columns, [note], text_columns=2)
 
 
-def _sheet(result: Result) -> Iterator[Block]:
-    ties, tested = _ties(result), result.tables.get("associations")
-    if tested is not None and len(tested):
-        if len(ties):
-            yield _associations(ties)
-        if unrelated := listing(sorted(set(tested["column"]) - set(ties["column"])), 12):
-            yield Text(f"No association beyond chance: {unrelated}.")
-    tables = dict(_crosstabs(result.tables["crosstabs"]))
-    leading = [result.manifest.get("known_class"), *ties["column"][ties["with"] == CLUSTERS]]
-    if tested is None:
-        leading = list(tables)
-    yield from (tables.pop(name) for name in leading[: MOST_WARNED_OF + 1] if name in tables)
+def _size_columns(summary: pd.DataFrame) -> dict[str, Iterator[str]]:
+    return {
+        "Samples": map(whole, summary["size"]),
+        "Mean confidence": map(decimals, summary["mean_confidence"]),
+    }
+
+
+def _sample_sheet(result: ClusterResult) -> Iterator[Block]:
+    """Yield the associations, the most relevant contingency tables, and the others folded."""
+    tables = dict(_contingency_tables(result.crosstabs))
+    leading: list[str | None] = list(tables)
+    if result.associations is not None:
+        found = significant(result.associations)
+        if len(found):
+            yield _associations_table(found)
+        if others := sorted(set(result.associations["column"]) - set(found["column"])):
+            yield Text(f"No association beyond chance: {listing(others, 12)}.")
+        leading = [result.data.class_column, *found["column"][found["with"] == CLUSTERS]]
+    for name in leading[: MAX_WARNED_COLUMNS + 1]:
+        if name is not None and name in tables:
+            yield tables.pop(name)
     yield Section("The clusters by other columns", list(tables.values()), folded=True)
 
 
-def _associations(ties: pd.DataFrame) -> Table:
-    by_column = ties.groupby("column", sort=False)
+def _associations_table(associations: pd.DataFrame) -> Table:
+    by_column = associations.groupby("column", sort=False)
     columns = {
         "Column": list(by_column.groups),
         "Associated with (strength)": [
             ", ".join(
-                f"{target} ({value:.2f})" for target, value in own[["with", "strength"]].values
+                f"{target} ({value:.2f})" for target, value in tests[["with", "strength"]].values
             )
-            for _, own in by_column
+            for _, tests in by_column
         ],
         "Lowest adjusted p": [
-            f"{p:.2g}" if p > SMALLEST_P else f"<{SMALLEST_P:g}"
+            f"{p:.2g}" if p > MIN_PRINTED_P else f"<{MIN_PRINTED_P:g}"
             for p in by_column["adjusted_p"].min()
         ],
     }
@@ -188,55 +193,105 @@ def _associations(ties: pd.DataFrame) -> Table:
     return Table.of("Columns that go with the data", columns, [note], text_columns=2)
 
 
-def _crosstabs(cells: pd.DataFrame) -> Iterator[tuple[str, Table]]:
-    for column, own in cells.groupby("column", sort=False):
-        counts = own.pivot_table("samples", "value", "cluster", aggfunc="sum", sort=False)
+def _contingency_tables(crosstabs: pd.DataFrame) -> Iterator[tuple[str, Table]]:
+    for column, cells in crosstabs.groupby("column", sort=False):
+        counts = cells.pivot_table("samples", "value", "cluster", aggfunc="sum", sort=False)
         ari = ari_of_counts(counts.to_numpy(int))
         notes = [f"ARI {ari:z.2f}, where 0 is chance and 1 is the same grouping."]
-        rows = [[str(value), *map(whole, line)] for value, line in counts.iterrows()]
-        headings = [str(column), *(f"Cluster {cluster}" for cluster in counts)]
-        yield str(column), Table(f"Clusters by {column}", headings, rows, notes)
+        yield str(column), _contingency_table(f"Clusters by {column}", str(column), counts, notes)
 
 
-def methods_paragraph(result: Result) -> Section:
-    """Return what ran, in words for a paper."""
-    facts, config = result.manifest, result.manifest["config"]
-    search = result.rows[-1].method
-    algorithm = f"the algorithm {search.name}"
-    if config["algorithm"] in (None, "auto"):
-        algorithm = "k-means with a swap search for the lowest sum of squares"
-    elif not search.uses_defaults:
-        algorithm += (
-            f" ({', '.join(f'{key} = {value}' for key, value in search.parameters.items())})"
-        )
+def _contingency_table(
+    title: str, heading: str, counts: pd.DataFrame, notes: Sequence[str] = ()
+) -> Table:
+    """Return a table of `counts`, which are categories x clusters."""
+    rows = [[str(category), *map(whole, row)] for category, row in counts.iterrows()]
+    return Table(title, [heading, *(f"Cluster {cluster}" for cluster in counts)], rows, notes)
+
+
+def methods_paragraph(result: ClusterResult) -> Section:
+    """Return a description of the analysis for a paper."""
+    procedure, recommended, null_test = result.procedure, result.recommendation, result.null_test
+    assert procedure and result.plot_data and result.associations is not None
+    algorithm = "k-means with a swap search for the lowest sum of squares"
+    if procedure.algorithm:
+        algorithm = f"the algorithm {procedure.algorithm}"
+    if procedure.parameters:
+        parameters = (f"{key} = {value}" for key, value in procedure.parameters.items())
+        algorithm += f" ({', '.join(parameters)})"
     sentences = [
-        f"We clustered {facts['clustered']} with kmbench {facts['versions']['kmbench']} "
-        f"(seed {config['seed']}).",
-        f"It {facts['done']}.",
-        f"The samples were divided by {algorithm}, for each k from 2 to {config['k_max_tried']}.",
-        f"Stability was the mean adjusted Rand index between each partition and those of "
-        f"{config['resamples']} random subsets of {counted(facts['drawn_samples'], 'sample')}.",
-        f"A rotation test against one Gaussian cloud, with {facts['null_clouds']} null data sets, "
-        f"gave p = {facts['p_no_clusters']:.3g}.",
+        f"We clustered {procedure.shape} with kmbench {procedure.version} (seed {procedure.seed}).",
+        f"It {procedure.preprocessing}.",
+        f"The samples were divided by {algorithm}, for each k from 2 to {procedure.k_max}.",
+        "Stability was the mean adjusted Rand index between each partition and those of "
+        f"{procedure.n_subsamples} random subsets of "
+        f"{counted(procedure.subsample_size, 'sample')}.",
+        f"A rotation test against one Gaussian cloud, with {null_test.n_simulations} null data "
+        f"sets, gave p = {null_test.p:.3g}.",
     ]
-    if facts["recommended_k"] == 1:
+    if recommended.k == 1:
         sentences.append("kmbench found no evidence of distinct clusters.")
     else:
         sentences.append(
-            f"By the product of mean silhouette width and stability, kmbench recommended "
-            f"k = {facts['recommended_k']}, with {facts['sureness']} sureness."
+            "By the product of mean silhouette width and stability, kmbench recommended "
+            f"k = {recommended.k}, with {recommended.confidence} sureness."
         )
-    if facts["k"] != facts["recommended_k"]:
-        sentences.append(f"We chose k = {facts['k']}.")
-    if facts["k"] > 1:
+    if result.k != recommended.k:
+        sentences.append(f"We chose k = {result.k}.")
+    if result.k > 1:
         sentences.append(
             "Markers were ranked by the standardised difference between their mean in a cluster "
-            f"and in the other samples, on {facts['marker_scale']}."
+            f"and in the other samples, on {procedure.marker_scale}."
         )
-    if len(result.tables["associations"]):
+    if len(result.associations):
+        n_components = len(result.plot_data.explained_variance_ratio)
         sentences.append(
             "Sample annotations were tested against the clusters and the first "
-            f"{counted(len(facts['explained']), 'principal component')} by Pearson's chi-squared, "
+            f"{counted(n_components, 'principal component')} by Pearson's chi-squared, "
             "Kruskal-Wallis or Spearman tests, with Bonferroni's correction."
         )
     return Section("For a Methods section", [Text(" ".join(sentences))])
+
+
+def prediction_report(prediction: Prediction) -> list[Block]:
+    """Return the report of `predict`."""
+    table = prediction.assignments
+    unassigned = int((table["cluster"] < 0).sum())
+    answer = (
+        f"{len(table) - unassigned:,} of {counted(len(table), 'sample')} joined a cluster of "
+        f"{prediction.clustered} (k = {prediction.k})."
+    )
+    if unassigned:
+        answer += f" The cluster -1 marks the {unassigned:,} that did not fit."
+    found = (
+        f"Found {prediction.features_found:,} of the "
+        f"{counted(prediction.features_used, 'feature')} that the model uses."
+    )
+    warning = (
+        "Warning: many samples fit no cluster. They may be of another tissue, platform or unit, "
+        "or the features' ids may be out of step with their values."
+    )
+    summary = summarise_clusters(table)
+    columns = {"Cluster": map(str, summary["cluster"]), **_size_columns(summary)}
+    return nonempty(
+        Text(answer, lead=True),
+        Text(warning if unassigned > MAX_UNASSIGNED * len(table) else ""),
+        Text(prediction.description),
+        Text(found),
+        Table.of("Clusters", columns),
+        *_agreement(prediction),
+    )
+
+
+def _agreement(prediction: Prediction) -> list[Block]:
+    if not (scores := prediction.agreement):
+        return []
+    counts = pd.crosstab(prediction.classes, prediction.assignments["cluster"].to_numpy())
+    shown = counts if len(counts) <= MAX_CATEGORIES else counts.head(0)
+    return [
+        _contingency_table("Clusters by known class", "Class", shown),
+        Text(
+            f"Agreement with the known classes: ARI {scores['ari']:z.2f}; "
+            f"{scores['accuracy']:.1%} right when clusters are matched to classes one to one."
+        ),
+    ]

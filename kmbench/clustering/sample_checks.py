@@ -1,28 +1,68 @@
-"""What an analyst looks at first: empty samples, library sizes and outliers."""
+"""Quality control of the samples: empty samples, sequencing depth, missing values and outliers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from kmbench.core.dataset import Dataset
 from kmbench.data.fitted import ExpressionNormaliser
-from kmbench.data.recipes import Preprocessed
-from kmbench.errors import counted, listing
+from kmbench.data.recipes import Preprocessed, preprocess
+from kmbench.data.steps import Step
+from kmbench.engine.distance_tables import distances_to
+from kmbench.errors import InputError, counted, listing
 from kmbench.numerics.matrices import is_sparse, stored_values, with_values
 
 LIBRARY_SIZE = "library size"
 GENES_DETECTED = "genes detected"
-MISSING = "missing values"
-SOME_ZEROS = 0.05  # from this share on, zeros are genes that were not detected
-SHALLOW = 0.1  # a library of less than this share of the median is named
-NEIGHBOUR = 2  # a sample's isolation is the distance to this one, so that a pair is isolated too
-REFERENCE_SAMPLES = 500  # among which neighbours are sought
-FAR_OUT = 3  # quartile ranges above the upper quartile, after Tukey, of the logs of the isolations
-ISOLATED = 2  # and at least this many times their median
-SIZEABLE = 10  # a cluster of so many samples sets a median of its own
-_ROWS_AT_ONCE = 2000
+MISSING_VALUES = "missing values"
+MIN_SAMPLES = 3  # that are not empty
+MIN_ZERO_FRACTION = 0.05  # with more zeros than this, a zero means that a gene was not detected
+LOW_DEPTH_RATIO = 0.1  # a sample is reported if its depth is below this fraction of the median
+# A sample's outlier score is the distance to its second neighbour, so that a pair is found too.
+NEIGHBOUR = 2
+REFERENCE_SAMPLES = 500  # the neighbours are sought among this many samples
+OUTLIER_IQRS = 3  # Tukey's outer fence, on the logarithms of the scores
+MIN_OUTLIER_RATIO = 2  # an outlier also scores at least this many times the median
+MIN_SIZE_FOR_OWN_MEDIAN = 10  # the samples of such a cluster are compared with its own median
+_BLOCK_ROWS = 2000
 
 
-def cell_counts(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+@dataclass(frozen=True)
+class Cohort:
+    """The samples to cluster: all those of a data set that are not empty."""
+
+    all_samples: list[str]  # the names in the file, including those of empty samples
+    nonempty: np.ndarray  # indices into `all_samples`
+    raw: Dataset  # the non-empty samples, as they were read
+    preprocessed: Preprocessed
+
+
+def preprocess_cohort(dataset: Dataset, steps: str | list[Step]) -> Cohort:
+    """Leave out the empty samples, and preprocess the others.
+
+    A sample is empty if all its values are missing or, in expression data, missing or zero."""
+
+    def cohort_of(mask: np.ndarray) -> Cohort:
+        if len(rows := np.flatnonzero(mask)) < MIN_SAMPLES:
+            message = f"clustering needs at least {MIN_SAMPLES} samples with values"
+            raise InputError(f"{dataset.name}: {message}, not {len(rows)}")
+        raw = dataset if mask.all() else dataset.take(rows)
+        return Cohort(dataset.samples, rows, raw, preprocess(raw, steps))
+
+    missing, zeros = count_missing_and_zeros(dataset)
+    has_values = missing < len(dataset.features)
+    has_nonzeros = missing + zeros < len(dataset.features)
+    if has_nonzeros.sum() >= MIN_SAMPLES:
+        cohort = cohort_of(has_nonzeros)
+        is_expression = cohort.preprocessed.fitted_step(ExpressionNormaliser) is not None
+        if is_expression or np.array_equal(has_nonzeros, has_values):
+            return cohort
+    return cohort_of(has_values)
+
+
+def count_missing_and_zeros(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Return, for each sample, how many of its values are missing, and how many are 0."""
     values, d = stored_values(data.X), len(data.features)
     missing = np.zeros(len(data.samples), int)
@@ -34,59 +74,62 @@ def cell_counts(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 
 def depths(preprocessed: Preprocessed) -> dict[str, pd.Series]:
-    """Return how deeply each sample was measured, where the values tell."""
-    profiles, data = preprocessed.fitted_step(ExpressionNormaliser), preprocessed.complete
-    if profiles and profiles.kind == "counts":
+    """Return each sample's library size or number of detected genes, if the data has either."""
+    normaliser, data = preprocessed.fitted_step(ExpressionNormaliser), preprocessed.complete
+    if normaliser and normaliser.kind == "counts":
         return {LIBRARY_SIZE: pd.Series(data.X.sum(axis=1))}
-    if profiles and (zeros := cell_counts(data)[1]).mean() > SOME_ZEROS * len(data.features):
-        return {GENES_DETECTED: pd.Series(len(data.features) - zeros, dtype=float)}
+    if normaliser:
+        zeros = count_missing_and_zeros(data)[1]
+        if zeros.mean() > MIN_ZERO_FRACTION * len(data.features):
+            return {GENES_DETECTED: pd.Series(len(data.features) - zeros, dtype=float)}
     return {}
 
 
-def gaps(raw: Dataset) -> dict[str, pd.Series]:
+def missing_counts(raw: Dataset) -> dict[str, pd.Series]:
     """Return each sample's number of missing values, if there are any."""
-    missing = cell_counts(raw)[0]
-    return {MISSING: pd.Series(missing, dtype=float)} if missing.any() else {}
+    missing = count_missing_and_zeros(raw)[0]
+    return {MISSING_VALUES: pd.Series(missing, dtype=float)} if missing.any() else {}
 
 
 def sample_warnings(
-    samples: list[str], empty: list[str], measured: dict[str, pd.Series], outlying: np.ndarray
+    cohort: Cohort, sample_depths: Mapping[str, pd.Series], labels: np.ndarray
 ) -> list[str]:
-    """Return a sentence for each kind of doubtful sample. `measured` is from `depths`."""
-    names = np.array(samples, object)
-    doubtful = {"with no counts or no values, left out and given the cluster -1": empty}
-    for name, values in measured.items():
-        doubtful[f"with under a tenth of the median {name}"] = names[
-            values < SHALLOW * values.median()
-        ].tolist()
-    doubtful["far from all others, and perhaps faulty"] = names[outlying].tolist()
+    """Return a sentence for each kind of suspect sample: empty, of low depth, or outlying."""
+    names = np.array(cohort.raw.samples, object)
+    empty = np.delete(np.array(cohort.all_samples, object), cohort.nonempty)
+    suspect = {"with no counts or no values, left out and given the cluster -1": empty}
+    for measure, values in sample_depths.items():
+        is_low = values < LOW_DEPTH_RATIO * values.median()
+        suspect[f"with under a tenth of the median {measure}"] = names[is_low]
+    outlying = outliers(cohort.preprocessed.components[0], labels)
+    suspect["far from all others, and perhaps faulty"] = names[outlying]
     return [
-        f"{counted(len(found), 'sample')} {what}: {listing(found, 10)}."
-        for what, found in doubtful.items()
-        if found
+        f"{counted(len(samples), 'sample')} {problem}: {listing(samples, 10)}."
+        for problem, samples in suspect.items()
+        if len(samples)
     ]
 
 
 def outliers(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return the positions of the isolated samples, the most isolated first."""
+    """Return the indices of the samples that are far from their neighbours, the farthest first."""
     n = len(points)
     if n <= 2 * NEIGHBOUR + 1:
         return np.empty(0, int)
-    chosen = np.random.default_rng(0).permutation(n)[:REFERENCE_SAMPLES]
-    norms, squares = np.square(points).sum(axis=1), np.empty(n)
-    for start in range(0, n, _ROWS_AT_ONCE):
-        rows = np.arange(start, min(start + _ROWS_AT_ONCE, n))
-        table = norms[chosen] - 2 * points[rows] @ points[chosen].T
-        table[rows[:, None] == chosen] = np.inf
-        squares[rows] = np.partition(table, NEIGHBOUR - 1)[:, NEIGHBOUR - 1] + norms[rows]
-    # Among copies of a few points, distances are rounding errors, and every other looks far.
-    isolations = np.sqrt(squares.clip(0))
-    lower, median, upper = np.quantile(isolations, [0.25, 0.5, 0.75])
-    if lower <= 1e-6 * np.sqrt(norms.mean()):
+    reference = np.random.default_rng(0).permutation(n)[:REFERENCE_SAMPLES]
+    scores = np.empty(n)
+    for start in range(0, n, _BLOCK_ROWS):
+        rows = np.arange(start, min(start + _BLOCK_ROWS, n))
+        squared = distances_to(points[rows], points[reference])
+        squared[rows[:, None] == reference] = np.inf
+        scores[rows] = np.sqrt(np.partition(squared, NEIGHBOUR - 1)[:, NEIGHBOUR - 1])
+    lower, median, upper = np.quantile(scores, [0.25, 0.5, 0.75])
+    # If many samples are duplicates, their scores are rounding errors and all others look far.
+    if lower <= 1e-6 * np.sqrt(np.square(points).sum(axis=1).mean()):
         return np.empty(0, int)
-    # In a wide cluster beside tight ones, every sample is isolated.
-    by_cluster = pd.Series(isolations).groupby(labels)
-    usual = by_cluster.transform("median").where(by_cluster.transform("size") >= SIZEABLE, 0)
-    limits = np.maximum(usual, median) * max((upper / lower) ** FAR_OUT * upper / median, ISOLATED)
-    far = np.flatnonzero(isolations > limits)
-    return far[np.argsort(-isolations[far])]
+    # Without a median of its own, a wide cluster beside tight ones would consist of outliers.
+    by_cluster = pd.Series(scores).groupby(labels)
+    is_large = by_cluster.transform("size") >= MIN_SIZE_FOR_OWN_MEDIAN
+    typical = np.maximum(by_cluster.transform("median").where(is_large, 0), median)
+    ratio = max((upper / lower) ** OUTLIER_IQRS * upper / median, MIN_OUTLIER_RATIO)
+    found = np.flatnonzero(scores > typical * ratio)
+    return found[np.argsort(-scores[found])]

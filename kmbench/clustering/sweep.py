@@ -1,122 +1,225 @@
-"""What the run of `cluster` says of each k: its fit, and how stable it is over the draws."""
+"""The sweep over k: the best partition at each k, its fit, and its stability across subsamples."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
+from kmbench.clustering.settings import ClusterSettings
+from kmbench.core.dataset import numbered
 from kmbench.core.method import Method
-from kmbench.core.result import Row
+from kmbench.core.result import best_kept
+from kmbench.core.trials import Trials
+from kmbench.data.recipes import Preprocessed
+from kmbench.data.steps import pipeline_name
+from kmbench.engine.arrays import kernel_input
+from kmbench.engine.clusters import means
+from kmbench.engine.distance_tables import distances_to
+from kmbench.errors import InputError
+from kmbench.methods.auto import trials_for
 from kmbench.methods.registry import find
 from kmbench.methods.xmeans import Criterion, information
-from kmbench.stats.scores import Contingency, adjusted_rand, crosstab
+from kmbench.numerics.pca import pca
+from kmbench.runner.jobs import Workload
+from kmbench.runner.prepared import PreparedData, Subsampling
+from kmbench.stats.scores import Contingency, Silhouette, adjusted_rand, crosstab
+from kmbench.store.results import TrialRange
+from kmbench.store.trial_store import TrialStore
 
-_PRODUCTS_AT_ONCE = 2**20
+# The default k_max leaves this many samples in an average cluster, within the range below.
+SAMPLES_PER_CLUSTER = 4
+DEFAULT_K_MAX_RANGE = 5, 15
+# From this many samples on, the default k_max is larger and the subsamples get a longer search,
+# because a quick search would miss small clusters and the misses would look like instability.
+LARGE_DATA_SAMPLES = 1000
+LARGE_DATA_K_MAX = 20
+LARGE_DATA_EFFORT = 3
+SUBSAMPLE_FRACTION = 0.8
+# Large subsamples vary less, so the default number of subsamples is this total divided by the size
+# of the pool, within the range below.
+TOTAL_SUBSAMPLED = 20_000
+DEFAULT_SUBSAMPLES_RANGE = 10, 200
+# To bound their cost, the subsamples come from a pool of samples on their leading components.
+POOL_SAMPLES = 2500
+POOL_COMPONENTS = 100
 
 
 @cache
 def quick_search() -> Method:
-    """Return the method for draws and null clouds. Plain restarts would miss clusters when k is
-    large, and the misses would pass for instability."""
+    """Return the method for subsamples and for null data sets.
+
+    Plain restarts would miss clusters when k is large, and the misses would look like
+    instability."""
     return find("swap-kmeans").configure({"effort": 0})
 
 
 @dataclass(frozen=True)
+class SweepPlan:
+    """The jobs of a sweep, and where their trials will be stored."""
+
+    workload: Workload
+    data: PreparedData
+    k_max: int  # a k that the user chose may be larger
+    points: np.ndarray  # the preprocessed samples, on their leading principal components
+    subsamples: np.ndarray  # subsamples x their size: row indices into `points`
+    trials: dict[int, TrialRange]  # by k: on all the samples
+    subsample_trials: dict[int, TrialRange]  # by k: one trial on each subsample
+
+
+@dataclass(frozen=True)
 class Sweep:
-    curves: pd.DataFrame  # by k: sse, silhouette, bic, stability, score
-    labels: dict[int, np.ndarray]  # by k: the best partition, its largest cluster first
-    points: np.ndarray  # the prepared samples, on their leading components if they have many
-    draws: np.ndarray  # draws x the positions of their samples
-    drawn_labels: dict[int, np.ndarray]  # by k: each draw's partition of those samples
+    """The outcome of a sweep."""
 
-    def votes(self, k: int) -> np.ndarray:
-        """Return draws x samples: each draw's partition, which the samples that it lacks join by
-        the nearest centre."""
-        if k not in self.drawn_labels:
+    plan: SweepPlan
+    curves: pd.DataFrame  # indexed by k: sse, silhouette, bic, stability and score
+    labels: dict[int, np.ndarray]  # by k: the best partition, with its largest cluster first
+    subsample_labels: dict[int, np.ndarray]  # by k: subsamples x their size
+
+    def extended_labels(self, k: int) -> np.ndarray:
+        """Return each subsample's partition, extended to all the samples (subsamples x samples).
+
+        A sample outside the subsample is assigned to the nearest centre."""
+        if k not in self.subsample_labels:
             return self.labels[k][None]
-        votes = _nearest(self.points, _centres(self.points, self.draws, self.drawn_labels[k]))
-        np.put_along_axis(votes, self.draws, self.drawn_labels[k], axis=1)
-        return votes
+        points, subsamples = self.plan.points, self.plan.subsamples
+        extended = np.zeros((len(subsamples), len(points)), np.int32)
+        for row, members, labels in zip(
+            extended, subsamples, self.subsample_labels[k], strict=True
+        ):
+            if (clustered := labels >= 0).any():
+                clusters, codes = np.unique(labels[clustered], return_inverse=True)
+                centres = cluster_centres(points[members[clustered]], codes)
+                row[:] = clusters[distances_to(points, centres).argmin(axis=1)]
+            row[members] = labels
+        return extended
 
 
-def sweep_of(rows: Sequence[Row], points: np.ndarray, draws: np.ndarray) -> Sweep:
-    """Gather the rows of each k. `draws` holds the positions of each draw's samples.
+def plan_sweep(
+    preprocessed: Preprocessed, settings: ClusterSettings, method: Method | None = None
+) -> SweepPlan:
+    """Plan two jobs for each k: one on all the samples, and one on subsamples.
 
-    Stability is the mean ARI between the partition and each draw's own."""
-    searches = {row.k: row for row in rows if len(row.trials)}
-    labels = {k: largest_first(row.best_fit.labels) for k, row in searches.items() if row.best_fit}
-    drawn = {row.k: _drawn_labels(row, draws) for row in rows if len(row.resamples)}
-    curves = pd.DataFrame(map(_fit_of, searches.values()), pd.Index(searches, name="k"))
+    `method` is None for the default search."""
+    # The jobs never see the known classes, which are only compared with the final clusters.
+    unlabelled = replace(preprocessed.prepared, y=None, annotations=None)
+    pipeline, n = pipeline_name(preprocessed.steps), len(unlabelled.samples)
+    data = PreparedData(unlabelled, pipeline, [])
+    data.problem.require_distinct(settings.k or 1)
+    k_max = data.problem.count_distinct(min(settings.k_max or _default_k_max(n), max(2, n // 2)))
+    ks = sorted({*range(1, k_max + 1), settings.k or 1})
+
+    points = pca(data.problem.coords, POOL_COMPONENTS).scores
+    shuffled = np.random.default_rng(settings.seed).permutation(n)
+    pool = np.sort(shuffled[: max(POOL_SAMPLES, 2 * max(ks))])
+    pooled = unlabelled.take(pool)
+    if method is None:  # another algorithm may need the original features
+        pooled = replace(pooled, X=points[pool], features=numbered(points.shape[1], "PC"))
+    pooled_data = PreparedData(pooled, pipeline, [])
+    default_count = int(np.clip(TOTAL_SUBSAMPLED // len(pool), *DEFAULT_SUBSAMPLES_RANGE))
+    subsampling = Subsampling(
+        settings.resamples or default_count, fraction=SUBSAMPLE_FRACTION, keep_labels=True
+    )
+
+    default = find("swap-kmeans")
+    search, subsample_search = method or default, method or _default_subsample_search(n)
+    n_trials = 1 if search.deterministic else trials_for(data.problem)
+    workload = Workload(settings.seed)
+    trials, subsample_trials = {1: workload.add(data, default, 1, 1)}, {}
+    for k in ks[1:]:
+        trials[k] = workload.add(data, search, k, n_trials)
+        if pooled_data.problem.count_distinct(k) == k:
+            subsample_trials[k] = workload.add(pooled_data, subsample_search, k, subsampling)
+    rows = [subsampling.rows(len(pool), settings.seed, each) for each in range(subsampling.count)]
+    return SweepPlan(workload, data, k_max, points, pool[rows], trials, subsample_trials)
+
+
+def _default_k_max(n: int) -> int:
+    if n >= LARGE_DATA_SAMPLES:
+        return LARGE_DATA_K_MAX
+    return int(np.clip(n // SAMPLES_PER_CLUSTER, *DEFAULT_K_MAX_RANGE))
+
+
+def _default_subsample_search(n: int) -> Method:
+    if n >= LARGE_DATA_SAMPLES:
+        return find("swap-kmeans").configure({"effort": LARGE_DATA_EFFORT})
+    return quick_search()
+
+
+def collect_sweep(plan: SweepPlan, store: TrialStore) -> Sweep:
+    """Return the sweep from its finished trials. Raises InputError if one on all samples failed.
+
+    The stability at k is the mean ARI between the best partition and that of each subsample."""
+    problem = plan.data.problem
+    silhouette = Silhouette(problem.coords)
+    labels, rows = {}, []
+    for k, stored in plan.trials.items():
+        trials = stored.of(store.get(stored.key))
+        best = best_kept(trials)
+        failures = [each for each in trials.columns.get("message", ()) if each is not None]
+        if failures or best is None:
+            algorithm = plan.workload.jobs[stored.key].method.name
+            raise InputError(
+                f"{algorithm} failed on {plan.data.info.name} at k = {k}: {failures[0]}"
+            )
+        labels[k], sse = largest_first(trials.fits[best].labels), trials.columns["sse"][best]
+        rows.append((sse, silhouette(labels[k]), _bic(labels[k], sse, problem.d)))
+    curves = pd.DataFrame(rows, pd.Index(labels, name="k"), ["sse", "silhouette", "bic"])
+
+    subsample_labels = {
+        k: _subsample_labels(stored.of(store.get(stored.key)), plan.subsamples.shape)
+        for k, stored in plan.subsample_trials.items()
+    }
     stability = {
-        k: adjusted_rand(Contingency(each, labels[k][draws] + 1)).mean()
-        for k, each in drawn.items()
+        k: adjusted_rand(Contingency(partitions, labels[k][plan.subsamples] + 1)).mean()
+        for k, partitions in subsample_labels.items()
     }
     curves["stability"] = pd.Series(stability, dtype=float)
     curves["score"] = curves["silhouette"] * curves["stability"].clip(0)
-    return Sweep(curves, labels, points, draws, drawn)
+    return Sweep(plan, curves, labels, subsample_labels)
+
+
+def _bic(labels: np.ndarray, sse: float, n_features: int) -> float:
+    """Return the BIC of a partition, or NaN where it is undefined."""
+    if not sse > 0:
+        return np.nan
+    bic = information(np.bincount(labels + 1)[1:], sse, Criterion(n_features, False, 0.0))
+    return bic if np.isfinite(bic) else np.nan
+
+
+def _subsample_labels(trials: Trials, shape: tuple[int, ...]) -> np.ndarray:
+    """Return the labels of each subsample. One with fewer than k distinct samples has a failed
+    trial, and counts as a single cluster."""
+    partitions = np.zeros(shape, np.int32)
+    for subsample, fit in trials.fits.items():
+        partitions[subsample] = fit.labels
+    return partitions
 
 
 def largest_first(labels: np.ndarray) -> np.ndarray:
-    """Return the labels, renumbered by falling size of cluster. Outliers stay -1."""
+    """Return the labels, renumbered by decreasing cluster size. Outliers stay -1."""
     found, first, sizes = np.unique(labels[labels >= 0], return_index=True, return_counts=True)
     numbers = np.full(labels.max() + 2, -1, np.int32)
     numbers[found] = np.lexsort((first, -sizes)).argsort()
     return numbers[labels]
 
 
-def _fit_of(row: Row) -> dict[str, float]:
-    sse, bic = row.best("sse"), np.nan
-    if row.best_fit and sse > 0:
-        criterion = Criterion(row.data.n_features, False, 0.0)
-        sizes = np.bincount(largest_first(row.best_fit.labels) + 1)[1:]
-        bic = information(sizes, sse, criterion)
-    return {"sse": sse, "silhouette": row.silhouette, "bic": bic if np.isfinite(bic) else np.nan}
+def cluster_centres(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the mean of each cluster (k x d). The labels run from 0 to k - 1."""
+    return means(kernel_input(points), labels.astype(np.int32), int(labels.max()) + 1)[0]
 
 
-def _drawn_labels(row: Row, draws: np.ndarray) -> np.ndarray:
-    """A draw with fewer than k distinct samples has failed, and counts as one cluster."""
-    partitions = np.zeros(draws.shape, np.int32)
-    for draw, fit in row.resamples.fits.items():
-        partitions[draw] = fit.labels
-    return partitions
+def assignment_confidence(labels: np.ndarray, partitions: np.ndarray) -> np.ndarray:
+    """Return, for each sample, the fraction of the `partitions` that keep it in its cluster.
 
-
-def _centres(points: np.ndarray, draws: np.ndarray, partitions: np.ndarray) -> np.ndarray:
-    """Return draws x clusters x components. The centres that a draw lacks are NaN."""
-    k = max(partitions.max(), 0) + 1
-    clusters = (partitions.clip(0) + k * np.arange(len(draws))[:, None]).ravel()
-    weights = (partitions >= 0).ravel().astype(float)
-    members = csr_array((weights, (clusters, draws.ravel())), (len(draws) * k, len(points)))
-    with np.errstate(invalid="ignore"):
-        return (members @ points / members.sum(axis=1)[:, None]).reshape(len(draws), k, -1)
-
-
-def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Return, for each of many sets of centres, the nearest to each point."""
-    sets, k, _ = centres.shape
-    half_norms = np.nan_to_num(np.square(centres).sum(axis=2) / 2, nan=np.inf)[:, None]
-    turned = np.nan_to_num(centres).transpose(0, 2, 1)
-    nearest = np.empty((sets, len(points)), np.int32)
-    step = _PRODUCTS_AT_ONCE // (len(points) * k) + 1
-    for start in range(0, sets, step):
-        block = slice(start, start + step)
-        nearest[block] = (points @ turned[block] - half_norms[block]).argmax(axis=2)
-    return nearest
-
-
-def confidence(labels: np.ndarray, votes: np.ndarray) -> np.ndarray:
-    """Return, for each sample, the share of the votes that leave it in its cluster, once each
-    vote's clusters have been paired one to one with those of `labels`."""
+    The clusters of each partition are first matched one to one with those of `labels`."""
     from scipy.optimize import linear_sum_assignment
 
-    groups, kept = labels + 1, np.zeros(len(labels))  # the outliers are a group too
-    for vote in votes + 1:
-        table = crosstab(vote, groups)
-        theirs, ours = linear_sum_assignment(table, maximize=True)
-        partner = np.full(len(table), -1)
-        partner[theirs] = ours
-        kept += partner[vote] == groups
-    return kept / len(votes)
+    groups, agreements = labels + 1, np.zeros(len(labels))  # the outliers are a group too
+    for partition in partitions + 1:
+        table = crosstab(partition, groups)
+        rows, columns = linear_sum_assignment(table, maximize=True)
+        matched_group = np.full(len(table), -1)
+        matched_group[rows] = columns
+        agreements += matched_group[partition] == groups
+    return agreements / len(partitions)

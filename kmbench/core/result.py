@@ -1,8 +1,8 @@
-"""The result of a run: all that any analysis, table or figure is drawn from."""
+"""The result of a benchmark, from which every statistic, table and figure is derived."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,11 +18,11 @@ COLUMNS = (
     *("iterations", "total_iterations", "converged", "seconds"),
     *("purity", "distances", "objective", "message"),
 )
-# Those that follow them for the trials on all the samples.
+# The columns of the trials on all the samples.
 FULL_COLUMNS = (*COLUMNS, "gap", "centroid_index", "success", "initial_sse", "seeding_seconds")
 _RESAMPLE_COLUMNS = ("resample", *COLUMNS, "seeding_seconds")
 TIMES = ["seconds", "seeding_seconds"]  # the only columns that differ between two runs
-_WHOLE_NUMBERS = (
+_INTEGER_COLUMNS = (
     *("k_found", "correct", "iterations", "total_iterations", "distances", "outliers"),
     *("centroid_index", "success"),
 )
@@ -30,11 +30,11 @@ _WHOLE_NUMBERS = (
 
 @dataclass(frozen=True)
 class PlotData:
-    """The little of a data set that the figures need."""
+    """The part of a data set that is stored so that the figures can be redrawn."""
 
     components: np.ndarray  # samples x 2: scores on the first principal components
-    explained: np.ndarray  # their shares of the variance
-    features: list[str]  # the few features drawn: those that vary most, in the data's order
+    explained: np.ndarray  # the fraction of the variance that each explains
+    features: list[str]  # the plotted features: those of highest variance, in the data's order
     values: np.ndarray  # samples x those features
 
 
@@ -44,7 +44,7 @@ class DatasetInfo:
 
     name: str
     pipeline: str  # "none" without one
-    builtin: bool  # shipped data, so that a paper's figures may stand beside ours
+    builtin: bool  # shipped data, so that a paper's results can be compared with it
     study: str  # shared by variants of one study, which count once across data sets
     n_features: int
     samples: list[str]
@@ -93,7 +93,7 @@ class Row:
     k: int
     method: MethodInfo
     trials: Trials  # on all the samples; position t is trial t
-    resamples: Trials  # on draws of the samples, with a `resample` column; may be empty
+    resamples: Trials  # on subsamples, with a `resample` column; may be empty
     silhouette: float  # of the best trial
     ran_as: str = "compiled"  # see `Method.runs_as`
     known_sse: float = np.nan  # the config's `best_sse` for this data set and k
@@ -113,7 +113,7 @@ class Row:
         return int(self._succeeded.sum())
 
     def values(self, column: str) -> np.ndarray:
-        """Return a column of the successful trials. What is unknown is NaN."""
+        """Return a column of the successful trials. An unknown value is NaN."""
         if column not in self.trials.columns:
             return np.full(self.count, np.nan)
         return self.trials.columns[column][self._succeeded]
@@ -153,11 +153,11 @@ class Row:
 
     @property
     def subsample_count(self) -> int:
-        """The number of draws of the samples that it has run on."""
+        """The number of subsamples that the method has run on."""
         return len(self.subsample_values("trial"))
 
     def subsample_values(self, column: str) -> np.ndarray:
-        """Return a column of the resamples, as draws x seeds. A failed trial is NaN."""
+        """Return a column of the subsample trials (subsamples x seeds). A failed trial is NaN."""
         columns = self.resamples.columns
         if not len(self.resamples) or column not in columns:
             return np.empty((0, 1))
@@ -170,19 +170,12 @@ class Result:
 
     manifest: dict[str, Any]  # format_version, name, config, data, plugins, versions, machine
     rows: Sequence[Row]  # in the config's order
-    # What an analysis that needs the data has found, such as the markers of `cluster`.
-    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     # With `prove`, one for each data set, pipeline and k. Its one trial has a `lower_bound`.
     proofs: Sequence[Row] = ()
-    model: Mapping[str, Any] | None = field(default=None, repr=False)  # what `predict` needs
-
-    @property
-    def command(self) -> str:
-        return self.manifest.get("command", "run")
 
     @cached_property
     def trials(self) -> pd.DataFrame:
-        """A line for each trial on all the samples, as in trials.csv."""
+        """A table of the trials on all the samples, as in trials.csv."""
         return _long_table(self.rows, list(map(self._trials_of, self.rows)), FULL_COLUMNS)
 
     def _trials_of(self, row: Row) -> Trials:
@@ -190,7 +183,7 @@ class Result:
 
     @cached_property
     def resamples(self) -> pd.DataFrame:
-        """A line for each trial on a draw of the samples, as in resamples.csv."""
+        """A table of the trials on subsamples, as in resamples.csv."""
         return _long_table(self.rows, [row.resamples for row in self.rows], _RESAMPLE_COLUMNS)
 
     @cached_property
@@ -205,7 +198,7 @@ def succeeded(trials: Trials) -> np.ndarray:
 
 
 def objectives(trials: Trials) -> np.ndarray:
-    """Return what ranks scored trials, lowest first: the method's own objective, else the SSE."""
+    """Return the values that rank trials, lowest first: the method's objective, or the SSE."""
     unknown = np.full(len(trials), np.nan)
     own = trials.columns.get("objective", unknown)
     return np.where(np.isnan(own), trials.columns.get("sse", unknown), own)
@@ -245,11 +238,11 @@ def _further_columns(batches: Sequence[Trials]) -> list[str]:
 def _long_table(
     rows: Sequence[Row], batches: Sequence[Trials], leading: Sequence[str]
 ) -> pd.DataFrame:
-    """Join the rows' trials. What is unknown is missing, never zero."""
+    """Concatenate the rows' trials. An unknown value is missing, never zero."""
     counts = np.array([len(batch) for batch in batches], int)
     table: dict[str, Any] = {
-        name: np.repeat(np.array([row.key[place] for row in rows], object), counts)
-        for place, name in enumerate(KEYS)
+        name: np.repeat(np.array([row.key[position] for row in rows], object), counts)
+        for position, name in enumerate(KEYS)
     }
     table["k"] = table["k"].astype(int)
     joined = Trials.concatenate([Trials(batch.columns) for batch in batches])
@@ -264,7 +257,7 @@ def _long_table(
 def _typed(name: str, values: np.ndarray) -> Any:
     if name in ("trial", "resample"):
         return values.astype(int)
-    if name in _WHOLE_NUMBERS:
+    if name in _INTEGER_COLUMNS:
         return pd.arrays.IntegerArray(np.nan_to_num(values).astype(int), np.isnan(values))
     if name == "converged":
         return pd.arrays.BooleanArray(values > 0, np.isnan(values))

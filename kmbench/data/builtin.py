@@ -29,7 +29,7 @@ STUDIES = {
 
 
 def _expression(file: str, genes: list[str] | None = None) -> Dataset:
-    """A bundled table. These are known to be tidy, which spares the general reader's start-up."""
+    """Read a bundled table. Its layout is known, so the slower general reader is not imported."""
     header, *lines = gzip.decompress((DATASETS / file).read_bytes()).decode("utf-8").splitlines()
     position = {name: j for j, name in enumerate(header.split(","))}
     genes = genes or list(position)[2:]

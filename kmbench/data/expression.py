@@ -1,4 +1,4 @@
-"""Expression values on a common footing: what kind they are, and how each kind is scaled."""
+"""Inferring the scale of expression values, and converting each scale to logarithms."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -15,20 +15,21 @@ from kmbench.numerics.matrices import (
 
 Kind = Literal["counts", "linear", "log", "log with zeros", "standardised"]
 
-COUNT_OFFSET = 15.0  # below this, counting noise outweighs biology and betrays the library's size
-LARGEST_LOG = 40  # no instrument reports 2 to the power of more
-SKEWED = 1  # amounts have at least this skewness,
-VERY_SKEWED = 5  # and logarithms never this much
-MOST_NEGATIVE_AMOUNTS = 0.4  # subtracting a background leaves up to this share below zero
-MANY_ZEROS = 0.1
-MOSTLY_WHOLE = 0.4  # of estimated counts, those of genes without shared reads are whole
-UNEVEN_LIBRARIES = 1.5  # upper over lower quartile of the totals; TPM and FPKM are more even
-FEW_SLIVERS = 0.01  # of values under half a read, which are common in TPM and FPKM
-HIGHEST_LOW_COUNT = 100  # some gene in some sample always has fewer reads
-FLOOR_SPIKE = 3  # an array's floor is so many times as frequent as the next whole number
-Z_TOLERANCE = 0.1  # of the means and deviations of z-scores, which may have been clipped or cut
-MOST_JUDGED_CELLS = 10**6
-FEWEST_JUDGED_SAMPLES = 50
+COUNT_OFFSET = 15.0  # below this count, sampling noise and library size outweigh the biology
+MAX_LOG_VALUE = 40  # no instrument reports more than 2 to this power
+MIN_LINEAR_SKEWNESS = 1  # linear-scale values have at least this skewness
+MAX_LOG_SKEWNESS = 5  # logarithms never have this skewness
+MAX_NEGATIVE_FRACTION = 0.4  # of linear-scale values, after background subtraction
+MIN_ZERO_FRACTION = 0.1  # for the kind "log with zeros"
+MIN_INTEGER_FRACTION = 0.4  # estimated counts are integers for genes without multi-mapped reads
+MIN_LIBRARY_SIZE_RATIO = 1.5  # upper over lower quartile, in raw counts; TPM and FPKM vary less
+MAX_FRACTIONAL_READS = 0.01  # the fraction of non-zeros under 0.5, which are common in TPM and FPKM
+MAX_LOWEST_COUNT = 100  # some gene in some sample always has fewer reads
+FLOOR_FREQUENCY_RATIO = 3  # a microarray's floor is this much more frequent than the next integer
+Z_TOLERANCE = 0.1  # of the means and deviations of z-scores, which may be clipped or subsetted
+# The kind is inferred from about this many values, but from at least this many samples.
+MAX_INSPECTED_VALUES = 10**6
+MIN_INSPECTED_SAMPLES = 50
 
 _NAMES = {
     "counts": "counts",
@@ -41,25 +42,25 @@ _NAMES = {
 
 @dataclass(frozen=True)
 class Scale:
-    """The kind of a matrix's values, and what takes each sample, on its own, to logarithms."""
+    """The kind of a matrix's values, with the parameters that convert a sample to logarithms."""
 
     kind: Kind
-    level: float = 0.0  # the mean value to which a sample of amounts is brought
-    offset: float = 0.0  # added before the logarithm, lest it magnify the noise of faint genes
+    level: float = 0.0  # the mean to which each linear-scale sample is normalised
+    offset: float = 0.0  # the pseudocount, which damps the noise of weakly expressed genes
 
     @classmethod
     def of(cls, X: Matrix) -> "Scale":
-        some = some_samples(X)
-        kind = _kind(some)
+        subset = sample_rows(X)
+        kind = _kind(subset)
         if kind not in ("counts", "linear"):
             return cls(kind)
-        depths = some.clip(0).mean(axis=1)
+        depths = subset.clip(0).mean(axis=1)
         level = float(np.median(depths[depths > 0]))
-        sequenced = kind == "counts" or some.min() == 0
+        sequenced = kind == "counts" or subset.min() == 0
         return cls(kind, level, min(level, COUNT_OFFSET) if sequenced else level)
 
     @property
-    def is_amounts(self) -> bool:
+    def is_linear(self) -> bool:
         return self.kind in ("counts", "linear")
 
     @property
@@ -67,8 +68,8 @@ class Scale:
         return _NAMES[self.kind]
 
     def logs(self, X: Matrix) -> Matrix:
-        """Return log2(x / offset + 1) of amounts at one library size. Zeros stay zeros."""
-        if not self.is_amounts:
+        """Return log2(x / offset + 1) at a common library size. Other scales are unchanged."""
+        if not self.is_linear:
             return X
         values = stored_values(X)
         if values.min(initial=0) < 0:
@@ -79,7 +80,7 @@ class Scale:
         return with_values(X, np.log2(values, out=values))
 
     def describe(self) -> str:
-        if not self.is_amounts:
+        if not self.is_linear:
             return f"read the values as {self.name}"
         return (
             f"read the values as {self.name}, brought each sample to the median total, "
@@ -87,28 +88,32 @@ class Scale:
         )
 
 
-def some_samples(X: Matrix) -> np.ndarray:
-    """Return enough rows of X to judge it by, as a dense matrix."""
-    count = max(MOST_JUDGED_CELLS // X.shape[1], FEWEST_JUDGED_SAMPLES)
+def sample_rows(X: Matrix) -> np.ndarray:
+    """Return enough random rows of X to infer its properties, as a dense matrix."""
+    count = max(MAX_INSPECTED_VALUES // X.shape[1], MIN_INSPECTED_SAMPLES)
     if X.shape[0] > count:
         X = X[np.random.default_rng(0).choice(X.shape[0], count, replace=False)]
     return X.toarray() if is_sparse(X) else X
 
 
 def _kind(X: np.ndarray) -> Kind:
-    values = X[X != 0]  # zeros would make sparse logarithms look as skewed as amounts
+    values = X[X != 0]  # zeros would make sparse logarithms look as skewed as linear values
     if not values.size:
         return "log"
-    skewness, negative, whole = _skewness(values), (values < 0).mean(), (values % 1 == 0).mean()
-    is_large_or_whole = values.max() > LARGEST_LOG or (whole == 1 and not negative)
-    if negative < MOST_NEGATIVE_AMOUNTS and skewness > (
-        SKEWED if is_large_or_whole else VERY_SKEWED
-    ):
-        return "counts" if _are_counts(X, whole) else "linear"
+    skewness, negative = _skewness(values), (values < 0).mean()
+    integer_fraction = (values % 1 == 0).mean()
+    is_large_or_integer = values.max() > MAX_LOG_VALUE or (integer_fraction == 1 and not negative)
+    min_skewness = MIN_LINEAR_SKEWNESS if is_large_or_integer else MAX_LOG_SKEWNESS
+    if negative < MAX_NEGATIVE_FRACTION and skewness > min_skewness:
+        return "counts" if _are_counts(X, integer_fraction) else "linear"
     # Log ratios lie evenly about zero. Scores of skewed values lie mostly just below it.
-    if (negative > 1 / 2 and skewness > SKEWED) or _are_z_scores(X):
+    if (negative > 1 / 2 and skewness > MIN_LINEAR_SKEWNESS) or _are_z_scores(X):
         return "standardised"
-    return "log with zeros" if not negative and values.size < (1 - MANY_ZEROS) * X.size else "log"
+    return (
+        "log with zeros"
+        if not negative and values.size < (1 - MIN_ZERO_FRACTION) * X.size
+        else "log"
+    )
 
 
 def _skewness(values: np.ndarray) -> float:
@@ -118,16 +123,18 @@ def _skewness(values: np.ndarray) -> float:
     return float(squares @ deviations / len(values) / (squares.mean() ** 1.5 or 1))
 
 
-def _are_counts(amounts: np.ndarray, whole: float) -> bool:
-    """Return whether amounts are reads, counted or estimated. `whole` is a share of non-zeros."""
-    low = amounts.min()
+def _are_counts(X: np.ndarray, integer_fraction: float) -> bool:
+    """Return whether linear-scale values are read counts, exact or estimated.
+
+    `integer_fraction` is the fraction of the non-zero values that are integers."""
+    low = X.min()
     if low == 0:
-        lower, upper = np.quantile(amounts.sum(axis=1), [0.25, 0.75])
-        slivers = ((amounts > 0) & (amounts < 1 / 2)).sum() / np.count_nonzero(amounts)
-        is_raw = upper > UNEVEN_LIBRARIES * lower and slivers < FEW_SLIVERS
-        return bool(whole > MOSTLY_WHOLE or is_raw)
-    floored = (amounts == low).sum() > FLOOR_SPIKE * ((amounts == low + 1).sum() + 1)
-    return bool(whole == 1 and 0 < low < HIGHEST_LOW_COUNT and not floored)
+        lower, upper = np.quantile(X.sum(axis=1), [0.25, 0.75])
+        fractional = ((X > 0) & (X < 1 / 2)).sum() / np.count_nonzero(X)
+        is_raw = upper > MIN_LIBRARY_SIZE_RATIO * lower and fractional < MAX_FRACTIONAL_READS
+        return bool(integer_fraction > MIN_INTEGER_FRACTION or is_raw)
+    floored = (low == X).sum() > FLOOR_FREQUENCY_RATIO * ((low + 1 == X).sum() + 1)
+    return bool(integer_fraction == 1 and 0 < low < MAX_LOWEST_COUNT and not floored)
 
 
 def _are_z_scores(X: np.ndarray) -> bool:
@@ -139,7 +146,7 @@ def _are_z_scores(X: np.ndarray) -> bool:
 
 
 def sample_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's mean and deviation. A flat row is given the deviation 1."""
+    """Return each row's mean and standard deviation. A constant row is given the deviation 1."""
     d = X.shape[1]
     means = X.sum(axis=1) / d
     squares = with_values(X, np.square(stored_values(X) - broadcast_to_values(X, means))).sum(

@@ -1,4 +1,4 @@
-"""What preprocessing steps learn from their samples, in a form that applies to other samples."""
+"""Fitted preprocessing steps, which can be stored and applied to new samples."""
 
 from dataclasses import dataclass, replace
 
@@ -20,7 +20,7 @@ from kmbench.numerics.matrices import (
 
 @dataclass(frozen=True, eq=False)
 class FittedStep:
-    """A fitted step. It treats each sample on its own, and takes data that lacks some features.
+    """A fitted step. It transforms each sample independently, even if some features are absent.
 
     Its fields are plain values and arrays, so that it can be stored."""
 
@@ -29,17 +29,17 @@ class FittedStep:
     def __call__(self, data: Dataset) -> Dataset:
         return self.apply(data, positions(data.features, self.features))
 
-    def apply(self, data: Dataset, at: np.ndarray) -> Dataset:
-        """Return the data after the step. `at` has its features' positions in `features`."""
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
+        """Return the data after the step. `indices` locates its features in `features`."""
         raise NotImplementedError
 
 
 def positions(names: list[str], among: list[str]) -> np.ndarray:
-    """Return where each name stands among the others. Only in equal lists may a name repeat."""
+    """Return the index of each name in `among`. A name may repeat only if the lists are equal."""
     if names == among:
         return np.arange(len(names))
-    places = pd.Series(range(len(among)), pd.Index(among, object))
-    return places[~places.index.duplicated()][names].to_numpy()
+    lookup = pd.Series(range(len(among)), pd.Index(among, object))
+    return lookup[~lookup.index.duplicated()][names].to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +47,15 @@ class FeatureSelector(FittedStep):
     kept: np.ndarray  # a mask
     step: str
 
-    def apply(self, data: Dataset, at: np.ndarray) -> Dataset:
-        kept = np.flatnonzero(self.kept[at])
-        note = f"{self.step} kept {len(kept):,} of {counted(len(at), 'feature')}"
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
+        kept = np.flatnonzero(self.kept[indices])
+        note = f"{self.step} kept {len(kept):,} of {counted(len(indices), 'feature')}"
         return data.changed(note, data.X[:, kept], features=[data.features[j] for j in kept])
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureScaler(FittedStep):
-    """Takes each feature to the unit range, where squares are safe, and from there to z-scores."""
+    """Scales each feature to [0, 1], where squares cannot overflow, and then standardises it."""
 
     lows: np.ndarray
     spans: np.ndarray
@@ -63,9 +63,9 @@ class FeatureScaler(FittedStep):
     deviations: np.ndarray
     note: str
 
-    def apply(self, data: Dataset, at: np.ndarray) -> Dataset:
-        X = (data.dense().X - self.lows[at]) / self.spans[at]
-        return data.changed(self.note, (X - self.means[at]) / self.deviations[at])
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
+        X = (data.dense().X - self.lows[indices]) / self.spans[indices]
+        return data.changed(self.note, (X - self.means[indices]) / self.deviations[indices])
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,29 +73,29 @@ class InfinityClipper(FittedStep):
     lows: np.ndarray  # NaN for a feature with no finite value, which thus becomes missing
     highs: np.ndarray
 
-    def apply(self, data: Dataset, at: np.ndarray) -> Dataset:
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
         if not (count := np.isinf(stored_values(data.X)).sum()):
             return data
         X = data.dense().X
-        X = np.where(np.isinf(X), X.clip(self.lows[at], self.highs[at]), X)
+        X = np.where(np.isinf(X), X.clip(self.lows[indices], self.highs[indices]), X)
         return data.changed(f"bounded {counted(count, 'infinite value')} by the feature's range", X)
 
 
 @dataclass(frozen=True, eq=False)
 class Imputer(FittedStep):
-    fills: np.ndarray  # NaN for a feature with no value at all, which is left out
-    rule: str
+    fill_values: np.ndarray  # NaN for a feature with no observed value, which is left out
+    strategy: str
 
     @property
     def kept(self) -> np.ndarray:
-        return ~np.isnan(self.fills)
+        return ~np.isnan(self.fill_values)
 
-    def apply(self, data: Dataset, at: np.ndarray) -> Dataset:
-        fills = self.fills[at]
-        if (empty := np.isnan(fills)).any():
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
+        fill_values = self.fill_values[indices]
+        if (empty := np.isnan(fill_values)).any():
             names = listing(data.features[j] for j in np.flatnonzero(empty))
             note = f"left out {counted(empty.sum(), 'feature')} with no value: {names}"
-            data, fills = data.take_features(np.flatnonzero(~empty)), fills[~empty]
+            data, fill_values = data.take_features(np.flatnonzero(~empty)), fill_values[~empty]
             data = data.changed(note, data.X)
         values = stored_values(data.X)
         missing = np.isnan(values)
@@ -103,8 +103,10 @@ class Imputer(FittedStep):
             missing[:, list(data.categories)] = False  # onehot turns these into zeros
         if not missing.any():
             return data
-        filled = np.where(missing, fills[data.X.indices] if is_sparse(data.X) else fills, values)
-        note = f"imputed {counted(missing.sum(), 'missing value')} ({self.rule})"
+        filled = np.where(
+            missing, fill_values[data.X.indices] if is_sparse(data.X) else fill_values, values
+        )
+        note = f"imputed {counted(missing.sum(), 'missing value')} ({self.strategy})"
         return data.changed(note, with_values(data.X, filled))
 
 
@@ -112,11 +114,11 @@ class Imputer(FittedStep):
 class FittedPCA(FittedStep):
     means: np.ndarray
     axes: np.ndarray  # features x components
-    explained: np.ndarray  # each component's share of the variance
+    explained: np.ndarray  # the fraction of the variance that each component explains
 
-    def apply(self, data: Dataset, at: np.ndarray) -> Dataset:
-        axes, means = self.axes[at], self.means[at]
-        if len(at) < len(self.features):  # the features at hand stand in for the others
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
+        axes, means = self.axes[indices], self.means[indices]
+        if len(indices) < len(self.features):  # rescale the axes to make up for the absent features
             axes = axes / or_one(np.square(axes).sum(axis=0))
         X = data.X @ axes - means @ axes if is_sparse(data.X) else (data.X - means) @ axes
         count = axes.shape[1]
@@ -133,29 +135,29 @@ class ExpressionNormaliser(FittedStep):
     level: float
     offset: float
     kept: np.ndarray  # a mask
-    # With these, samples that lack some genes get the library size and scores of whole ones.
-    amounts: np.ndarray  # each gene's mean, as a multiple of the mean of all
-    means: np.ndarray  # of each gene's scores
+    # These correct the library size and the z-scores of samples in which some genes are absent.
+    relative_abundances: np.ndarray  # each gene's mean, as a multiple of the mean of all
+    means: np.ndarray  # of each gene's z-scores
     variances: np.ndarray
 
     @classmethod
-    def of(cls, data: Dataset, genes: int | None) -> "ExpressionNormaliser":
+    def fit(cls, data: Dataset, genes: int | None) -> "ExpressionNormaliser":
         scale = Scale.of(data.X)
         logs = scale.logs(data.X)
         means, deviations = sample_moments(logs)
-        if is_sparse(logs):  # the scores are `scaled` less `shifts`, which would be dense
+        if is_sparse(logs):  # the z-scores are `scaled` minus `shifts`, which would be dense
             scaled = with_values(logs, logs.data / broadcast_to_values(logs, deviations))
             shifts = means / deviations
         else:
             scaled, shifts = (logs - means[:, None]) / deviations[:, None], np.zeros(len(means))
         covariances = (shifts - shifts.mean()) @ scaled / len(shifts)
         variances = feature_variances(scaled) - 2 * covariances + shifts.var()
-        amounts = data.X.sum(axis=0).clip(0)
+        totals = data.X.sum(axis=0).clip(0)
         return cls(
             data.features,
             **vars(scale),
             kept=top_mask(variances, genes),
-            amounts=amounts / (amounts.mean() or 1),
+            relative_abundances=totals / (totals.mean() or 1),
             means=(scaled.sum(axis=0) - shifts.sum()) / len(shifts),
             variances=variances,
         )
@@ -164,20 +166,23 @@ class ExpressionNormaliser(FittedStep):
     def scale(self) -> Scale:
         return Scale(self.kind, self.level, self.offset)  # type: ignore[arg-type]
 
-    def apply(self, data: Dataset, at: np.ndarray) -> Dataset:
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
         level, centre, spread = self.level, 0.0, 1.0
-        if len(at) < len(self.features):
-            level, centre = level * self.amounts[at].mean(), self.means[at].mean()
-            spread = np.sqrt(self.means[at].var() + self.variances[at].mean())
+        if len(indices) < len(self.features):
+            level, centre = (
+                level * self.relative_abundances[indices].mean(),
+                self.means[indices].mean(),
+            )
+            spread = np.sqrt(self.means[indices].var() + self.variances[indices].mean())
         logs = replace(self.scale, level=level).logs(data.X)
         means, deviations = sample_moments(logs)
-        kept = np.flatnonzero(self.kept[at])
+        kept = np.flatnonzero(self.kept[indices])
         X = to_dense(logs[:, kept]) - means[:, None]
         X *= spread / deviations[:, None]
         X += centre
         note = f"{self.scale.describe()}, standardised each sample"
-        if len(kept) < len(at):
-            note += f", kept the {len(kept):,} most variable of {len(at):,} genes"
+        if len(kept) < len(indices):
+            note += f", kept the {len(kept):,} most variable of {len(indices):,} genes"
         return data.changed(note, X, features=[data.features[j] for j in kept])
 
 

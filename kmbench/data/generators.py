@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from kmbench.errors import InputError
 from kmbench.numerics.matrices import check_cells
 
-Draw = tuple[np.ndarray, np.ndarray]
+Generated = tuple[np.ndarray, np.ndarray]
 Spread = Annotated[float, Field(ge=0, le=1e6)]
 
 _CANDIDATES = 30  # for each centre of `gaussians`: enough that no two are close, yet no grid forms
@@ -22,13 +22,13 @@ def blobs(
     sd: Spread = 1.0,
     outliers: NonNegativeInt = 0,
     seed: NonNegativeInt = 0,
-) -> Draw:
+) -> Generated:
     """Generator: round Gaussian clusters, with optional outliers (n, d, k, sd, outliers, seed).
 
     The last `outliers` of the n points are scattered over five times the centres' range. They
     take the class of the nearest centre, so that the number of classes stays k.
     """
-    rng, classes = _start(n, d, k, seed)
+    rng, classes = _rng_and_classes(n, d, k, seed)
     if outliers > n - k:
         raise InputError(f"outliers is a count, and can be at most n - k = {n - k}")
     centres = rng.uniform(-10, 10, (k, d))
@@ -46,43 +46,45 @@ def gaussians(
     overlap: Annotated[float, Field(ge=0, le=0.4)] = 0.01,
     imbalance: Annotated[float, Field(ge=1, le=1e6)] = 1.0,
     seed: NonNegativeInt = 0,
-) -> Draw:
+) -> Generated:
     """Generator: evenly spread clusters of set overlap (n, d, k, overlap, imbalance, seed).
 
-    `overlap` is the share of points that lie nearer to another centre than to their own. The
+    `overlap` is the fraction of points that lie nearer to another centre than to their own. The
     largest cluster has `imbalance` times the points of the smallest.
     """
-    rng, _ = _start(n, d, k, seed)
+    rng, _ = _rng_and_classes(n, d, k, seed)
     centres = rng.uniform(0, 100, (1, d))
-    while len(centres) < k:  # each is the loneliest of a few candidates
+    while len(centres) < k:  # each is the candidate farthest from the existing centres
         candidates = rng.uniform(0, 100, (_CANDIDATES, d))
-        gaps = [np.square(centres - each).sum(axis=1).min() for each in candidates]
-        centres = np.vstack([centres, candidates[np.argmax(gaps)]])
+        distances = [np.square(centres - each).sum(axis=1).min() for each in candidates]
+        centres = np.vstack([centres, candidates[np.argmax(distances)]])
     shares = np.cumsum(np.geomspace(1, imbalance, k))
     sizes = 1 + np.diff(np.round((n - k) * shares / shares[-1]), prepend=0).astype(int)
     classes = rng.permutation(np.arange(k).repeat(sizes))
     noise = rng.standard_normal((n, d))
     # A point passes to another centre when its noise, times the deviation, crosses their bisector.
-    nearness = np.empty(n)  # 1 over the least deviation at which it does
+    crossing_rate = np.empty(n)  # the reciprocal of the smallest deviation at which it does
     for own, members in enumerate(np.split(np.argsort(classes), np.cumsum(sizes)[:-1])):
         steps = np.delete(centres, own, axis=0) - centres[own]
-        nearness[members] = (noise[members] @ (2 * steps.T / np.square(steps).sum(axis=1))).max(1)
-    limit = np.quantile(nearness, 1 - overlap) * (1 + 1e-9)
-    return centres[classes] + noise / (limit if limit > 0 else abs(nearness).max()), classes
+        crossing_rate[members] = (
+            noise[members] @ (2 * steps.T / np.square(steps).sum(axis=1))
+        ).max(1)
+    limit = np.quantile(crossing_rate, 1 - overlap) * (1 + 1e-9)
+    return centres[classes] + noise / (limit if limit > 0 else abs(crossing_rate).max()), classes
 
 
-def moons(n: PositiveInt = 500, sd: Spread = 0.06, seed: NonNegativeInt = 0) -> Draw:
+def moons(n: PositiveInt = 500, sd: Spread = 0.06, seed: NonNegativeInt = 0) -> Generated:
     """Generator: two interlocking half circles, which k-means cannot find (n, sd, seed)."""
-    rng, classes = _start(n, 2, 2, seed)
+    rng, classes = _rng_and_classes(n, 2, 2, seed)
     arc = _on_circle(rng.uniform(0, np.pi, n))
     return rng.normal(np.where(classes[:, None] == 0, arc, [1, 0.5] - arc), sd), classes
 
 
 def rings(
     n: PositiveInt = 500, k: PositiveInt = 2, sd: Spread = 0.08, seed: NonNegativeInt = 0
-) -> Draw:
+) -> Generated:
     """Generator: concentric circles of radius 1 to k (n, k, sd, seed)."""
-    rng, classes = _start(n, 2, k, seed)
+    rng, classes = _rng_and_classes(n, 2, k, seed)
     directions = _on_circle(rng.uniform(0, 2 * np.pi, n))
     return rng.normal((1 + classes[:, None]) * directions, sd), classes
 
@@ -98,12 +100,12 @@ def subspaces(
     subspace_dim: PositiveInt = 4,
     sd: Spread = 0.05,
     seed: NonNegativeInt = 0,
-) -> Draw:
+) -> Generated:
     """Generator: clusters that are tight in rotated subspaces (n, d, k, subspace_dim, sd, seed).
 
     Each has deviation `sd` on `subspace_dim` axes of its own and 1 on the rest. They overlap.
     """
-    rng, classes = _start(n, d, k, seed)
+    rng, classes = _rng_and_classes(n, d, k, seed)
     if subspace_dim > d:
         raise InputError(f"subspace_dim ({subspace_dim}) cannot exceed d ({d})")
     X = rng.standard_normal((n, d))
@@ -122,27 +124,27 @@ def counts(
     fold: Annotated[float, Field(ge=1, le=1000)] = 3.0,
     dispersion: Annotated[float, Field(ge=1e-6, le=100)] = 0.2,
     seed: NonNegativeInt = 0,
-) -> Draw:
+) -> Generated:
     """Generator: RNA-seq-like counts (n, d, k, markers, fold, dispersion, seed).
 
-    Negative binomial, with library sizes that span a factor of ten. In each class the share
+    Negative binomial, with library sizes that span a factor of ten. In each class the fraction
     `markers` of the genes is `fold` times higher or lower.
     """
-    rng, classes = _start(n, d, k, seed)
+    rng, classes = _rng_and_classes(n, d, k, seed)
     direction = rng.choice([-1, 0, 1], (k, d), p=[markers / 2, 1 - markers, markers / 2])
     profiles = rng.lognormal(3, 1.8, d) * float(fold) ** direction
     means = profiles[classes] * 10 ** rng.uniform(-0.5, 0.5, (n, 1))
     return rng.negative_binomial(1 / dispersion, 1 / (1 + dispersion * means)), classes
 
 
-def _start(n: int, d: int, k: int, seed: int) -> tuple[np.random.Generator, np.ndarray]:
+def _rng_and_classes(n: int, d: int, k: int, seed: int) -> tuple[np.random.Generator, np.ndarray]:
     check_cells(n * d)
     if k > n:
         raise InputError(f"cannot draw {k} classes with {n} samples")
     return np.random.default_rng(seed), np.arange(n) % k
 
 
-GENERATORS: dict[str, Callable[..., Draw]] = {
+GENERATORS: dict[str, Callable[..., Generated]] = {
     "blobs": blobs,
     "gaussians": gaussians,
     "moons": moons,

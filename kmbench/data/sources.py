@@ -1,4 +1,4 @@
-"""From a config's `dataset` entry to something that can be loaded."""
+"""Resolving a config's `dataset` entry to built-in data sets, generators or files."""
 
 import glob
 import itertools
@@ -91,7 +91,7 @@ def load_dataset(
     """Return a built-in data set or a file. The options are those of a config's `dataset`.
 
     `X` is a dense array; with `sparse=True`, a file's sparse matrix stays sparse. Missing values
-    stay NaN and categories stay codes until preprocessing mends them.
+    stay NaN and categories stay codes until preprocessing imputes or encodes them.
     """
     data = one_source(name_or_path, **options).load()
     return data if sparse else data.dense(remedy=f"load it with {option('sparse', True)}")

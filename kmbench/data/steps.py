@@ -1,6 +1,6 @@
-"""Preprocessing steps. None is shown the labels.
+"""Preprocessing steps. No step sees the labels.
 
-A step's function returns the changed Dataset or, if it learns from the samples, what it learnt."""
+A step's function returns the transformed Dataset or, if it estimates parameters, a FittedStep."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -40,24 +40,28 @@ Property = bool | Callable[..., bool]  # or a function of the step's parameters
 
 class StepDefinition(NamedTuple):
     function: Function
-    learns: Property
+    requires_fit: Property
     takes_sparse: Property
-    needs: Callable[[Dataset], None] | None
+    validate_input: Callable[[Dataset], None] | None
 
 
 STEPS: dict[str, StepDefinition] = {}
 
 
 def _step(
-    learns: Property,
+    requires_fit: Property,
     takes_sparse: Property = False,
-    needs: Callable[[Dataset], None] | None = Dataset.require_complete,
+    validate_input: Callable[[Dataset], None] | None = Dataset.require_complete,
 ) -> Callable[[Function], Function]:
-    """Declare a step. It `learns` if a sample's result depends on the other samples. Unless it
-    `takes_sparse`, its input is made dense. `needs` refuses input that it cannot take."""
+    """Declare a step.
+
+    It `requires_fit` if a sample's result depends on the other samples. Unless it `takes_sparse`,
+    its input is made dense. `validate_input` raises InputError for unsuitable data."""
 
     def declare(function: Function) -> Function:
-        STEPS[function.__name__] = StepDefinition(function, learns, takes_sparse, needs)
+        STEPS[function.__name__] = StepDefinition(
+            function, requires_fit, takes_sparse, validate_input
+        )
         return function
 
     return declare
@@ -67,7 +71,7 @@ def _keeps_zero(min: float | None = None, max: float | None = None) -> bool:
     return (min or 0) <= 0 <= (max or 0)
 
 
-@_step(learns=False, takes_sparse=_keeps_zero, needs=Dataset.require_numeric)
+@_step(requires_fit=False, takes_sparse=_keeps_zero, validate_input=Dataset.require_numeric)
 def clip(
     data: Dataset, /, min: FiniteFloat | None = None, max: FiniteFloat | None = None
 ) -> Dataset:
@@ -82,7 +86,11 @@ def clip(
     return data.changed(f"clipped {counted(count, 'value')}", with_values(data.X, clipped))
 
 
-@_step(learns=False, takes_sparse=lambda offset=0: offset == 1, needs=Dataset.require_numeric)
+@_step(
+    requires_fit=False,
+    takes_sparse=lambda offset=0: offset == 1,
+    validate_input=Dataset.require_numeric,
+)
 def log2(data: Dataset, /, offset: FiniteFloat = 0) -> Dataset:
     """Take log2(x + offset): log2, or {log2: 1} for counts."""
     values = stored_values(data.X) + offset
@@ -92,7 +100,7 @@ def log2(data: Dataset, /, offset: FiniteFloat = 0) -> Dataset:
     return data.changed(note, with_values(data.X, np.log2(values, out=values)))
 
 
-@_step(learns=False, takes_sparse=True)
+@_step(requires_fit=False, takes_sparse=True)
 def cpm(data: Dataset, /) -> Dataset:
     """Scale each sample to counts per million."""
     data.refuse(stored_values(data.X) < 0, "negative", "cpm is for counts")
@@ -106,7 +114,7 @@ def cpm(data: Dataset, /) -> Dataset:
     return data.changed("counts per million", with_values(data.X, stored_values(data.X) * factors))
 
 
-@_step(learns=True, takes_sparse=True)
+@_step(requires_fit=True, takes_sparse=True)
 def variation_filter(
     data: Dataset, /, fold: FiniteFloat = 5, range: FiniteFloat = 500
 ) -> FittedStep:
@@ -120,19 +128,19 @@ def variation_filter(
     return FeatureSelector(data.features, kept, "variation_filter")
 
 
-@_step(learns=True, takes_sparse=True, needs=require_usable)
+@_step(requires_fit=True, takes_sparse=True, validate_input=require_usable)
 def top_variance(data: Dataset, /, n: PositiveInt) -> FittedStep:
     """Keep the n features of highest variance: {top_variance: 50}."""
     return FeatureSelector(data.features, top_mask(feature_variances(data.X), n), "top_variance")
 
 
-@_step(learns=lambda each="features": each == "features")
+@_step(requires_fit=lambda each="features": each == "features")
 def standardize(
     data: Dataset, /, each: Literal["features", "samples"] = "features"
 ) -> Dataset | FittedStep:
     """Give each feature mean 0 and deviation 1, or each sample: {standardize: samples}."""
     axis = 0 if each == "features" else 1
-    # From the unit range, constants become exact zeros and squares are safe.
+    # Scaling to [0, 1] first makes constants exactly zero, and keeps squares from overflowing.
     lows = data.X.min(axis=axis, keepdims=True)
     spans = or_one(data.X.max(axis=axis, keepdims=True) - lows)
     X = (data.X - lows) / spans
@@ -144,7 +152,7 @@ def standardize(
     return FeatureScaler(data.features, lows[0], spans[0], means[0], deviations[0], note)
 
 
-@_step(learns=True)
+@_step(requires_fit=True)
 def minmax(data: Dataset, /) -> FittedStep:
     """Scale each feature to the range 0 to 1."""
     lows, highs = ranges(data.X)
@@ -152,7 +160,7 @@ def minmax(data: Dataset, /) -> FittedStep:
     return FeatureScaler(data.features, lows, or_one(highs - lows), zeros, zeros + 1, note)
 
 
-@_step(learns=False, takes_sparse=True, needs=require_usable)
+@_step(requires_fit=False, takes_sparse=True, validate_input=require_usable)
 def unit_length(data: Dataset, /) -> Dataset:
     """Scale each sample to Euclidean length 1."""
     lengths = broadcast_to_values(data.X, np.sqrt((data.X * data.X).sum(axis=1)))
@@ -160,7 +168,7 @@ def unit_length(data: Dataset, /) -> Dataset:
     return data.changed("samples scaled to unit length", X)
 
 
-@_step(learns=True, takes_sparse=True, needs=None)
+@_step(requires_fit=True, takes_sparse=True, validate_input=None)
 def finite(data: Dataset, /) -> Dataset | FittedStep:
     """Replace -Inf and Inf with the feature's lowest and highest finite values."""
     if not np.isinf(stored_values(data.X)).any():
@@ -170,26 +178,26 @@ def finite(data: Dataset, /) -> Dataset | FittedStep:
     return InfinityClipper(data.features, np.fmin.reduce(values), np.fmax.reduce(values))
 
 
-@_step(learns=lambda fill="median": fill != "zero", takes_sparse=True, needs=None)
+@_step(requires_fit=lambda fill="median": fill != "zero", takes_sparse=True, validate_input=None)
 def impute(data: Dataset, /, fill: Literal["zero", "mean", "median"] = "median") -> FittedStep:
     """Fill missing values with the feature's median, or its mean or zero: {impute: zero}."""
     if fill == "zero":
         return Imputer(data.features, np.zeros(len(data.features)), fill)
-    # A median is slow to find, so a feature without gaps keeps its mean for later samples.
+    # Medians are slow to compute, so a complete feature uses its mean to impute new samples.
     with np.errstate(invalid="ignore", over="ignore"):
-        fills = data.X.sum(axis=0) / len(data.samples)
-    fills[list(data.categories)] = 0
-    if (gaps := np.flatnonzero(np.isnan(fills))).size:
-        values = data.take_features(gaps).dense().X
+        fill_values = data.X.sum(axis=0) / len(data.samples)
+    fill_values[list(data.categories)] = 0
+    if (incomplete := np.flatnonzero(np.isnan(fill_values))).size:
+        values = data.take_features(incomplete).dense().X
         known = ~np.isnan(values).all(axis=0)
         average = np.nanmean if fill == "mean" else np.nanmedian
-        fills[gaps[known]] = average(values[:, known], axis=0)
-    if np.isnan(fills).all():
+        fill_values[incomplete[known]] = average(values[:, known], axis=0)
+    if np.isnan(fill_values).all():
         raise InputError(f"{data.name}: every value is missing")
-    return Imputer(data.features, fills, fill)
+    return Imputer(data.features, fill_values, fill)
 
 
-@_step(learns=False, takes_sparse=True, needs=None)  # sparse data have no categories
+@_step(requires_fit=False, takes_sparse=True, validate_input=None)  # sparse data have no categories
 def onehot(data: Dataset, /) -> Dataset:
     """Turn each categorical feature into one 0/1 feature per category."""
     coded = [(data.features[j], data.X[:, j], levels) for j, levels in data.categories.items()]
@@ -205,11 +213,11 @@ def onehot(data: Dataset, /) -> Dataset:
     return data.changed(note, X, features=features, categories={})
 
 
-@_step(learns=True, takes_sparse=True, needs=require_usable)
+@_step(requires_fit=True, takes_sparse=True, validate_input=require_usable)
 def pca(data: Dataset, /, n: PositiveInt, without_mean: bool = False) -> FittedStep:
     """Project onto the first n principal components, or all if there are fewer: {pca: 10}.
 
-    `without_mean` first takes from each sample its multiple of the mean sample."""
+    `without_mean` first removes each sample's component along the mean sample."""
     X, means = data.X, data.X.mean(axis=0)
     if without_mean and means.any():
         X = np.outer(X @ means, -means / (means @ means))
@@ -218,12 +226,12 @@ def pca(data: Dataset, /, n: PositiveInt, without_mean: bool = False) -> FittedS
     return FittedPCA(data.features, means, found.axes, found.explained)
 
 
-@_step(learns=True, takes_sparse=True)
+@_step(requires_fit=True, takes_sparse=True)
 def expression(data: Dataset, /, genes: PositiveInt | None = None) -> FittedStep:
     """Normalise, log and standardise each sample; keep the most variable genes: {expression: 1000}.
 
     The logarithm suits the kind of values, and is not taken of logarithms or scores."""
-    return ExpressionNormaliser.of(data, genes)
+    return ExpressionNormaliser.fit(data, genes)
 
 
 @dataclass(frozen=True)
@@ -233,8 +241,8 @@ class Step:
 
     @property
     def learns(self) -> bool:
-        """Whether a sample's result depends on the other samples, so that a resample must refit."""
-        return self._has(STEPS[self.name].learns)
+        """Whether a sample's result depends on the other samples, so that subsamples refit it."""
+        return self._has(STEPS[self.name].requires_fit)
 
     @property
     def takes_sparse(self) -> bool:
@@ -243,17 +251,17 @@ class Step:
 
     @property
     def levels_features(self) -> bool:
-        """Whether it gives all the features one spread, or replaces them with components."""
+        """Whether it equalises the features' spreads, or replaces them with components."""
         return self.learns and self.name in ("standardize", "minmax", "pca")
 
     def __call__(self, data: Dataset) -> Dataset:
         return self.fit(data)[0]
 
     def fit(self, data: Dataset) -> tuple[Dataset, "Step | FittedStep"]:
-        """Return the data after the step, and what does the same to other samples."""
+        """Return the data after the step, and the fitted step for transforming new samples."""
         definition = STEPS[self.name]
-        if definition.needs:
-            definition.needs(data)
+        if definition.validate_input:
+            definition.validate_input(data)
         data = data if self.takes_sparse else data.dense()
         outcome = definition.function(data, **self.parameters)
         return (outcome(data), outcome) if isinstance(outcome, FittedStep) else (outcome, self)
@@ -265,7 +273,7 @@ class Step:
         return {self.name: self.parameters} if self.parameters else self.name
 
 
-Fitted = Step | FittedStep  # a step that has nothing to learn stands for itself
+Fitted = Step | FittedStep  # a stateless step is its own fitted form
 
 
 def pipeline_name(steps: Sequence[Step]) -> str:
@@ -284,8 +292,8 @@ def parse_step(entry: object) -> Step:
         [(entry, given)] = entry.items()
     if not isinstance(entry, str):
         raise InputError(f"a step is a name, or one name with its values, not {entry!r}")
-    spelt = re.sub(r"[ _-]", "", entry.lower()).replace("ise", "ize")
-    if (name := {name.replace("_", ""): name for name in STEPS}.get(spelt)) is None:
+    normalised = re.sub(r"[ _-]", "", entry.lower()).replace("ise", "ize")
+    if (name := {name.replace("_", ""): name for name in STEPS}.get(normalised)) is None:
         raise InputError(unknown("preprocessing step", entry, STEPS))
     if given is True:  # as in `log2: true`
         given = None
@@ -329,7 +337,7 @@ def run_steps(dataset: Dataset, steps: Sequence[Step]) -> Dataset:
 
 
 def fit_steps(dataset: Dataset, steps: Sequence[Step]) -> tuple[Dataset, list[Fitted]]:
-    """Return the data after the steps, and the steps with what they learnt."""
+    """Return the data after the steps, and the fitted steps."""
     data, all_fitted = replace(dataset, y=None), []
     for step in steps:
         data, fitted = step.fit(data)

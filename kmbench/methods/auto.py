@@ -7,26 +7,26 @@ import numpy as np
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.core.problem import Problem
 from kmbench.core.trials import Fit
-from kmbench.data.recipes import in_blocks, preprocess
+from kmbench.data.recipes import preprocess, transform_in_blocks
 from kmbench.data.steps import Fitted
 from kmbench.methods.registry import find, register
 from kmbench.methods.restarts import best_of
 from kmbench.numerics.scaling import nearest_centres
 
-# Trials of the search. Even on large data, one alone too often misses a small cluster.
-MOST_TRIALS, FEWEST_TRIALS = 5, 3
-MANY_COORDINATES = 100_000
+# The number of trials of the search. Even on large data, one trial often misses a small cluster.
+MAX_TRIALS, MIN_TRIALS = 5, 3
+LARGE_DATA_VALUES = 100_000  # larger data gets MIN_TRIALS
 
 
 @dataclass(frozen=True)
 class NearestCentre:
-    """Takes new samples through the fitted steps, and gives each the nearest centre's label."""
+    """Applies the fitted steps to new samples, and assigns each to the nearest centre."""
 
     fitted: list[Fitted]
     centres: np.ndarray
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        blocks = in_blocks(_unnamed(X), self.fitted)
+        blocks = transform_in_blocks(_unnamed(X), self.fitted)
         return np.concatenate([nearest_centres(block.X, self.centres) for block in blocks])
 
 
@@ -41,7 +41,7 @@ def auto(problem: Problem, k: int, rng: np.random.Generator) -> Fit:
     preprocessed = preprocess(_unnamed(problem.X))
     prepared = Problem(preprocessed.prepared.X)
     fitted, note = preprocessed.fitted, preprocessed.statement
-    # Samples of one profile come out of the expression recipe equal but for rounding.
+    # The expression recipe makes proportional samples equal, apart from rounding errors.
     rounded = Problem(prepared.X.round(9)) if preprocessed.name == "expression" else prepared
     if rounded.count_distinct(k) < k:
         prepared, fitted = problem, []
@@ -53,7 +53,7 @@ def auto(problem: Problem, k: int, rng: np.random.Generator) -> Fit:
 
 def trials_for(problem: Problem) -> int:
     """Return how many trials `auto` and `cluster` keep the best of."""
-    return FEWEST_TRIALS if problem.coords.size > MANY_COORDINATES else MOST_TRIALS
+    return MIN_TRIALS if problem.coords.size > LARGE_DATA_VALUES else MAX_TRIALS
 
 
 def _unnamed(X: np.ndarray) -> Dataset:

@@ -1,10 +1,11 @@
 """The format of result.npz and of checkpoints: NumPy arrays and JSON in a zip, with no pickles.
 
 An archive is a set of named parts. A part is a JSON text, in which each array is replaced by the
-name of the member that holds it. Every member has a checksum, so damage costs only its own part.
+name of the member that holds it. Every member has a checksum, so damage affects only one part.
 
-Later releases must open what this one writes. A change to it, or to the fields of the classes in
-core/result.py, needs a new FORMAT_VERSION and a reader for the old one."""
+Later releases must open what this one writes. A change to this format, or to the keys in
+store/results.py or clustering/storage.py, needs a new FORMAT_VERSION and a reader for the old
+version."""
 
 import json
 import zipfile
@@ -19,7 +20,7 @@ import pandas as pd
 
 from kmbench.core.trials import Fit, Trials
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Damaged(Exception):
@@ -38,17 +39,17 @@ def write_archive(file: BinaryIO, parts: Mapping[str, Any], compress: bool = Tru
 def _as_members(name: str, content: Any) -> dict[str, np.ndarray]:
     members: dict[str, np.ndarray] = {}
 
-    def set_aside(array: np.ndarray) -> dict[str, str]:
+    def add_member(array: np.ndarray) -> dict[str, str]:
         member = f"{name}.{len(members)}"
         members[member] = array
         return {"$array": member}
 
-    text = json.dumps(content, default=set_aside).encode()
+    text = json.dumps(content, default=add_member).encode()
     return members | {name: np.frombuffer(text, np.uint8)}
 
 
 class Archive:
-    """Reads the parts of an archive. Raises Damaged for whatever cannot be trusted."""
+    """Reads the parts of an archive. Raises Damaged if a part is missing or corrupt."""
 
     def __init__(self, file: Path | BinaryIO) -> None:
         with as_damage():
@@ -75,7 +76,7 @@ class Archive:
 
 @contextmanager
 def as_damage() -> Iterator[None]:
-    """Raise Damaged for any of the many ways in which zipfile, zlib, NumPy and json report it."""
+    """Turn the many errors with which zipfile, zlib, NumPy and json report damage into Damaged."""
     try:
         yield
     except (MemoryError, PermissionError):

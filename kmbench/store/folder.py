@@ -1,4 +1,4 @@
-"""The output folder: one writer at a time, whole files only, and nobody else's files lost."""
+"""The output folder, with a lock, atomic writes, and protection for the user's own files."""
 
 import hashlib
 import json
@@ -26,10 +26,10 @@ CHECKPOINTS = "checkpoint-*"  # in the private folder, until a run is complete
 
 class OutputFolder:
     """A context manager that locks the folder. A ledger holds the hash of each file written, so
-    a file that the user has put there, or has edited since, is known to be theirs.
+    that a file which the user has added or edited is never overwritten.
 
     `holds_result` says that the folder has kmbench's output in it. If its ledger is damaged, or
-    was not copied with it, its files are then set aside rather than refused."""
+    was not copied with it, its files are moved to the private folder before they are replaced."""
 
     def __init__(self, path: str | Path, holds_result: bool = False) -> None:
         self.path = Path(path)
@@ -39,7 +39,7 @@ class OutputFolder:
         self._holds_result = holds_result
 
     def __enter__(self) -> Self:
-        with self._explained():
+        with self._reporting_os_errors():
             self.private.mkdir(parents=True, exist_ok=True)
             for path in self.private, *self.private.iterdir():
                 _refuse_link(path)
@@ -55,11 +55,11 @@ class OutputFolder:
         self._lock.release()
 
     def require_free(self, names: Iterable[str]) -> list[Path]:
-        """Refuse if writing any of these names would replace something of the user's.
+        """Raise InputError if writing any of these names would replace a user's file.
 
-        Returns the files that are probably kmbench's, but do not match the ledger: a damaged
-        archive, for one. They are to be set aside."""
-        written, doubtful = self._written(), []
+        Returns the files that kmbench probably wrote but that do not match the ledger, such as a
+        damaged archive. They must be backed up before they are replaced."""
+        written, unverified = self._written(), []
         for name in names:
             path = self.path / name
             if path.parent != self.path:
@@ -74,8 +74,8 @@ class OutputFolder:
                     f"{path} was not written by kmbench, or has been edited since, so it will "
                     "not be overwritten; move it, or choose another --out"
                 )
-            doubtful.append(path)
-        return doubtful
+            unverified.append(path)
+        return unverified
 
     def write(self, files: Mapping[str, Content], *, clear: bool = False) -> None:
         """Write all the files or none. `clear` also removes kmbench's other, earlier files."""
@@ -83,32 +83,32 @@ class OutputFolder:
 
     def write_parts(self, parts: Iterable[Mapping[str, Content]], *, clear: bool = False) -> None:
         """Write the files of all the parts together. If making a part fails, those before it are
-        still written, so that a figure cannot cost the tables."""
+        still written, so that a failed figure does not lose the tables."""
         staging = self.private / "staging"
         drafts: dict[str, Path] = {}
         failures: list[Exception] = []
         try:
-            with self._explained():
+            with self._reporting_os_errors():
                 shutil.rmtree(staging, ignore_errors=True)
                 staging.mkdir()
             for part in _until_failure(parts, failures):
-                with self._explained():
-                    for name, content in part.items():  # while the next part may be in the making
-                        drafts[name] = _fill(staging / str(len(drafts)), content)
-            with self._explained():
-                self._put_in_place(drafts, clear)
+                with self._reporting_os_errors():
+                    for name, content in part.items():
+                        drafts[name] = _write_draft(staging / str(len(drafts)), content)
+            with self._reporting_os_errors():
+                self._commit(drafts, clear)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         if failures:
             raise failures[0]
 
-    def _put_in_place(self, drafts: Mapping[str, Path], clear: bool) -> None:
+    def _commit(self, drafts: Mapping[str, Path], clear: bool) -> None:
         old = self._written()
         new = {name: [_digest(draft)] for name, draft in drafts.items()}
         changed = [name for name in new if [_digest(self.path / name)] != new[name]]
         for path in self.require_free(changed):
             path.replace(self.private / f"replaced-{_digest(path)[:8]}-{path.name}")
-        # A kill among the renames leaves some files of each age, so both count as ours.
+        # An interruption between the renames leaves both old and new files, so record both hashes.
         self._record(old | {name: old.get(name, []) + new[name] for name in new})
         for name, draft in drafts.items():
             (self.path / name).parent.mkdir(exist_ok=True)
@@ -119,7 +119,7 @@ class OutputFolder:
         self._record(old | new)
 
     def append_private(self, name: str, content: bytes) -> None:
-        with self._explained(), (self.private / name).open("ab") as file:
+        with self._reporting_os_errors(), (self.private / name).open("ab") as file:
             file.write(content)
 
     def _remove_if_unchanged(self, name: str, digests: list[str]) -> None:
@@ -128,8 +128,9 @@ class OutputFolder:
             path.unlink()
 
     def _written(self) -> dict[str, list[str]]:
-        """Return the ledger: for each file, the hashes under which it is kmbench's. If the ledger
-        is lost, a result's files have none, since nothing tells whether they have been edited."""
+        """Return the ledger: for each file, the hashes of the versions that kmbench wrote.
+
+        If the ledger is lost, a result's files have no hashes, since they may have been edited."""
         try:
             ledger = json.loads(self._ledger.read_bytes())
             return {name: list(digests) for name, digests in ledger.items()}
@@ -145,7 +146,7 @@ class OutputFolder:
         draft.replace(self._ledger)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _reporting_os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -165,7 +166,7 @@ def _until_failure(items: Iterable[Item], failures: list[Exception]) -> Iterator
         failures.append(error)
 
 
-def _fill(draft: Path, content: Content) -> Path:
+def _write_draft(draft: Path, content: Content) -> Path:
     with draft.open("wb") as file:
         if callable(content):
             content(file)

@@ -1,8 +1,8 @@
-"""Saving and loading a `Result`, and the index of a comparison."""
+"""The files of a stored result, the stored form of a benchmark, and the index of a comparison."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,9 +18,7 @@ from kmbench.store.archive import (
     Archive,
     Damaged,
     as_damage,
-    decode_table,
     decode_trials,
-    encode_table,
     encode_trials,
     write_archive,
 )
@@ -29,7 +27,6 @@ from kmbench.store.folder import (
     CHECKPOINTS,
     COMPARISON,
     MANIFEST,
-    MODEL,
     PRIVATE,
     Content,
     OutputFolder,
@@ -43,7 +40,7 @@ class TrialRange(NamedTuple):
 
     key: str
     size: int
-    seeds_per_subsample: int = 0  # for trials on draws of the samples
+    seeds_per_subsample: int = 0  # 0 for trials on all the samples
 
     def of(self, stored: Trials) -> Trials:
         """Return these trials, from all that are stored under the key, in order."""
@@ -57,80 +54,83 @@ class TrialRange(NamedTuple):
 NO_TRIALS = TrialRange("", 0)
 
 
-def result_files(
-    result: Result,
-    selections: Sequence[tuple[TrialRange, TrialRange]],
-    stored: Mapping[str, Trials],
-) -> dict[str, Content]:
-    """Return the archive and the manifest. `selections` says where in `stored` each row's trials
-    and resamples lie, and then each proof's, so that no trial is written twice."""
+def result_index(result: Result, ranges: Sequence[tuple[TrialRange, TrialRange]]) -> dict[str, Any]:
+    """Return the index of a benchmark's archive.
+
+    `ranges` locates the trials and the subsample trials of each row, and then of each proof. Rows
+    refer to stored trials, so that no trial is written twice."""
     datasets = list(dict.fromkeys(row.data for row in result.rows))
-    places = {data: place for place, data in enumerate(datasets)}
+    positions = {data: position for position, data in enumerate(datasets)}
     rows = [
-        _encode_row(row, places[row.data], trials, resamples)
-        for row, (trials, resamples) in zip([*result.rows, *result.proofs], selections, strict=True)
+        _encode_row(row, positions[row.data], trials, resamples)
+        for row, (trials, resamples) in zip([*result.rows, *result.proofs], ranges, strict=True)
     ]
-    index = {
+    return {
         "manifest": result.manifest,
         "datasets": list(map(_encode_dataset, datasets)),
         "rows": rows[: len(result.rows)],
         "proofs": rows[len(result.rows) :],
-        "tables": {name: encode_table(table) for name, table in result.tables.items()},
     }
-    parts = {INDEX: index} | {key: encode_trials(stored[key]) for key in sorted(stored)}
-    files: dict[str, Content] = {ARCHIVE: partial(write_archive, parts=parts)}
-    if result.model:  # in a file of its own, which can be shared without the samples
-        model = {"manifest": {"format_version": FORMAT_VERSION}, "model": result.model}
-        files[MODEL] = partial(write_archive, parts={INDEX: model})
-    return files | manifest_file(result.manifest)
 
 
-def manifest_file(facts: Mapping[str, Any]) -> dict[str, Content]:
-    return {MANIFEST: _json({"format_version": FORMAT_VERSION, **facts})}
+def archive_file(index: Mapping[str, Any], trials: Mapping[str, Trials] | None = None) -> Content:
+    """Return the content of an archive that holds an index and any trials, by their keys."""
+    parts = {key: encode_trials(each) for key, each in sorted((trials or {}).items())}
+    return partial(write_archive, parts={INDEX: index} | parts)
 
 
-def read_model(path: Path) -> dict[str, Any] | None:
-    """Return the model in a folder or a file, if there is one. Raises Damaged."""
-    path = path / MODEL if path.is_dir() else path
-    if not (path.is_file() and path.suffix == ".npz"):
-        return None
+def manifest_file(manifest: Mapping[str, Any]) -> dict[str, Content]:
+    return {MANIFEST: _json({"format_version": FORMAT_VERSION, **manifest})}
+
+
+def read_index(path: Path) -> dict[str, Any]:
+    """Return the index of an archive. Raises Damaged, or InputError if its format is newer."""
     with closing(Archive(path)) as archive:
-        index = archive.read(INDEX)
-    with as_damage():
-        version = int(index["manifest"]["format_version"])
-    _refuse_newer(version, path)
-    return index.get("model")
+        return _checked_index(archive, path)
 
 
-def read_result(folder: Path) -> Result:
-    """Return the result stored in a folder, of any released format."""
+@contextmanager
+def open_result(folder: Path) -> Iterator[tuple[Archive, dict[str, Any]]]:
+    """Yield the archive in a folder, and its index. Damage is reported as an InputError."""
     path = folder / ARCHIVE
-    manifest = _read_manifest(folder / MANIFEST)
+    if not path.is_file() and any((folder / PRIVATE).glob(CHECKPOINTS)):
+        raise InputError(f"the run in {folder} has not finished; its command carries it on")
+    if not path.is_file():
+        raise InputError(f"{folder} holds no result of kmbench ({ARCHIVE} is missing)")
+    with reporting_damage(path), closing(Archive(path)) as archive:
+        yield archive, _checked_index(archive, path)
+
+
+@contextmanager
+def reporting_damage(path: Path) -> Iterator[None]:
+    """Turn Damaged into an InputError that names the path."""
     try:
-        if not path.is_file() and version1.is_cluster_folder(manifest):
-            path = folder
-            with as_damage():
-                return version1.read_cluster_folder(folder, manifest)
-        if not path.is_file() and any((folder / PRIVATE).glob(CHECKPOINTS)):
-            raise InputError(f"the run in {folder} has not finished; its command carries it on")
-        if not path.is_file():
-            raise InputError(f"{folder} holds no result of kmbench ({ARCHIVE} is missing)")
-        with closing(Archive(path)) as archive:
-            return _decode(archive, path)
+        yield
     except Damaged:
         raise InputError(f"{path} is damaged; run the command that wrote it again") from None
 
 
-def _decode(archive: Archive, path: Path) -> Result:
+def _checked_index(archive: Archive, path: Path) -> dict[str, Any]:
     index = archive.read(INDEX)
     with as_damage():
         version = int(index["manifest"]["format_version"])
     _refuse_newer(version, path)
+    return index
 
-    def select(selection: TrialRange) -> Trials:
-        if not selection.size:
+
+def read_result(folder: Path) -> Result:
+    """Return the benchmark result that is stored in a folder, in any released format."""
+    with open_result(folder) as (archive, index), as_damage():
+        if index["manifest"]["format_version"] == 1:
+            return version1.decode_result(index)
+        return _decode_result(archive, index)
+
+
+def _decode_result(archive: Archive, index: Mapping[str, Any]) -> Result:
+    def select(trials: TrialRange) -> Trials:
+        if not trials.size:
             return Trials({})
-        return selection.of(decode_trials(archive.read(selection.key)))
+        return trials.of(decode_trials(archive.read(trials.key)))
 
     def decode_row(row: dict[str, Any], datasets: Sequence[DatasetInfo]) -> Row:
         return Row(
@@ -145,24 +145,16 @@ def _decode(archive: Archive, path: Path) -> Result:
             known_sse=row["known_sse"],
         )
 
-    with as_damage():
-        if version == 1:
-            return version1.decode_result(index)
-        datasets = list(map(_decode_dataset, index["datasets"]))
-        rows, proofs = (
-            [decode_row(row, datasets) for row in index[part]] for part in ("rows", "proofs")
-        )
-        tables = {name: decode_table(table) for name, table in index["tables"].items()}
-    model = None
-    with suppress(Damaged):  # which costs only `predict`
-        model = read_model(path.parent)
-    return Result(index["manifest"], rows, tables, proofs, model)
+    datasets = list(map(_decode_dataset, index["datasets"]))
+    rows, proofs = ([decode_row(row, datasets) for row in index[key]] for key in ("rows", "proofs"))
+    return Result(index["manifest"], rows, proofs)
 
 
 def claim_folder(path: Path, command: str, exports: Iterable[str] = ()) -> OutputFolder:
-    """Return the folder for a command's output. Refuses at once if that would replace the output
-    of another command, or a file of the user's. `exports` are the files beside the store."""
-    earlier = _command_that_wrote(path)
+    """Return the folder for a command's output. `exports` names the files beside the result.
+
+    Raises InputError if writing would replace another command's output or a user's file."""
+    earlier = command_that_wrote(path)
     if earlier not in (None, command):
         raise InputError(f"{path} holds a result of 'kmbench {earlier}'; choose another --out")
     folder = OutputFolder(path, holds_result=earlier is not None)
@@ -172,11 +164,11 @@ def claim_folder(path: Path, command: str, exports: Iterable[str] = ()) -> Outpu
     return folder
 
 
-def _command_that_wrote(folder: Path) -> str | None:
+def command_that_wrote(folder: Path) -> str | None:
     """Return the command's name, or None if the folder holds no output of kmbench."""
-    if "results" in _read_manifest(folder / COMPARISON):
+    if "results" in read_manifest(folder / COMPARISON):
         return "compare"
-    manifest = _read_manifest(folder / MANIFEST)
+    manifest = read_manifest(folder / MANIFEST)
     if not manifest and (folder / ARCHIVE).is_file():
         with suppress(Damaged), closing(Archive(folder / ARCHIVE)) as archive, as_damage():
             manifest = archive.read(INDEX)["manifest"]
@@ -184,7 +176,7 @@ def _command_that_wrote(folder: Path) -> str | None:
 
 
 def comparison_index(names: Sequence[str]) -> dict[str, Content]:
-    """Return the file that names the subfolders that a comparison is drawn from."""
+    """Return the file that names the subfolders that a comparison consists of."""
     return {COMPARISON: _json({"format_version": FORMAT_VERSION, "results": list(names)})}
 
 
@@ -192,7 +184,7 @@ def compared_folders(folder: Path) -> list[Path]:
     """Return the subfolders of a comparison; none if the folder holds no comparison."""
     if not (folder / COMPARISON).is_file():
         return []
-    names = _read_manifest(folder / COMPARISON).get("results")
+    names = read_manifest(folder / COMPARISON).get("results")
     if not isinstance(names, list):
         raise InputError(f"{folder / COMPARISON} is damaged")
     present = [path.name for path in folder.iterdir()]
@@ -201,8 +193,8 @@ def compared_folders(folder: Path) -> list[Path]:
     return [folder / name for name in names]
 
 
-def _read_manifest(path: Path) -> dict[str, Any]:
-    """Return a JSON file of kmbench's; nothing if it is absent, damaged or someone else's."""
+def read_manifest(path: Path) -> dict[str, Any]:
+    """Return the content of a JSON file; empty if it is absent, damaged or not from kmbench."""
     try:
         content = json.loads(path.read_bytes()) if path.is_file() else None
     except ValueError:

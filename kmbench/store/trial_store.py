@@ -1,21 +1,20 @@
 """The store of finished trials, so that a later run need not repeat them.
 
-At rest they lie in result.npz. While a run is going, each batch is appended to a checkpoint file
-in the same format. Saving the result moves them into result.npz, so a checkpoint is the mark of
+A finished run keeps its trials in result.npz. During a run, each batch is appended to a checkpoint
+file in the same format. Saving the result removes the checkpoints, so a checkpoint file indicates
 an interrupted run."""
 
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from kmbench.core.result import Result
 from kmbench.core.trials import Trials
 from kmbench.store import version1
 from kmbench.store.archive import (
@@ -27,16 +26,16 @@ from kmbench.store.archive import (
     write_archive,
 )
 from kmbench.store.folder import ARCHIVE, CHECKPOINTS, Content, OutputFolder
-from kmbench.store.results import INDEX, TrialRange, result_files
+from kmbench.store.results import INDEX, archive_file, manifest_file
 
-# Starts the key of trials that ran a user's code. That code may read anything, so nobody can tell
-# whether its trials are stale.
+# The prefix of the key of trials that ran a user's code. That code may depend on anything, so it is
+# impossible to tell whether its trials are stale.
 PLUGIN_PREFIX = "plugin-"
 _LENGTH_BYTES = 8  # before each batch in a checkpoint file
 
 
 class TrialStore:
-    """Scored trials by key. Without a folder, it keeps them in memory alone."""
+    """Scored trials by key. Without a folder, they are kept only in memory."""
 
     def __init__(self, folder: OutputFolder | None = None) -> None:
         self._folder = folder
@@ -45,8 +44,9 @@ class TrialStore:
 
     @classmethod
     def open(cls, folder: OutputFolder, *, fresh: bool, reuse: Collection[str]) -> "TrialStore":
-        """Load what the folder holds, less what is damaged. Of a finished run's plug-in trials,
-        only those whose keys are in `reuse` are loaded."""
+        """Load the undamaged trials in a folder.
+
+        Of a finished run's plug-in trials, only those whose keys are in `reuse` are loaded."""
         store = cls(folder)
         if fresh:
             store._remove_checkpoints()
@@ -59,7 +59,7 @@ class TrialStore:
         return store
 
     def get(self, key: str) -> Trials:
-        """Return the trials under a key, in order. Of two with one number, the later counts."""
+        """Return the trials under a key, in order. If a number repeats, the later trial wins."""
         if not self._batches.get(key):
             return Trials({"trial": np.empty(0)})
         trials = Trials.concatenate(self._batches[key])
@@ -83,17 +83,14 @@ class TrialStore:
             length = len(content).to_bytes(_LENGTH_BYTES, "little")
             self._folder.append_private(self._checkpoint, length + content)
 
-    def save(
-        self,
-        result: Result,
-        selections: Sequence[tuple[TrialRange, TrialRange]],
-        exports: Iterable[Mapping[str, Content]],
-    ) -> None:
-        """Replace the folder's earlier result, and write the `exports` along with it."""
+    def save(self, index: Mapping[str, Any], exports: Iterable[Mapping[str, Content]]) -> None:
+        """Replace the folder's result with these trials and their index, and write the `exports`.
+
+        The index describes the result, and has its manifest under the key "manifest"."""
         if self._folder:
-            stored = {key: self.get(key) for key, batches in self._batches.items() if batches}
-            own = result_files(result, selections, stored)
-            self._folder.write_parts(chain([own], exports), clear=True)
+            trials = {key: self.get(key) for key, batches in self._batches.items() if batches}
+            files = {ARCHIVE: archive_file(index, trials)} | manifest_file(index["manifest"])
+            self._folder.write_parts(chain([files], exports), clear=True)
             self._remove_checkpoints()
 
     def _load(self, file: Path | BinaryIO, reuse: Collection[str] | None) -> None:

@@ -1,4 +1,4 @@
-"""Results of format version 1, as today's `Result`."""
+"""The reader of format version 1."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +21,7 @@ _CLUSTER_TEXT_COLUMNS = {
 
 
 def is_archive(archive: Archive) -> bool:
-    """Version 1 numbers its arrays, where later ones name them after their part."""
+    """Return whether an archive is of version 1, whose arrays have numbers instead of names."""
     return "0" in archive.names()
 
 
@@ -88,13 +88,9 @@ def _ran_as(name: str, data: DatasetInfo, manifest: Mapping[str, Any]) -> str:
     return "compiled, reduced" if reduced else "compiled"
 
 
-def is_cluster_folder(manifest: Mapping[str, Any]) -> bool:
-    return manifest.get("format_version") == 1 and manifest.get("command") == "cluster"
-
-
-def read_cluster_folder(folder: Path, manifest: dict[str, Any]) -> Result:
-    """Return the result of `cluster`, which version 1 kept as its CSV files alone."""
-    tables = {
+def read_cluster_tables(folder: Path) -> dict[str, pd.DataFrame]:
+    """Return the tables of `cluster`, which version 1 stored only as CSV files."""
+    return {
         name: pd.read_csv(
             folder / f"{name}.csv",
             converters=dict.fromkeys(texts, str),
@@ -102,4 +98,3 @@ def read_cluster_folder(folder: Path, manifest: dict[str, Any]) -> Result:
         )
         for name, texts in _CLUSTER_TEXT_COLUMNS.items()
     }
-    return Result(manifest, [], tables)

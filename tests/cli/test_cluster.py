@@ -90,6 +90,14 @@ def test_bad_options_write_nothing(options, tmp_path):
     assert not (tmp_path / "results").exists()
 
 
+def test_advice_names_the_options_of_the_interface_in_use(capsys):
+    result = kmbench.cluster("iris", k_max=2, resamples=10, out="out")
+    assert invoke(["predict", "out", "wine"]) == 2
+    assert "`--samples-in`" in capsys.readouterr().err
+    with pytest.raises(kmbench.InputError, match="`samples_in`"):
+        kmbench.predict(result, "wine")
+
+
 def test_a_users_file_is_not_overwritten(tmp_path):
     (tmp_path / "markers.csv").write_bytes(b"mine")
     assert invoke(["cluster", "t.csv", "--out", ".", *QUICK]) == 2
@@ -107,7 +115,7 @@ def test_a_configs_steps_and_algorithm_carry_over(table, steps):
     algorithm = "{name: kmeans, init: maximin, trials: 50}"
     manifest, labels = outputs("t.csv", *QUICK, "--preprocess", steps, "--algorithm", algorithm)
     assert manifest["steps"] == ["minmax", {"pca": {"n": 2}}]
-    assert kmbench.load_result("out").rows[-1].method.parameters["init"] == "maximin"
+    assert kmbench.load_result("out").procedure.parameters["init"] == "maximin"
     assert adjusted_rand_score(table, labels) == 1
 
 
@@ -130,7 +138,7 @@ def test_dates_and_comments_are_not_features():
 
 
 @pytest.mark.parametrize(("name", "said"), [("empty-rows.tsv", "b, d"), ("minus-inf.csv", "1 inf")])
-def test_gaps_are_mended_and_stated(name, said):
+def test_missing_and_infinite_values_are_imputed_and_reported(name, said):
     manifest, labels = outputs(FAULTS / name, "--samples-in", "columns", "-k", 2)
     assert said in manifest["read"]
     assert adjusted_rand_score(labels, sorted([0, 1] * (len(labels) // 2))) == 1

@@ -13,7 +13,7 @@ def test_p_values_are_uniform_on_a_long_gaussian_cloud():
     assert 0.4 < p.mean() < 0.6
 
 
-def test_a_lower_alpha_draws_enough_clouds_to_be_reached():
+def test_a_lower_alpha_simulates_enough_data_sets_to_be_reached():
     points = np.random.default_rng(0).normal(size=(40, 2)) + 10 * (np.arange(40) % 2)[:, None]
     assert gaussian_test(points, 2, alpha=0.002).rejected
 
@@ -24,8 +24,8 @@ def test_the_independence_of_two_features_is_scipys():
     assert independence_p(X) == pytest.approx(expected)
 
 
-def test_a_rare_group_that_the_first_look_misses_is_found_by_the_second(monkeypatch):
-    monkeypatch.setattr(null_test, "FIRST_LOOK", 20)
+def test_a_rare_group_that_the_first_stage_misses_is_found_by_the_second(monkeypatch):
+    monkeypatch.setattr(null_test, "FIRST_STAGE_SAMPLES", 20)
     points = np.random.default_rng(0).normal(size=(400, 2))
     points[:4] += 12
     assert all(gaussian_test(points, 3, seed=seed).rejected for seed in range(3))

@@ -1,22 +1,25 @@
 import numpy as np
 import pytest
-from kmbench.runner.execute import Execution
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, silhouette_score
+from sklearn.neighbors import NearestCentroid
 
-from kmbench.benchmark.api import run_plan
-from kmbench.clustering.api import ClusterSettings, plan_clustering
-from kmbench.clustering.sweep import confidence, sweep_of
+from kmbench.clustering.settings import ClusterSettings
+from kmbench.clustering.sweep import assignment_confidence, collect_sweep, plan_sweep
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.data import generators
+from kmbench.data.recipes import preprocess
+from kmbench.runner.execution import Execution, RunOptions
+from kmbench.store.trial_store import TrialStore
 
 
 def sweep(X, k_max, resamples):
     data = Dataset("t", X, None, numbered(len(X)), numbered(X.shape[1]))
-    plan, planned = plan_clustering(
-        data, "t", ClusterSettings(None, k_max, "none", resamples=resamples)
-    )
-    return sweep_of(run_plan(plan, None, Execution()).rows, planned.points, planned.draws)
+    plan = plan_sweep(preprocess(data, "none"), ClusterSettings(k_max=k_max, resamples=resamples))
+    store = TrialStore()
+    with Execution(plan.workload, store, RunOptions(jobs=1)) as execution:
+        execution.run(plan.workload.jobs)
+    return collect_sweep(plan, store)
 
 
 @pytest.mark.parametrize("d", [3, 300])
@@ -26,10 +29,21 @@ def test_curves_agree_with_scikit_learn(d):
     theirs = KMeans(3, n_init=10, random_state=0).fit(X)
     assert swept.curves["sse"][3] == pytest.approx(theirs.inertia_)
     assert swept.curves["silhouette"][3] == pytest.approx(silhouette_score(X, theirs.labels_))
-    drawn = zip(swept.draws, swept.votes(5), strict=True)
-    agreements = [adjusted_rand_score(swept.labels[5][rows], vote[rows]) for rows, vote in drawn]
+    pairs = zip(swept.plan.subsamples, swept.extended_labels(5), strict=True)
+    agreements = [
+        adjusted_rand_score(swept.labels[5][rows], labels[rows]) for rows, labels in pairs
+    ]
     assert swept.curves["stability"][[3, 5]].tolist() == pytest.approx([1, np.mean(agreements)])
     assert np.mean(agreements) < 1
+
+
+def test_samples_outside_a_subsample_join_its_nearest_centre():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    swept = sweep(X, 4, resamples=10)
+    for rows, labels in zip(swept.plan.subsamples, swept.extended_labels(4), strict=True):
+        outside = np.setdiff1d(range(40), rows)
+        expected = NearestCentroid().fit(X[rows], labels[rows]).predict(X[outside])
+        np.testing.assert_array_equal(labels[outside], expected)
 
 
 def test_bic_of_two_squares():
@@ -46,5 +60,11 @@ def test_a_resample_may_have_fewer_distinct_samples_than_k():
 
 
 def test_confidence_pairs_clusters_whatever_their_numbers():
-    votes = np.array([[1, 1, 1, 0, 0], [0, 0, 1, 1, 1]])
-    assert confidence(np.array([0, 0, 0, 1, 1]), votes).tolist() == [1, 1, 0.5, 1, 1]
+    partitions = np.array([[1, 1, 1, 0, 0], [0, 0, 1, 1, 1]])
+    assert assignment_confidence(np.array([0, 0, 0, 1, 1]), partitions).tolist() == [
+        1,
+        1,
+        0.5,
+        1,
+        1,
+    ]

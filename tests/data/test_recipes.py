@@ -51,7 +51,7 @@ def test_the_scale_of_real_studies(name):
     assert preprocessed.fitted_step(ExpressionNormaliser).kind.startswith(scale)
 
 
-def test_gaps_are_mended_unless_the_steps_see_to_it():
+def test_missing_values_are_imputed_unless_the_steps_include_cleaning():
     data = load_dataset("breast-wisconsin")
     assert "imputed 16 missing values (median)" in preprocess(data, [parse_step("minmax")]).all_done
     assert "(zero)" in preprocess(data, [parse_step({"impute": "zero"})]).all_done

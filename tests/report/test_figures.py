@@ -10,7 +10,6 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 from kmbench.clustering import figures as clusters
-from kmbench.clustering import marker_map
 from kmbench.report.figures import partitions, style, suite, trials
 from kmbench.report.figures.partitions import Grouping
 from kmbench.report.figures.rendering import render
@@ -83,7 +82,7 @@ def marker_drawings(names, n, columns):
     values = np.random.default_rng(0).normal(size=(n, len(names)))
     groups = Grouping.of_classes(np.resize(names, n))
     bars = [(name, groups) for name in names[:columns]]
-    return [marker_map.draw(values, names, list(np.resize(names, n)), bars)]
+    return [clusters.marker_heat_map(values, names, list(np.resize(names, n)), bars)]
 
 
 def drawn_texts(figure):

@@ -189,7 +189,7 @@ def test_a_run_into_a_format_1_folder_runs_its_trials_again(run, tmp_path):
     old = kmbench.load_result(tmp_path)
     new, computed = run(config=FORMAT_1 / "small.yaml", resamples=0)
     assert sum(computed.values()) == len(old.trials)
-    assert kmbench.load_result(tmp_path).manifest["format_version"] == 2
+    assert kmbench.load_result(tmp_path).manifest["format_version"] == 3
     assert old.trials["centroid_index"].isna().all() and new.trials["centroid_index"].notna().all()
     exact = ["k_found", "correct", "iterations", "total_iterations"]
     assert new.trials[exact].equals(old.trials[exact])

@@ -1,0 +1,184 @@
+"""From a finished sweep to a `ClusterResult`: choosing k and describing the clusters."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+import kmbench
+from kmbench.clustering import associations as sheet
+from kmbench.clustering.choose_k import choose_k
+from kmbench.clustering.markers import MarkerData, find_markers, heat_map_markers, marker_data
+from kmbench.clustering.model import Model
+from kmbench.clustering.null_test import gaussian_test, null_test_input
+from kmbench.clustering.result import (
+    ClusterPlotData,
+    ClusterResult,
+    DataSummary,
+    PlottedSamples,
+    Procedure,
+)
+from kmbench.clustering.sample_checks import Cohort, depths, missing_counts, sample_warnings
+from kmbench.clustering.settings import ClusterSettings
+from kmbench.clustering.sweep import Sweep, assignment_confidence
+from kmbench.core.method import Method
+from kmbench.data.fitted import ExpressionNormaliser
+from kmbench.data.recipes import Preprocessed
+from kmbench.errors import counted
+from kmbench.numerics.matrices import to_dense
+from kmbench.numerics.scaling import nearest_centres
+from kmbench.runner.jobs import as_stored
+
+TESTED_COMPONENTS = 5  # principal components that the sample sheet is tested against
+MIN_REPRODUCED = 0.9  # the fraction of the samples that should be nearest to their own centre
+MAX_PLOTTED_COLUMNS = 7  # of the sample sheet
+MAX_SCATTER_SAMPLES = 1500  # more points would hide each other
+MAX_HEAT_MAP_SAMPLES = 300
+
+
+def analyse(
+    cohort: Cohort, sweep: Sweep, settings: ClusterSettings, method: Method | None
+) -> ClusterResult:
+    """Choose k and describe its clusters. The result has no manifest yet."""
+    preprocessed, plan = cohort.preprocessed, sweep.plan
+    tested = null_test_input(cohort.raw, preprocessed, plan.points, settings.seed)
+    null_test = gaussian_test(tested.points, plan.k_max, settings.alpha, settings.seed)
+    recommendation = choose_k(sweep, null_test, tested)
+    k = settings.k or recommendation.k
+    labels = sweep.labels[k]
+    leading_ks = sorted({k, *recommendation.runners_up}) if k > 1 else [k]
+    partitions = {each: sweep.extended_labels(each) for each in leading_ks}
+    assignments = _assignments(cohort, sweep, k, assignment_confidence(labels, partitions[k]))
+    model = Model.fit(cohort.raw, preprocessed, labels)
+
+    sample_depths = depths(preprocessed)
+    columns, class_column = sheet.sample_sheet(preprocessed.complete)
+    columns = sample_depths | missing_counts(cohort.raw) | columns
+    components = preprocessed.components[0][:, :TESTED_COMPONENTS]
+    associations = sheet.associations(columns, labels, components)
+    groupings = sheet.groupings(columns, associations)
+    plotted_columns = sorted(groupings, key=lambda name: name != class_column)[:MAX_PLOTTED_COLUMNS]
+    plotted_groupings = {name: groupings[name] for name in plotted_columns}
+
+    values = marker_data(preprocessed, labels)
+    markers = find_markers(values, labels[values.rows])
+    warnings = sample_warnings(cohort, sample_depths, labels)
+    return ClusterResult(
+        k=k,
+        recommendation=recommendation,
+        null_test=null_test,
+        warnings=warnings + _model_warnings(preprocessed, labels, model),
+        data=_data_summary(preprocessed, sample_depths, class_column),
+        assignments=assignments,
+        sweep=sweep.curves.reset_index(),
+        markers=markers.reset_index(drop=True),
+        crosstabs=sheet.crosstabs(groupings if k > 1 else {}, labels),
+        associations=associations,
+        procedure=_procedure(preprocessed, sweep, settings, method, values),
+        plot_data=_plot_data(cohort, assignments, plotted_groupings, values, markers, partitions),
+        model=model,
+    )
+
+
+def _assignments(cohort: Cohort, sweep: Sweep, k: int, confidence: np.ndarray) -> pd.DataFrame:
+    """Return a row for each sample of the file. An empty sample is in the cluster -1."""
+    columns = {"cluster": sweep.labels[k], "confidence": confidence}
+    columns |= {f"k{each}": labels for each, labels in sweep.labels.items() if each > 1}
+    table = pd.DataFrame(columns, cohort.nonempty)
+    table = table.reindex(range(len(cohort.all_samples)), fill_value=-1)
+    table["confidence"] = table["confidence"].clip(0)
+    table.insert(0, "sample", cohort.all_samples)
+    return table
+
+
+def _model_warnings(preprocessed: Preprocessed, labels: np.ndarray, model: Model) -> list[str]:
+    nearest = nearest_centres(preprocessed.prepared.X, model.centres)
+    if (reproduced := (nearest == labels)[labels >= 0].mean()) >= MIN_REPRODUCED:
+        return []
+    return [
+        f"Only {reproduced:.0%} of the samples are nearest to their own cluster's centre, "
+        "so kmbench predict, which goes by the centres, does not suit this algorithm."
+    ]
+
+
+def _data_summary(
+    preprocessed: Preprocessed, sample_depths: Mapping[str, pd.Series], class_column: str | None
+) -> DataSummary:
+    normaliser = preprocessed.fitted_step(ExpressionNormaliser)
+    return DataSummary(
+        name=preprocessed.complete.name,
+        description=preprocessed.complete.describe(),
+        scale=normaliser.kind if normaliser else None,
+        depths={name: each.quantile([0, 0.5, 1]).tolist() for name, each in sample_depths.items()},
+        class_column=class_column,
+        recipe=preprocessed.name,
+        steps=[step.as_config() for step in preprocessed.steps],
+        preprocessing=preprocessed.statement,
+    )
+
+
+def _procedure(
+    preprocessed: Preprocessed,
+    sweep: Sweep,
+    settings: ClusterSettings,
+    method: Method | None,
+    values: MarkerData,
+) -> Procedure:
+    n, d = preprocessed.complete.X.shape
+    n_subsamples, subsample_size = sweep.plan.subsamples.shape
+    return Procedure(
+        version=kmbench.__version__,
+        seed=settings.seed,
+        shape=f"{counted(n, 'sample')} with {counted(d, 'feature')}",
+        preprocessing=preprocessed.full_description,
+        algorithm=method.name if method else None,
+        parameters=as_stored(method.parameters) if method and not method.uses_defaults else {},
+        k_max=sweep.plan.k_max,
+        n_subsamples=n_subsamples,
+        subsample_size=subsample_size,
+        marker_scale=values.scale,
+        n_marker_samples=len(values.rows),
+    )
+
+
+def _plot_data(
+    cohort: Cohort,
+    assignments: pd.DataFrame,
+    groupings: Mapping[str, pd.Series],
+    values: MarkerData,
+    markers: pd.DataFrame,
+    partitions: Mapping[int, np.ndarray],
+) -> ClusterPlotData:
+    """Return the data of the figures, for some of the samples that have marker values.
+
+    `partitions` holds the subsamples' extended labels, for each k that gets a consensus matrix."""
+    candidates = assignments.iloc[cohort.nonempty[values.rows]]
+    by_cluster = np.lexsort((-candidates["confidence"], candidates["cluster"]))
+    in_heat_map = _evenly_spaced(by_cluster, MAX_HEAT_MAP_SAMPLES)
+    heat_map_rows = values.rows[in_heat_map]
+    scatter_rows = values.rows[_evenly_spaced(by_cluster, MAX_SCATTER_SAMPLES)]
+
+    codes = np.empty((len(cohort.nonempty), len(groupings)), int)
+    for position, grouping in enumerate(groupings.values()):
+        codes[:, position] = grouping.cat.codes
+    components, explained = cohort.preprocessed.components
+    shown = heat_map_markers(markers)
+    return ClusterPlotData(
+        categories={name: list(map(str, each.cat.categories)) for name, each in groupings.items()},
+        scatter_samples=PlottedSamples(cohort.nonempty[scatter_rows], codes[scatter_rows]),
+        components=components[scatter_rows, :TESTED_COMPONENTS],
+        explained_variance_ratio=explained[:TESTED_COMPONENTS],
+        heat_map_samples=PlottedSamples(cohort.nonempty[heat_map_rows], codes[heat_map_rows]),
+        marker_names=shown.tolist(),
+        marker_values=to_dense(values.data.X[in_heat_map][:, shown.index]),
+        consensus={k: _consensus(each[:, heat_map_rows]) for k, each in partitions.items()},
+    )
+
+
+def _evenly_spaced(items: np.ndarray, limit: int) -> np.ndarray:
+    return items[np.linspace(0, len(items) - 1, min(len(items), limit)).round().astype(int)]
+
+
+def _consensus(partitions: np.ndarray) -> np.ndarray:
+    """Return, for each pair of samples, the fraction of the partitions that put them together."""
+    return (partitions[:, :, None] == partitions[:, None]).mean(axis=0)

@@ -1,0 +1,127 @@
+"""`ClusterResult`: everything that the report and the figures of `cluster` are made from."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kmbench.clustering.choose_k import Recommendation
+from kmbench.clustering.model import Model
+from kmbench.clustering.null_test import NullTest
+from kmbench.errors import counted
+
+TOP_MARKERS = 5  # for each cluster, in the summary
+MIN_MARKER_EFFECT = 0.2  # in standard deviations; a weaker marker is left out of the summary
+TABLES = ("assignments", "sweep", "markers", "crosstabs", "associations")
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    """The input data and its preprocessing."""
+
+    name: str
+    description: str  # one line on what was read
+    scale: str | None  # the kind of expression values; None for other data
+    depths: dict[str, list[float]]  # the minimum, median and maximum of each measure of depth
+    class_column: str | None  # the column of the sample sheet that holds the known classes
+    recipe: str
+    steps: list[Any]  # as in a config
+    preprocessing: str  # a sentence on what was done and why
+
+
+@dataclass(frozen=True)
+class Procedure:
+    """The details that the paragraph for a Methods section states."""
+
+    version: str  # of kmbench
+    seed: int
+    shape: str  # the numbers of samples and features, in words
+    preprocessing: str  # a phrase in the past tense
+    algorithm: str | None  # None for the default search
+    parameters: dict[str, Any]  # of the algorithm; empty if they are all the defaults
+    k_max: int
+    n_subsamples: int
+    subsample_size: int
+    marker_scale: str  # in words
+    n_marker_samples: int
+
+
+@dataclass(frozen=True, eq=False)
+class PlottedSamples:
+    """The samples that a figure shows, in order of cluster."""
+
+    rows: np.ndarray  # their row numbers in `assignments`
+    codes: np.ndarray  # samples x plotted columns of the sample sheet: indices of the categories
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterPlotData:
+    """Subsampled data, stored so that the figures can be redrawn without the data file."""
+
+    categories: dict[str, list[str]]  # of each plotted column of the sample sheet
+    scatter_samples: PlottedSamples
+    components: np.ndarray  # scatter samples x leading principal components
+    explained_variance_ratio: np.ndarray  # of each component
+    heat_map_samples: PlottedSamples
+    marker_names: list[str]
+    marker_values: np.ndarray  # heat-map samples x markers
+    consensus: dict[int, np.ndarray]  # for k and its runners-up: heat-map samples x the same
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClusterResult:
+    """The clusters of a data set, with the evidence for them.
+
+    `summary` describes each cluster, `tables` holds the CSV files as DataFrames, and `manifest`
+    holds the content of manifest.json. The optional fields are None in a result of format 1."""
+
+    k: int  # the recommended k, unless the user chose another
+    recommendation: Recommendation
+    null_test: NullTest
+    warnings: list[str]
+    data: DataSummary
+    assignments: pd.DataFrame
+    sweep: pd.DataFrame
+    markers: pd.DataFrame
+    crosstabs: pd.DataFrame
+    associations: pd.DataFrame | None = None
+    procedure: Procedure | None = None
+    plot_data: ClusterPlotData | None = None
+    model: Model | None = None  # also None if model.npz is missing or damaged
+    manifest: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The content of each CSV file, by the file's name without its suffix."""
+        return {name: table for name in TABLES if (table := getattr(self, name)) is not None}
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        """One row for each cluster, with its `size`, `mean_confidence` and `top_markers`."""
+        summary = summarise_clusters(self.assignments[self.assignments["cluster"] >= 0])
+        return summary.assign(top_markers=list(map(self._top_markers, summary["cluster"])))
+
+    def _top_markers(self, cluster: int) -> str:
+        markers = self.markers[self.markers["cluster"] == cluster]
+        markers = markers[markers["effect"].abs() >= MIN_MARKER_EFFECT]
+        if self.data.scale:  # in expression data, up-regulated genes identify a cluster best
+            markers = markers.iloc[(markers["effect"] < 0).argsort(kind="stable")]
+        return ", ".join(
+            f"{each.get('symbol') or each['feature']} ({'high' if each['effect'] > 0 else 'low'})"
+            for each in markers.head(TOP_MARKERS).to_dict("records")
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<ClusterResult {self.data.name!r}: {counted(len(self.assignments), 'sample')}, "
+            f"k = {self.k} (recommended: {self.recommendation.k}, "
+            f"with {self.recommendation.confidence} confidence)>"
+        )
+
+
+def summarise_clusters(assignments: pd.DataFrame) -> pd.DataFrame:
+    """Return the `size` and the `mean_confidence` of each `cluster` in a table of assignments."""
+    confidences = assignments.groupby("cluster")["confidence"]
+    return confidences.agg(size="size", mean_confidence="mean").reset_index()

@@ -1,0 +1,281 @@
+"""The stored forms of a `ClusterResult` and of its model: manifest.json, result.npz and model.npz.
+
+The keys in this file are the stored format. They do not change when a class or a field is
+renamed."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import kmbench
+from kmbench.clustering.choose_k import Recommendation
+from kmbench.clustering.model import Model
+from kmbench.clustering.null_test import NullTest
+from kmbench.clustering.predict import Prediction
+from kmbench.clustering.result import (
+    ClusterPlotData,
+    ClusterResult,
+    DataSummary,
+    PlottedSamples,
+    Procedure,
+)
+from kmbench.data.fitted import (
+    ExpressionNormaliser,
+    FeatureScaler,
+    FeatureSelector,
+    FittedPCA,
+    Imputer,
+    InfinityClipper,
+)
+from kmbench.data.steps import Step
+from kmbench.store import version1, version2
+from kmbench.store.archive import FORMAT_VERSION, Damaged, as_damage, decode_table, encode_table
+from kmbench.store.folder import ARCHIVE, MANIFEST, MODEL, Content
+from kmbench.store.results import (
+    archive_file,
+    open_result,
+    read_index,
+    read_manifest,
+    reporting_damage,
+)
+
+# model.npz, which is the same in formats 2 and 3. Each mapping is from stored keys to field names.
+_MODEL_FIELDS = {
+    "name": "name",
+    "features": "features",
+    "categories": "categories",
+    "kind": "scale",
+    "negative": "negative_fraction",
+    "fitted": "steps",
+    "space": "output_features",
+    "centres": "centres",
+    "variance": "variance",
+    "farthest": "max_squared_distance",
+    "least_explained": "min_r_squared",
+}
+_STEP_FIELDS: dict[str, tuple[type, dict[str, str]]] = {
+    "Step": (Step, {"name": "name", "parameters": "parameters"}),
+    "Selection": (FeatureSelector, {"features": "features", "kept": "kept", "step": "step"}),
+    "Bounds": (InfinityClipper, {"features": "features", "lows": "lows", "highs": "highs"}),
+    "Filling": (Imputer, {"features": "features", "fills": "fill_values", "rule": "strategy"}),
+    "Rescaling": (
+        FeatureScaler,
+        {
+            "features": "features",
+            "lows": "lows",
+            "spans": "spans",
+            "means": "means",
+            "deviations": "deviations",
+            "note": "note",
+        },
+    ),
+    "Projection": (
+        FittedPCA,
+        {"features": "features", "means": "means", "axes": "axes", "explained": "explained"},
+    ),
+    "Profiles": (
+        ExpressionNormaliser,
+        {
+            "features": "features",
+            "kind": "kind",
+            "level": "level",
+            "offset": "offset",
+            "kept": "kept",
+            "amounts": "relative_abundances",
+            "means": "means",
+            "variances": "variances",
+        },
+    ),
+}
+
+
+def model_file(result: ClusterResult) -> dict[str, Content]:
+    """Return model.npz. It is a separate file so that it can be shared without the samples."""
+    assert result.model
+    names = {step_type: name for name, (step_type, _) in _STEP_FIELDS.items()}
+    steps = []
+    for step in result.model.steps:
+        name = names[type(step)]
+        steps.append([name, _encode_fields(step, _STEP_FIELDS[name][1])])
+    model = _encode_fields(result.model, _MODEL_FIELDS) | {"fitted": steps}
+    return {MODEL: archive_file({"manifest": {"format_version": FORMAT_VERSION}, "model": model})}
+
+
+def read_model(path: Path) -> Model | None:
+    """Return the model in a folder or a file, or None if there is none. Raises Damaged."""
+    path = path / MODEL if path.is_dir() else path
+    if not (path.is_file() and path.suffix == ".npz"):
+        return None
+    if not (stored := read_index(path).get("model")):
+        return None
+    with as_damage():
+        steps = [_decode_fields(step, *_STEP_FIELDS[name]) for name, step in stored["fitted"]]
+        return _decode_fields({**stored, "fitted": steps}, Model, _MODEL_FIELDS)
+
+
+def _encode_fields(record: object, fields: Mapping[str, str]) -> dict[str, Any]:
+    return {key: getattr(record, field) for key, field in fields.items()}
+
+
+def _decode_fields(stored: Mapping[str, Any], record_type: type, fields: Mapping[str, str]) -> Any:
+    return record_type(**{field: stored[key] for key, field in fields.items()})
+
+
+def cluster_manifest(
+    result: ClusterResult, config: Mapping[str, Any], provenance: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the content of manifest.json. `config` holds the options as the user gave them."""
+    data, procedure, plot_data = result.data, result.procedure, result.plot_data
+    assert procedure and plot_data
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": "cluster",
+        "name": data.name,
+        "config": {**config, "resamples": procedure.n_subsamples, "k_max_tried": procedure.k_max},
+        **provenance,
+        "k": result.k,
+        "recommended_k": result.recommendation.k,
+        "sureness": result.recommendation.confidence,
+        "runners_up": result.recommendation.runners_up,
+        "reasons": result.recommendation.reasons,
+        "warnings": result.warnings,
+        "p_no_clusters": result.null_test.p,
+        "null_clouds": result.null_test.n_simulations,
+        "drawn_samples": procedure.subsample_size,
+        "read": data.description,
+        "clustered": procedure.shape,
+        "scale": data.scale,
+        "preprocess": data.recipe,
+        "preprocessing": data.preprocessing,
+        "done": procedure.preprocessing,
+        "steps": data.steps,
+        "depths": data.depths,
+        "marker_scale": procedure.marker_scale,
+        "marker_samples": procedure.n_marker_samples,
+        "explained": plot_data.explained_variance_ratio.tolist(),
+        "known_class": data.class_column,
+        "drawn_columns": plot_data.categories,
+    }
+
+
+def prediction_manifest(prediction: Prediction) -> dict[str, Any]:
+    return {
+        "command": "predict",
+        "clustered": prediction.clustered,
+        "k": prediction.k,
+        "features_found": prediction.features_found,
+        "features_used": prediction.features_used,
+        "agreement": prediction.agreement,
+        "versions": {"kmbench": kmbench.__version__},
+    }
+
+
+def cluster_index(result: ClusterResult) -> dict[str, Any]:
+    """Return the index of result.npz: the manifest, and all that the manifest leaves out."""
+    procedure, plot_data = result.procedure, result.plot_data
+    assert procedure and plot_data
+    return {
+        "manifest": result.manifest,
+        "tables": {name: encode_table(table) for name, table in result.tables.items()},
+        "algorithm": {"name": procedure.algorithm, "parameters": procedure.parameters},
+        "plot_data": {
+            "scatter_rows": plot_data.scatter_samples.rows,
+            "scatter_codes": plot_data.scatter_samples.codes,
+            "components": plot_data.components,
+            "heat_map_rows": plot_data.heat_map_samples.rows,
+            "heat_map_codes": plot_data.heat_map_samples.codes,
+            "marker_names": plot_data.marker_names,
+            "marker_values": plot_data.marker_values,
+            "consensus": list(plot_data.consensus.items()),
+        },
+    }
+
+
+def read_cluster_result(folder: Path) -> ClusterResult:
+    """Return the result that `cluster` stored in a folder, in any released format."""
+    manifest = read_manifest(folder / MANIFEST)
+    if manifest.get("format_version") == 1 and not (folder / ARCHIVE).is_file():
+        with reporting_damage(folder), as_damage():
+            return _decode_findings(manifest, version1.read_cluster_tables(folder))
+    with open_result(folder) as (_, index), as_damage():
+        manifest = index["manifest"]
+        if manifest["format_version"] == 2:
+            index = version2.upgrade_cluster_index(index)
+        tables = {name: decode_table(table) for name, table in index["tables"].items()}
+        result = replace(
+            _decode_findings(manifest, tables),
+            procedure=_decode_procedure(manifest, index["algorithm"]),
+            plot_data=_decode_plot_data(manifest, index["plot_data"]),
+        )
+    with suppress(Damaged):  # only `predict` needs the model
+        result = replace(result, model=read_model(folder))
+    return result
+
+
+def _decode_findings(manifest: dict[str, Any], tables: Mapping[str, pd.DataFrame]) -> ClusterResult:
+    """Return the fields that every format has. The defaults are for keys that format 1 lacks."""
+    return ClusterResult(
+        k=manifest["k"],
+        recommendation=Recommendation(
+            k=manifest["recommended_k"],
+            confidence=manifest["sureness"],
+            reasons=manifest.get("reasons", []),
+            runners_up=manifest.get("runners_up", []),
+        ),
+        null_test=NullTest(
+            p=manifest["p_no_clusters"],
+            alpha=manifest["config"]["alpha"],
+            n_simulations=manifest.get("null_clouds", 0),
+        ),
+        warnings=manifest.get("warnings", []),
+        data=DataSummary(
+            name=manifest["data"][0]["dataset"],
+            description=manifest.get("read") or manifest["data"][0]["read"],
+            scale=manifest.get("scale"),
+            depths=manifest.get("depths", {}),
+            class_column=manifest.get("known_class"),
+            recipe=manifest["preprocess"],
+            steps=manifest.get("steps", []),
+            preprocessing=manifest["preprocessing"],
+        ),
+        assignments=tables["assignments"],
+        sweep=tables["sweep"],
+        markers=tables["markers"],
+        crosstabs=tables["crosstabs"],
+        associations=tables.get("associations"),
+        manifest=manifest,
+    )
+
+
+def _decode_procedure(manifest: Mapping[str, Any], algorithm: Mapping[str, Any]) -> Procedure:
+    return Procedure(
+        version=manifest["versions"]["kmbench"],
+        seed=manifest["config"]["seed"],
+        shape=manifest["clustered"],
+        preprocessing=manifest["done"],
+        algorithm=algorithm["name"],
+        parameters=algorithm["parameters"],
+        k_max=manifest["config"]["k_max_tried"],
+        n_subsamples=manifest["config"]["resamples"],
+        subsample_size=manifest["drawn_samples"],
+        marker_scale=manifest["marker_scale"],
+        n_marker_samples=manifest["marker_samples"],
+    )
+
+
+def _decode_plot_data(manifest: Mapping[str, Any], stored: Mapping[str, Any]) -> ClusterPlotData:
+    return ClusterPlotData(
+        categories=manifest["drawn_columns"],
+        scatter_samples=PlottedSamples(stored["scatter_rows"], stored["scatter_codes"]),
+        components=stored["components"],
+        explained_variance_ratio=np.array(manifest["explained"]),
+        heat_map_samples=PlottedSamples(stored["heat_map_rows"], stored["heat_map_codes"]),
+        marker_names=stored["marker_names"],
+        marker_values=stored["marker_values"],
+        consensus=dict(stored["consensus"]),
+    )

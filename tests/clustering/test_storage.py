@@ -1,0 +1,78 @@
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kmbench
+from kmbench.clustering.report import cluster_report, methods_paragraph
+from kmbench.clustering.result import ClusterResult
+from kmbench.clustering.storage import model_file
+from kmbench.store.results import read_index
+
+FROZEN = Path(__file__).parents[1] / "frozen"
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """The run of format-2/cluster, repeated."""
+    folder = tmp_path_factory.mktemp("cluster")
+    options = {"k_max": 4, "preprocess": "expression", "resamples": 10, "jobs": 1}
+    return kmbench.cluster("leukemia-50", out=folder, **options), folder
+
+
+def test_a_result_is_loaded_as_it_was_saved(saved):
+    result, folder = saved
+    loaded = kmbench.load_result(folder)
+    assert isinstance(loaded, ClusterResult)
+    assert loaded.manifest == result.manifest == json.loads((folder / "manifest.json").read_bytes())
+    assert list(loaded.tables) == ["assignments", "sweep", "markers", "crosstabs", "associations"]
+    for name, table in result.tables.items():
+        pd.testing.assert_frame_equal(loaded.tables[name], table, check_exact=True)
+    for name in "recommendation", "null_test", "data", "procedure", "plot_data", "model":
+        np.testing.assert_equal(asdict(getattr(loaded, name)), asdict(getattr(result, name)))
+
+
+def test_format_2_is_read_as_the_same_run_is_computed(saved):
+    new, old = saved[0], kmbench.load_result(FROZEN / "format-2" / "cluster")
+    assert list(old.manifest) == list(new.manifest)
+    assert cluster_report(old) == cluster_report(new)
+    assert replace(old.procedure, version="") == replace(new.procedure, version="")
+    for name in "scatter_samples", "heat_map_samples", "marker_names", "consensus", "categories":
+        np.testing.assert_equal(asdict(old.plot_data)[name], asdict(new.plot_data)[name])
+    np.testing.assert_allclose(old.plot_data.marker_values, new.plot_data.marker_values)
+    np.testing.assert_allclose(old.plot_data.components, new.plot_data.components, atol=1e-9)
+    assert "10 random subsets of 58 samples" in methods_paragraph(old).blocks[0].text
+
+
+@pytest.mark.parametrize("folder", ["cluster", "cluster-steps"])
+def test_a_model_is_stored_under_the_keys_of_format_2(folder, tmp_path):
+    folder = FROZEN / "format-2" / folder
+    with (tmp_path / "model.npz").open("wb") as file:
+        model_file(kmbench.load_result(folder))["model.npz"](file)
+    before, after = (read_index(each / "model.npz")["model"] for each in (folder, tmp_path))
+    np.testing.assert_equal(after, before)
+
+
+@pytest.mark.parametrize(("version", "sizes"), [(1, [97, 53]), (2, [42, 30])])
+def test_the_summary_describes_each_cluster(version, sizes):
+    result = kmbench.load_result(FROZEN / f"format-{version}" / "cluster")
+    summary, assignments = result.summary, result.tables["assignments"]
+    assert list(summary) == ["cluster", "size", "mean_confidence", "top_markers"]
+    assert summary["size"].tolist() == sizes
+    confidence = assignments["confidence"][assignments["cluster"] == 1].mean()
+    assert summary["mean_confidence"][1] == pytest.approx(confidence)
+    assert summary["top_markers"].str.contains("(high)", regex=False).all()
+    assert f"{sum(sizes)} samples, k = 2" in repr(result) and len(repr(result)) < 100
+
+
+def test_predict_writes_its_files_only_if_given_a_folder(saved, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    prediction = kmbench.predict(saved[0], "leukemia-50")
+    assert not list(tmp_path.iterdir())
+    kmbench.predict(saved[0], "leukemia-50", out="new")
+    written = pd.read_csv("new/assignments.csv")
+    assert written["cluster"].tolist() == prediction.assignments["cluster"].tolist()
+    assert json.loads(Path("new/manifest.json").read_bytes())["features_found"] == 50
