@@ -24,7 +24,7 @@ from kmbench.core.method import Method, defaults_of
 from kmbench.core.problem import Problem
 from kmbench.errors import InputError
 from kmbench.methods import registry
-from kmbench.methods.common.limits import Tries
+from kmbench.methods.common.parameters import Tries
 from kmbench.methods.restarts import best_of
 from kmbench.numerics.matrices import MAX_CELLS
 from kmbench.numerics.scaling import nearest_centres

@@ -1,1 +1,1 @@
-"""One module for each method, and one for the seedings. Each enters itself in the registry."""
+"""The built-in methods and seedings. Each module registers its own in `registry`."""

@@ -1,4 +1,4 @@
-"""Consensus by co-association: samples belong together if most k-means runs say so."""
+"""Consensus clustering by co-association: link the samples that k-means runs put together."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.seeds import stream_from
 from kmbench.engine.starts import forgy
 from kmbench.methods.common.coassociation import EXTRA_CLUSTERS, check_ensemble, combine
-from kmbench.methods.common.limits import Repeats
+from kmbench.methods.common.parameters import Repeats
 from kmbench.methods.registry import register
 
 

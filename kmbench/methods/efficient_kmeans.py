@@ -1,4 +1,4 @@
-"""Efficient k-means: start from the best of several subsamples, with spare centres to merge."""
+"""Efficient k-means: fit k' > k centres from the best of several subsamples, then merge to k."""
 
 from math import ceil
 
@@ -19,17 +19,17 @@ from kmbench.engine.starts import forgy, is_among, start_at_centres
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
 from kmbench.errors import InputError
 from kmbench.methods.common.kernel_trials import as_trials
-from kmbench.methods.common.limits import Repeats, SpareClusters
+from kmbench.methods.common.parameters import InitialClusters, Repeats
 from kmbench.methods.registry import register
 from kmbench.validation import Count
 
 _SUBSAMPLE_DIVISOR = 10  # by default a subsample is a tenth of the data
-_LEAST_PER_CENTRE = 5  # but it has at least this many samples for each centre
+_MIN_SAMPLES_PER_CENTRE = 5  # the default subsample has at least this many samples per centre
 
 
 @kernel
 def _subsample(X: np.ndarray, stream: np.ndarray, size: int, distinct: int) -> np.ndarray:
-    """Return `size` random rows of X (n x d), and more if `distinct` of them do not yet differ."""
+    """Return `size` random rows of X (n x d), extended until `distinct` of them are distinct."""
     order = empty(len(X), np.int32)
     for i in range(len(X)):
         order[i] = i
@@ -46,36 +46,39 @@ def _subsample(X: np.ndarray, stream: np.ndarray, size: int, distinct: int) -> n
 
 @kernel(allocates=False)
 def _closest_pair(centres: np.ndarray, count: int) -> tuple[int, int]:
-    """Return a < b, the closest two of the first `count` rows of centres."""
+    """Return the indices a < b of the closest pair among the first `count` centres."""
     pair = 0, 1
-    least = np.inf
+    min_distance = np.inf
     for a in range(count):
         for b in range(a + 1, count):
             squared = squared_distance(centres, a, centres, b)
-            if squared < least:
+            if squared < min_distance:
                 pair = a, b
-                least = squared
+                min_distance = squared
     return pair
 
 
 @kernel(allocates=False)
 def merge_closest(centres: np.ndarray, sizes: np.ndarray, labels: np.ndarray, k: int) -> None:
-    """Merge the clusters with the closest means until the first k are all that is left.
+    """Merge the pair of clusters with the closest means until k clusters remain.
 
-    Updates centres (clusters x d), sizes (clusters) and labels (n)."""
+    `centres` (clusters x d), `sizes` (clusters) and `labels` (n) are updated in place. The
+    remaining clusters occupy the first k entries."""
     for count in range(len(centres), k, -1):
         checkpoint(count * count * centres.shape[1] + len(labels))
-        kept, lost = _closest_pair(centres, count)
-        sizes[kept] += sizes[lost]
+        kept, removed = _closest_pair(centres, count)
+        sizes[kept] += sizes[removed]
         for t in range(centres.shape[1]):
-            centres[kept, t] += (centres[lost, t] - centres[kept, t]) * sizes[lost] / sizes[kept]
-        for j in range(lost, count - 1):
+            centres[kept, t] += (
+                (centres[removed, t] - centres[kept, t]) * sizes[removed] / sizes[kept]
+            )
+        for j in range(removed, count - 1):
             copy_row(centres, j + 1, centres, j)
             sizes[j] = sizes[j + 1]
         for i in range(len(labels)):
-            if labels[i] == lost:
+            if labels[i] == removed:
                 labels[i] = kept
-            elif labels[i] > lost:
+            elif labels[i] > removed:
                 labels[i] -= 1
 
 
@@ -83,31 +86,33 @@ def merge_closest(centres: np.ndarray, sizes: np.ndarray, labels: np.ndarray, k:
 def _run_trials(
     X: np.ndarray, k: int, k_prime: int, subsamples: int, size: int, arrays: TrialArrays
 ) -> None:
-    """Fill the arrays with trials on X (n x d), from subsamples of this size."""
-    whole, scratch = new_state(X, k_prime), new_workspace(X, k_prime)
+    """Run the trials on X (n x d) with subsamples of this size, and record them in `arrays`."""
+    full_run, workspace = new_state(X, k_prime), new_workspace(X, k_prime)
     best_centres = empty((k_prime, X.shape[1]), np.float64)
     for trial in range(len(arrays.streams)):
         stream = arrays.streams[trial]
-        lowest = np.inf
+        best_sse = np.inf
         for _ in range(subsamples):
-            sample = _subsample(X, stream, size, k_prime)
-            forgy(sample, stream, whole.centres)
-            run, outcome = lloyd_from(sample, whole.centres, None)
+            subsample = _subsample(X, stream, size, k_prime)
+            forgy(subsample, stream, full_run.centres)
+            run, outcome = lloyd_from(subsample, full_run.centres, None)
             count_discarded_run(arrays, trial, outcome)
-            # Judge its centres on all the data: a subsample's own SSE would reward an easy draw.
-            restart(whole)
+            # Evaluate the centres on all the data, because a subsample's own SSE would favour
+            # compact subsamples.
+            restart(full_run)
             arrays.distances[trial] += assign_within_bounds(
-                X, run.centres, whole.labels, whole.bounds, scratch
+                X, run.centres, full_run.labels, full_run.bounds, workspace
             )
-            sse = sse_about(X, whole.labels, run.centres)
-            if sse < lowest * CLEARLY_LESS:
-                lowest = sse
+            sse = sse_about(X, full_run.labels, run.centres)
+            if sse < best_sse * CLEARLY_LESS:
+                best_sse = sse
                 copy_into(run.centres, best_centres)
-        start_at_centres(whole, best_centres)
-        record(arrays, trial, X, whole, lloyd(X, whole, scratch, None, MAX_PASSES))
-        merge_closest(whole.centres, whole.sizes, arrays.labels[trial], k)
-        arrays.sse[trial] = sse_about(X, arrays.labels[trial], whole.centres)
-        if arrays.history_length[trial] < MAX_PASSES:  # the merge shows as a last step
+        start_at_centres(full_run, best_centres)
+        record(arrays, trial, X, full_run, lloyd(X, full_run, workspace, None, MAX_PASSES))
+        merge_closest(full_run.centres, full_run.sizes, arrays.labels[trial], k)
+        arrays.sse[trial] = sse_about(X, arrays.labels[trial], full_run.centres)
+        # The merge is recorded as the last step of the history.
+        if arrays.history_length[trial] < MAX_PASSES:
             arrays.history[arrays.history_length[trial], trial] = arrays.sse[trial]
             arrays.history_length[trial] += 1
 
@@ -121,7 +126,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
 
 @register(
     "efficient-kmeans",
-    "Starts from the best subsample's centres, then merges the spare ones",
+    "Starts from the best subsample's centres, then merges the extra clusters",
     source="Zhang, Mao and Xiong 2003",
     batched=True,
     compiled=True,
@@ -131,12 +136,14 @@ def efficient_kmeans(
     problem: Problem,
     k: int,
     seeds: np.ndarray,
-    k_prime: SpareClusters | None = None,
+    k_prime: InitialClusters | None = None,
     subsamples: Repeats = 10,
     subsample_size: Count | None = None,
 ) -> Trials:
     k_prime = k_prime or problem.count_distinct(k + 1)
-    size = subsample_size or max(ceil(problem.n / _SUBSAMPLE_DIVISOR), _LEAST_PER_CENTRE * k_prime)
+    size = subsample_size or max(
+        ceil(problem.n / _SUBSAMPLE_DIVISOR), _MIN_SAMPLES_PER_CENTRE * k_prime
+    )
     arrays = new_trial_arrays(seeds, problem.n)
     _run_trials(problem.coords, k, k_prime, subsamples, min(size, problem.n), arrays)
     return as_trials(problem, arrays)

@@ -1,4 +1,4 @@
-"""EPCAHK: an ensemble of divisive H-K levels on principal components starts Lloyd's iteration."""
+"""EPCAHK: k-means on principal components, initialised by a consensus of divisive H-K levels."""
 
 from functools import partial
 from typing import Annotated, Any
@@ -11,10 +11,10 @@ from kmbench.core.trials import Fit, Trials
 from kmbench.engine.clusters import means, sse_about
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.methods.common.coassociation import EXTRA_CLUSTERS, check_levels, combine, draw_levels
-from kmbench.methods.common.limits import Repeats
-from kmbench.methods.common.projection import project
+from kmbench.methods.common.parameters import Repeats
 from kmbench.methods.hk import divisive_levels
 from kmbench.methods.registry import register
+from kmbench.methods.subspace.projection import project
 from kmbench.numerics.scaling import nearest_centres
 
 
@@ -32,28 +32,28 @@ def epcahk(
     variance: Annotated[float, Field(gt=0, le=1)] = 0.85,
     members: Repeats = 5,
 ) -> Trials:
-    def how_many(variances: np.ndarray) -> int:
+    def choose_n_components(variances: np.ndarray) -> int:
         explained = variances.cumsum()
         return 1 + int(np.searchsorted(explained, variance * explained[-1]))
 
-    projection = project(problem, k, how_many)
+    projection = project(problem, k, choose_n_components)
     X = projection.scores
-    levels, shared_passes = divisive_levels(X, k + EXTRA_CLUSTERS)
+    levels, hierarchy_iterations = divisive_levels(X, k + EXTRA_CLUSTERS)
 
     def model(centres: np.ndarray) -> dict[str, Any]:
         axes = projection.feature_axes()
-        rule = partial(nearest_centres, centres=centres)
-        return {"axes": axes.T, "predictor": projection.predictor(rule, axes)}
+        label_samples = partial(nearest_centres, centres=centres)
+        return {"axes": axes.T, "predictor": projection.predictor(label_samples, axes)}
 
     def trial(seed: np.uint64) -> Fit:
-        drawn = levels[draw_levels(np.random.default_rng(seed), k, members) - 1]
+        partitions = levels[draw_levels(np.random.default_rng(seed), k, members) - 1]
         # Cutting the max-min transitive closure of the co-association is single linkage.
-        start, _ = means(X, combine(X, drawn, k, "single"), k)
+        start, _ = means(X, combine(X, partitions, k, "single"), k)
         run, outcome = lloyd_from(X, start, None)
         return Fit(
             run.labels,
             iterations=outcome.passes,
-            total_iterations=shared_passes + outcome.passes,
+            total_iterations=hierarchy_iterations + outcome.passes,
             converged=outcome.converged,
             objective=sse_about(X, run.labels, run.centres),
             details={"components": X.shape[1]},

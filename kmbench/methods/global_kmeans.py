@@ -1,5 +1,6 @@
-"""Global k-means: add one centre at a time, trying candidates for where it should start."""
+"""Global k-means: add one centre at a time, trying several initial positions for it."""
 
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -12,29 +13,25 @@ from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import distances_to_own, means, sse_about, sum_clusters
 from kmbench.engine.distance_tables import distances_to
 from kmbench.engine.distinct import distinct_rows
-from kmbench.engine.jit import inline, kernel
+from kmbench.engine.jit import kernel
 from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import MAX_PASSES, Outcome, copy_state, lloyd, new_state, relocate
-from kmbench.engine.numba_internals import copy_into, empty, zeros
-from kmbench.engine.progress import STEPS, following, set_gauge, track
+from kmbench.engine.numba_internals import copy_into, empty
+from kmbench.engine.progress import STEPS, checkpoint, following, set_gauge, track
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, squared_distance
-from kmbench.engine.sharing import parallel_sum
 from kmbench.engine.starts import is_among
 from kmbench.engine.threads import pass_work, thread_map, threads_for
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
-from kmbench.methods.common.assignment_option import Assignment, tree_for
 from kmbench.methods.common.kernel_trials import as_trials
-from kmbench.methods.common.limits import Tries, require_memory
+from kmbench.methods.common.parameters import Assignment, Tries, require_memory, tree_for
 from kmbench.methods.registry import register
 from kmbench.numerics.pca import pca
 from kmbench.numerics.scaling import FAR
 
-_SAMPLED_CANDIDATES = 25  # Vardakas and Likas's choice
-_LEAST_BUCKETS = 16  # by default the kd-tree has 2 k buckets, but no fewer than this
-_CANDIDATES_PER_THREAD = 8  # with fewer, the threads share each run instead
-_PARTS_PER_THREAD = 4  # of the candidates, since some take far longer than others
-_BLOCK = 256  # samples that stay in the cache while each candidate visits them
-_GAINS_AT_ONCE = 32  # the candidates of one task
+_SAMPLED_CANDIDATES = 25  # the value that Vardakas and Likas use
+_MIN_BUCKETS = 16  # by default the kd-tree has 2 k buckets, but no fewer than this
+_MIN_CANDIDATES_PER_THREAD = 8  # with fewer, the threads work within each k-means run instead
+_CHUNKS_PER_THREAD = 4  # balances the load, since some candidates take far longer than others
 
 
 @kernel
@@ -45,31 +42,34 @@ def _add_centre(
     tree: Tree | None,
     arrays: TrialArrays,
 ) -> tuple[int, int]:
-    """Start the last of centres (k x d) at each row of candidates in turn, and keep the best run.
+    """Run k-means with the last of the centres (k x d) at each candidate, and keep the best run.
 
-    Its centres replace `centres`, and it is recorded as trial 0. Return its candidate, and the
-    distances that the runs share."""
+    The best run's centres overwrite `centres`, and the run is recorded as trial 0. Return the index
+    of its candidate, and the number of distances in the assignment that all runs share."""
     k = len(centres)
     shared, run, best = new_state(X, k), new_state(X, k), new_state(X, k)
-    scratch = new_workspace(X, k)
+    workspace = new_workspace(X, k)
     # The runs share their first assignment, made while the new centre is still far away.
     copy_into(centres, shared.centres)
-    first_distances = assign_within_bounds(X, shared.centres, shared.labels, shared.bounds, scratch)
+    first_distances = assign_within_bounds(
+        X, shared.centres, shared.labels, shared.bounds, workspace
+    )
     arrays.distances[0] += first_distances
     sum_clusters(X, shared.labels, shared.sums, shared.sizes)
     copy_into(shared.labels, shared.summed)
-    lowest = np.inf
+    best_sse = np.inf
     best_candidate, best_outcome = 0, Outcome(0, False, 0)
     for candidate in range(len(candidates)):
         set_gauge(STEPS, candidate / len(candidates))
         copy_state(shared, run)
         relocate(X, run, k - 1, candidates, candidate)
         arrays.distances[0] += len(X)
-        outcome = lloyd(X, run, scratch, tree, MAX_PASSES)
-        if count_unequal(run.labels, best.labels) > 0:  # most candidates only find the best again
+        outcome = lloyd(X, run, workspace, tree, MAX_PASSES)
+        # Most candidates reproduce the best partition, whose SSE is already known.
+        if count_unequal(run.labels, best.labels) > 0:
             sse = sse_about(X, run.labels, run.centres)
-            if sse < lowest * CLEARLY_LESS:
-                lowest, best_candidate = sse, candidate
+            if sse < best_sse * CLEARLY_LESS:
+                best_sse, best_candidate = sse, candidate
                 best, run = run, best
                 best_outcome, outcome = outcome, best_outcome
         count_discarded_run(arrays, 0, outcome)
@@ -85,25 +85,32 @@ def _add_centre_on_threads(
     tree: Tree | None,
     arrays: TrialArrays,
 ) -> None:
-    """Do `_add_centre`. Threads search parts of the candidates, and the best is then run again."""
+    """Run `_add_centre`, dividing the candidates among threads if there are enough of them.
+
+    The best candidate is then run again to record its result."""
     threads = threads_for(len(candidates) * pass_work(len(X), X.shape[1], len(centres)))
-    if not 1 < threads <= len(candidates) / _CANDIDATES_PER_THREAD:
+    if not 1 < threads <= len(candidates) / _MIN_CANDIDATES_PER_THREAD:
         with following(STEPS):
             _add_centre(X, centres, candidates, tree, arrays)
         return
 
-    def search(part: np.ndarray) -> tuple[float, np.ndarray, int, int]:
-        own = new_trial_arrays(np.zeros(1), len(X))
-        best, first_distances = _add_centre(X, centres.copy(), part, tree, own)
-        distances = own.distances[0] - first_distances
-        return own.sse[0], part[best : best + 1], own.total_iterations[0], distances
+    def search(chunk: np.ndarray) -> tuple[float, np.ndarray, int, int]:
+        chunk_arrays = new_trial_arrays(np.zeros(1), len(X))
+        best, first_distances = _add_centre(X, centres.copy(), chunk, tree, chunk_arrays)
+        distances = chunk_arrays.distances[0] - first_distances
+        return (
+            chunk_arrays.sse[0],
+            chunk[best : best + 1],
+            chunk_arrays.total_iterations[0],
+            distances,
+        )
 
-    parts = np.array_split(candidates, min(threads * _PARTS_PER_THREAD, len(candidates) // 2))
+    chunks = np.array_split(candidates, min(threads * _CHUNKS_PER_THREAD, len(candidates) // 2))
     with thread_map(threads) as map_on_threads:
-        sse, winners, passes, distances = zip(*map_on_threads(search, parts), strict=True)
-    passes_before, distances_before = arrays.total_iterations[0], arrays.distances[0]
+        sse, winners, passes, distances = zip(*map_on_threads(search, chunks), strict=True)
+    iterations_before, distances_before = arrays.total_iterations[0], arrays.distances[0]
     _, first_distances = _add_centre(X, centres, winners[best_trial(np.array(sse))], tree, arrays)
-    arrays.total_iterations[0] = passes_before + sum(passes)
+    arrays.total_iterations[0] = iterations_before + sum(passes)
     arrays.distances[0] = distances_before + first_distances + sum(distances)
 
 
@@ -116,38 +123,33 @@ def _is_centre(candidates: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return found
 
 
-@inline
-def _add_gains(
-    X: np.ndarray,
-    to_own: np.ndarray,
-    candidates: np.ndarray,
-    gains: np.ndarray,
-    first: int,
-    end: int,
-) -> None:
-    for start in range(0, len(X), _BLOCK):
-        for c in range(first, end):
-            gain = 0.0
-            for i in range(start, min(start + _BLOCK, len(X))):
-                gain += max(to_own[i] - squared_distance(X, i, candidates, c), 0.0)
-            gains[c] += gain
-
-
 @kernel
-def insertion_gains(X: np.ndarray, to_own: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Return the SSE that each row of candidates would save as a centre, before any centre moves.
-
-    `to_own` (n) has each sample's squared distance to its present centre."""
-    gains = zeros(len(candidates), np.float64)
-    work = X.size + len(X) * ROW_WORK
-    parallel_sum(_add_gains, (X, to_own, candidates, gains), len(candidates), _GAINS_AT_ONCE, work)
+def _gains(X: np.ndarray, min_distances: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Compute `insertion_gains` on one thread."""
+    gains = empty(len(candidates), np.float64)
+    for candidate in range(len(candidates)):
+        gain = 0.0
+        for i in range(len(X)):
+            gain += max(min_distances[i] - squared_distance(X, i, candidates, candidate), 0.0)
+        gains[candidate] = gain
+        checkpoint(X.size + len(X) * ROW_WORK)
     return gains
 
 
-def bucket_means(X: np.ndarray, count: int) -> np.ndarray:
-    """Return the means of `count` buckets of X, or of fewer if no more can be cut.
+def insertion_gains(X: np.ndarray, min_distances: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Return the decrease in SSE from adding each candidate as a centre, with the others fixed.
 
-    Each cut is of the bucket of largest SSE, across its first principal axis."""
+    `min_distances` (n) holds each sample's squared distance to its current centre."""
+    threads = threads_for(pass_work(len(X), X.shape[1], len(candidates)))
+    chunks = np.array_split(candidates, threads)
+    with thread_map(threads) as map_on_threads:
+        return np.concatenate(list(map_on_threads(partial(_gains, X, min_distances), chunks)))
+
+
+def bucket_means(X: np.ndarray, count: int) -> np.ndarray:
+    """Return the means of `count` buckets of X, or of fewer if no bucket can be split further.
+
+    Each step splits the bucket of largest SSE, perpendicular to its first principal axis."""
 
     def sse_of(rows: np.ndarray) -> float:
         return float(rows.var(axis=0).sum()) * len(rows)
@@ -155,38 +157,42 @@ def bucket_means(X: np.ndarray, count: int) -> np.ndarray:
     buckets = [X]
     sse = [sse_of(X)]
     while len(buckets) < count and max(sse) > 0:
-        widest = int(np.argmax(sse))
-        rows = buckets[widest]
-        beyond = pca(rows, 1).scores[:, 0] > 0
-        with_first = beyond == beyond[0]
-        if with_first.all():  # equal rows, whose mean was rounded
-            sse[widest] = 0
+        largest = int(np.argmax(sse))
+        rows = buckets[largest]
+        positive = pca(rows, 1).scores[:, 0] > 0
+        in_first_half = positive == positive[0]
+        if in_first_half.all():  # the rows are equal, and their SSE is rounding error
+            sse[largest] = 0
             continue
-        halves = [rows[with_first], rows[~with_first]]
-        buckets[widest : widest + 1] = halves
-        sse[widest : widest + 1] = map(sse_of, halves)
+        halves = [rows[in_first_half], rows[~in_first_half]]
+        buckets[largest : largest + 1] = halves
+        sse[largest : largest + 1] = map(sse_of, halves)
     return np.array([rows.mean(axis=0) for rows in buckets])
 
 
 def draw_candidates(
-    X: np.ndarray, to_own: np.ndarray, count: int, sequential: bool, rng: np.random.Generator
+    X: np.ndarray, min_distances: np.ndarray, count: int, sequential: bool, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return up to `count` rows, drawn without replacement in proportion to `to_own` (D^2).
+    """Return up to `count` rows of X, drawn without replacement by D^2 sampling.
 
-    If `sequential`, each row that is drawn lowers D^2 as a centre would."""
+    `min_distances` (n) holds D^2. If `sequential`, D^2 is updated after each draw, as if the row
+    had become a centre."""
     drawn: list[int] = []
-    while len(drawn) < count and to_own.any():
-        eligible = np.flatnonzero(to_own)
-        # The earliest of exponential clocks with these rates is such a draw.
-        order = eligible[np.argsort(rng.standard_exponential(len(eligible)) / to_own[eligible])]
+    while len(drawn) < count and min_distances.any():
+        eligible = np.flatnonzero(min_distances)
+        # Sorting exponential variates with these rates gives a weighted sample without replacement.
+        order = eligible[
+            np.argsort(rng.standard_exponential(len(eligible)) / min_distances[eligible])
+        ]
         if not sequential:
             return X[order[:count]]
         drawn.append(order[0])
-        to_own = np.minimum(to_own, distances_to(X, X[order[:1]])[:, 0])
+        min_distances = np.minimum(min_distances, distances_to(X, X[order[:1]])[:, 0])
     return X[drawn]
 
 
-def _without_repeats(rows: np.ndarray) -> np.ndarray:
+def _unique_rows(rows: np.ndarray) -> np.ndarray:
+    """Return the first occurrence of each distinct row, in the original order."""
     count, first_equal_row = distinct_rows(kernel_input(rows), len(rows))
     return rows if count == len(rows) else rows[first_equal_row == np.arange(len(rows))]
 
@@ -195,7 +201,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
     require_memory(problem.n, k, f"global k-means, which keeps every solution up to k = {k},")
 
 
-_FAMILY: dict[str, Any] = {
+_SHARED_TRAITS: dict[str, Any] = {
     "deterministic": lambda parameters: parameters["candidates"] != "sampled",
     "only_if": {
         "n_candidates": ("candidates", ["kdtree", "sampled"]),
@@ -211,20 +217,20 @@ _FAMILY: dict[str, Any] = {
     "Global k-means from 25 candidates drawn by D^2 sampling",
     source="Vardakas and Likas 2024",
     defaults={"candidates": "sampled"},
-    **_FAMILY,
+    **_SHARED_TRAITS,
 )
 @register(
     "fast-global-kmeans",
     "Global k-means from only the most promising candidate",
     source="Likas, Vlassis and Verbeek 2003",
     defaults={"fast": True},
-    **_FAMILY,
+    **_SHARED_TRAITS,
 )
 @register(
     "global-kmeans",
     "Adds one centre at a time, trying every sample as its start",
     source="Likas, Vlassis and Verbeek 2003",
-    **_FAMILY,
+    **_SHARED_TRAITS,
 )
 def global_kmeans(
     problem: Problem,
@@ -247,23 +253,23 @@ def global_kmeans(
     solutions = [labels.copy()]
     sse = [arrays.sse[0]]
     if candidates == "kdtree":
-        pool = bucket_means(X, n_candidates or max(2 * k, _LEAST_BUCKETS))
+        pool = bucket_means(X, n_candidates or max(2 * k, _MIN_BUCKETS))
     elif candidates == "rows":
-        pool = _without_repeats(X)
-    for placed in track(range(1, k)):
-        to_own = distances_to_own(X, labels, centres)
+        pool = _unique_rows(X)
+    for n_centres in track(range(1, k)):
+        min_distances = distances_to_own(X, labels, centres)
         if candidates == "sampled":
             count = n_candidates or _SAMPLED_CANDIDATES
-            drawn = draw_candidates(X, to_own, count, sampling == "sequential", rng)
-            pool = _without_repeats(drawn)
-        starts = kernel_input(pool[~_is_centre(kernel_input(pool), centres[:placed])])
+            drawn = draw_candidates(X, min_distances, count, sampling == "sequential", rng)
+            pool = _unique_rows(drawn)
+        starts = kernel_input(pool[~_is_centre(kernel_input(pool), centres[:n_centres])])
         if not len(starts):  # every bucket's mean is a centre already
-            starts = kernel_input(X[[to_own.argmax()]])
+            starts = kernel_input(X[[min_distances.argmax()]])
         if fast:
-            gains = insertion_gains(X, to_own, starts)
+            gains = insertion_gains(X, min_distances, starts)
             arrays.distances[0] += len(starts) * problem.n
             starts = kernel_input(starts[[best_trial(-gains)]])
-        _add_centre_on_threads(X, centres[: placed + 1], starts, tree, arrays)
+        _add_centre_on_threads(X, centres[: n_centres + 1], starts, tree, arrays)
         solutions.append(labels.copy())
         sse.append(arrays.sse[0])
     model = {"solutions": np.array(solutions), "inertias": problem.squared_units(np.array(sse))}

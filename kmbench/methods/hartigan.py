@@ -1,4 +1,4 @@
-"""Hartigan's k-means, which does not stall where features outnumber samples, as Lloyd's does."""
+"""Hartigan's k-means, which escapes many of Lloyd's local minima in high dimensions."""
 
 import numpy as np
 
@@ -20,11 +20,11 @@ from kmbench.validation import Count
 def _refine(
     X: np.ndarray, k: int, labels: np.ndarray, max_sweeps: int, arrays: TrialArrays, first: int
 ) -> None:
-    """Run Hartigan's method from each row of labels (trials x n), as the trials from `first` on."""
-    run, scratch = new_state(X, k), new_workspace(X, k)
+    """Run Hartigan's method from each row of labels (trials x n), recording from trial `first`."""
+    run, workspace = new_state(X, k), new_workspace(X, k)
     for index in range(len(labels)):
         start_at_labels(X, run, labels[index])
-        record(arrays, first + index, X, run, hartigan(X, run, scratch, max_sweeps))
+        record(arrays, first + index, X, run, hartigan(X, run, workspace, max_sweeps))
 
 
 @register(
@@ -42,7 +42,7 @@ def hartigan_kmeans(
     arrays = new_trial_arrays(seeds, problem.n)
     for first, starts in init.batches(problem, k, arrays.streams):
         labels = starts.labels
-        if labels is None:  # the method needs a partition, which one Lloyd pass gives
+        if labels is None:  # the method starts from a partition, so make one Lloyd iteration
             labels, distances = starts.first_pass(problem)
             arrays.distances[first : first + len(labels)] = distances
             arrays.total_iterations[first : first + len(labels)] = 1

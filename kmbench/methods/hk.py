@@ -1,4 +1,4 @@
-"""Hierarchical k-means (H-K): a hierarchy supplies the starting centres for Lloyd's iteration."""
+"""Hierarchical k-means (H-K): a hierarchy supplies the initial centres for Lloyd's iteration."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -19,58 +19,58 @@ from kmbench.engine.progress import track
 from kmbench.engine.rows import CLEARLY_LESS, copy_row
 from kmbench.engine.trial_arrays import count_discarded_run, new_trial_arrays, record
 from kmbench.methods.common.kernel_trials import as_trials
-from kmbench.methods.common.limits import require_pairwise
+from kmbench.methods.common.parameters import require_pairwise
 from kmbench.methods.registry import register
 
 
 @kernel
-def _widest_cluster(X: np.ndarray, labels: np.ndarray, to_own: np.ndarray, k: int) -> int:
-    """Return the cluster with the largest SSE, or -1 if each holds only equal rows.
+def _cluster_to_split(X: np.ndarray, labels: np.ndarray, min_distances: np.ndarray, k: int) -> int:
+    """Return the splittable cluster of largest SSE, or -1 if each contains only equal rows.
 
-    `to_own` (n) has each sample's squared distance to its centre."""
+    `min_distances` (n) holds each sample's squared distance to its centre."""
     marks = empty(k, np.int64)
     mark_clusters(X, labels, marks)
     sse = zeros(k, np.float64)
     for i in range(len(labels)):
-        sse[labels[i]] += to_own[i]
-    widest = -1
+        sse[labels[i]] += min_distances[i]
+    chosen = -1
     for j in range(k):
-        if marks[j] == VARIED and (widest < 0 or sse[widest] < sse[j] * CLEARLY_LESS):
-            widest = j
-    return widest
+        if marks[j] == VARIED and (chosen < 0 or sse[chosen] < sse[j] * CLEARLY_LESS):
+            chosen = j
+    return chosen
 
 
 @kernel
 def trisect(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Return centres (k x d) with the widest cluster's replaced by two, as k + 1 rows.
+    """Return k + 1 centres, in which two replace the centre of the cluster of largest SSE.
 
-    The two lie a third and two thirds of the way between its farthest samples. If no cluster can
-    be divided, there are no rows."""
+    The new centres lie one third and two thirds of the way between that cluster's two most distant
+    samples. The result has no rows if no cluster can be split."""
     k, d = centres.shape
-    to_own = distances_to_own(X, labels, centres)
-    widest = _widest_cluster(X, labels, to_own, k)
-    if widest < 0:
+    min_distances = distances_to_own(X, labels, centres)
+    chosen = _cluster_to_split(X, labels, min_distances, k)
+    if chosen < 0:
         return empty((0, d), np.float64)
     radii = empty(len(X), np.float64)
     members = empty(len(X), np.int64)
     count = 0
     for i in range(len(X)):
-        radii[i] = np.sqrt(to_own[i])
+        radii[i] = np.sqrt(min_distances[i])
         members[count] = i
-        count += labels[i] == widest  # a branch here would often be mispredicted
+        count += labels[i] == chosen  # a branch here would often be mispredicted
     a, b = farthest_pair(X, members[:count], radii)
     starts = empty((k + 1, d), np.float64)
     for j in range(k):
         copy_row(centres, j, starts, j)
     for t in range(d):
         third = (X[b, t] - X[a, t]) / 3
-        starts[widest, t] = X[a, t] + third
+        starts[chosen, t] = X[a, t] + third
         starts[k, t] = X[a, t] + 2 * third
     return starts
 
 
 def divide(X: np.ndarray) -> Iterator[tuple[LloydState, Outcome]]:
-    """Yield divisive H-K's Lloyd runs with 2, 3, ... centres, while a cluster can be divided."""
+    """Yield divisive H-K's Lloyd runs with 2, 3, ... centres, while a cluster can be split."""
     labels = np.zeros(len(X), np.int32)
     centres, _ = means(X, labels, 1)
     while len(starts := trisect(X, labels, centres)):
@@ -79,18 +79,18 @@ def divide(X: np.ndarray) -> Iterator[tuple[LloydState, Outcome]]:
         labels, centres = run.labels, run.centres
 
 
-def divisive_levels(X: np.ndarray, top: int) -> tuple[np.ndarray, int]:
-    """Return the labels at 1 to `top` clusters (top x n), and the passes made.
+def divisive_levels(X: np.ndarray, max_k: int) -> tuple[np.ndarray, int]:
+    """Return the labels for 1 to `max_k` clusters (top x n), and the number of iterations.
 
-    Where the data has too few distinct rows, the last level repeats."""
-    levels = np.zeros((top, len(X)), np.int32)
-    reached = passes = 0
-    for run, outcome in islice(divide(X), top - 1):
-        reached += 1
-        levels[reached] = run.labels
-        passes += outcome.passes
-    levels[reached + 1 :] = levels[reached]
-    return levels, passes
+    If the data has too few distinct rows, the last level is repeated."""
+    levels = np.zeros((max_k, len(X)), np.int32)
+    level = iterations = 0
+    for run, outcome in islice(divide(X), max_k - 1):
+        level += 1
+        levels[level] = run.labels
+        iterations += outcome.passes
+    levels[level + 1 :] = levels[level]
+    return levels, iterations
 
 
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
@@ -99,7 +99,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
         require_pairwise(problem.n, f"agglomerative H-K with {linkage} linkage")
 
 
-_FAMILY: dict[str, Any] = {
+_SHARED_TRAITS: dict[str, Any] = {
     "deterministic": True,
     "only_if": {"linkage": ("hierarchy", ["agglomerative"])},
     "precondition": _check,
@@ -111,13 +111,13 @@ _FAMILY: dict[str, Any] = {
     "Lloyd's iteration from the means of an agglomerative clustering",
     source="Chen et al. 2005",
     defaults={"hierarchy": "agglomerative"},
-    **_FAMILY,
+    **_SHARED_TRAITS,
 )
 @register(
     "hk-divisive",
     "Divides the widest cluster between its farthest points, with Lloyd's iteration each time",
     source="Paithankar and Tidke",
-    **_FAMILY,
+    **_SHARED_TRAITS,
 )
 def hk_means(
     problem: Problem,

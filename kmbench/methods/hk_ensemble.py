@@ -1,5 +1,7 @@
-"""Paithankar and Tidke's model. Stage 1, filling missing values with zero, is the `impute` step.
-Stage 2 is ORCLUS, whose clusters are the parents of all later ones."""
+"""Paithankar and Tidke's H-K ensemble model.
+
+Stage 1, which replaces missing values with zero, is the `impute` preprocessing step. Stage 2 is
+ORCLUS, whose clusters are called the parents. Stages 3 to 5 are implemented here."""
 
 from dataclasses import replace
 from math import ceil
@@ -16,128 +18,136 @@ from kmbench.engine.clusters import means
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import track
-from kmbench.engine.projected import fit_subspaces
 from kmbench.engine.rows import squared_distance, take_rows
 from kmbench.engine.seeds import stream_from
 from kmbench.methods.common.coassociation import check_levels, combine, draw_levels
-from kmbench.methods.common.limits import Repeats
+from kmbench.methods.common.parameters import Repeats
 from kmbench.methods.hk import divide, divisive_levels
-from kmbench.methods.orclus import STARTS, Search, SubspaceDim, check_orclus
 from kmbench.methods.registry import register
+from kmbench.methods.subspace.orclus import DEFAULT_STARTS, OrclusSearch, SubspaceDim, check_orclus
+from kmbench.methods.subspace.oriented_clusters import fit_subspaces
 from kmbench.validation import Count
 
-_MSE_SLACK = 1 + 1e-9  # a parent made whole again must pass its own limit, despite rounding
-_PIECES_PER_CLUSTER = 4  # by default `max_size` is this fraction of the mean cluster
+_MSE_TOLERANCE = 1 + 1e-9  # a reassembled parent must pass its own limit despite rounding
+_PIECES_PER_CLUSTER = 4  # the default `max_size` is the mean cluster size divided by this
 
 
 def divide_parents(
     X: np.ndarray, parents: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    """Stage 3: return a member for each level (levels x n), and the passes made.
+    """Stage 3: return one ensemble member per level (levels x n), and the number of iterations.
 
-    A member is the partition in which divisive H-K has cut every parent into that many clusters."""
+    In each member, divisive H-K has split every parent into as many clusters as the level."""
     members = np.empty((len(levels), len(X)), np.int32)
     labels_used = np.zeros((len(levels), 1), np.int32)
-    passes = 0
+    iterations = 0
     for parent in range(parents.max() + 1):
         rows = np.flatnonzero(parents == parent)
-        hierarchy, made = divisive_levels(take_rows(X, rows), levels.max())
+        hierarchy, stage_iterations = divisive_levels(take_rows(X, rows), levels.max())
         labels = hierarchy[levels - 1] + labels_used
         members[:, rows] = labels
         labels_used = labels.max(axis=1, keepdims=True) + 1
-        passes += made
-    return members, passes
+        iterations += stage_iterations
+    return members, iterations
 
 
 def split_large(X: np.ndarray, labels: np.ndarray, max_size: int) -> tuple[np.ndarray, int]:
-    """Stage 4: return the labels with clusters cut in two until small enough, and the passes made.
+    """Stage 4: bisect clusters larger than `max_size`. Return the labels and the iteration count.
 
-    Only a cluster of equal rows can stay above `max_size`."""
+    Only a cluster of equal rows can remain larger."""
     labels = labels.copy()
     sizes = np.bincount(labels)
-    waiting = [np.flatnonzero(labels == j) for j in np.flatnonzero(sizes > max_size)]
+    pending = [np.flatnonzero(labels == j) for j in np.flatnonzero(sizes > max_size)]
     next_label = len(sizes)
-    passes = 0
-    while waiting:
-        rows = waiting.pop()
-        if halved := next(divide(take_rows(X, rows)), None):
-            run, outcome = halved
+    iterations = 0
+    while pending:
+        rows = pending.pop()
+        if bisection := next(divide(take_rows(X, rows)), None):
+            run, outcome = bisection
             halves = rows[run.labels == 0], rows[run.labels == 1]
             labels[halves[1]] = next_label
             next_label += 1
-            passes += outcome.passes
-            waiting += [half for half in halves if len(half) > max_size]
-    return labels, passes
+            iterations += outcome.passes
+            pending += [half for half in halves if len(half) > max_size]
+    return labels, iterations
 
 
-class _Summary(NamedTuple):
-    """All that stage 5 needs to know of a member's clusters."""
+class _ClusterStatistics(NamedTuple):
+    """The statistics of a member's clusters that stage 5 uses."""
 
     centres: np.ndarray  # clusters x d
     sizes: np.ndarray  # clusters
-    from_parent: np.ndarray  # clusters x parents: how many of its samples each parent supplies
-    sse: np.ndarray  # clusters x parents: its SSE within each parent's subspace
+    from_parent: np.ndarray  # clusters x parents: the number of samples from each parent
+    sse: np.ndarray  # clusters x parents: the SSE in each parent's subspace
 
 
 @inline
-def _projected(A: np.ndarray, i: int, B: np.ndarray, j: int, basis: np.ndarray) -> float:
+def _projected_distance(A: np.ndarray, i: int, B: np.ndarray, j: int, basis: np.ndarray) -> float:
     """Return the squared distance between A[i] and B[j] within a subspace (axes x d)."""
     if len(basis) == A.shape[1]:
         return squared_distance(A, i, B, j)
     squared = 0.0
     for axis in range(len(basis)):
-        along = 0.0
+        coordinate = 0.0
         for t in range(A.shape[1]):
-            along += basis[axis, t] * (A[i, t] - B[j, t])
-        squared += along * along
+            coordinate += basis[axis, t] * (A[i, t] - B[j, t])
+        squared += coordinate * coordinate
     return squared
 
 
 @kernel(allocates=False)
-def _tally(
-    X: np.ndarray, labels: np.ndarray, parents: np.ndarray, bases: np.ndarray, clusters: _Summary
+def _accumulate(
+    X: np.ndarray,
+    labels: np.ndarray,
+    parents: np.ndarray,
+    bases: np.ndarray,
+    clusters: _ClusterStatistics,
 ) -> None:
     """Add each sample to the clusters' `from_parent` and `sse`. `bases` is parents x axes x d."""
     for i in range(len(X)):
-        own = labels[i]
-        clusters.from_parent[own, parents[i]] += 1
+        label = labels[i]
+        clusters.from_parent[label, parents[i]] += 1
         for parent in range(len(bases)):
-            clusters.sse[own, parent] += _projected(X, i, clusters.centres, own, bases[parent])
+            clusters.sse[label, parent] += _projected_distance(
+                X, i, clusters.centres, label, bases[parent]
+            )
 
 
-def _summarise(
+def _cluster_statistics(
     X: np.ndarray, labels: np.ndarray, parents: np.ndarray, bases: np.ndarray
-) -> _Summary:
+) -> _ClusterStatistics:
     centres, sizes = means(X, labels, int(labels.max()) + 1)
     shape = len(sizes), len(bases)
-    clusters = _Summary(centres, sizes, np.zeros(shape), np.zeros(shape))
-    _tally(X, labels, parents, bases, clusters)
+    clusters = _ClusterStatistics(centres, sizes, np.zeros(shape), np.zeros(shape))
+    _accumulate(X, labels, parents, bases, clusters)
     return clusters
 
 
 @inline
-def _union_sse(clusters: _Summary, a: int, b: int, bases: np.ndarray, parent: int) -> float:
+def _union_sse(
+    clusters: _ClusterStatistics, a: int, b: int, bases: np.ndarray, parent: int
+) -> float:
     """Return the SSE of the union of clusters a and b, within a parent's subspace."""
     centres, sizes, _, sse = clusters
     weight = sizes[a] * sizes[b] / (sizes[a] + sizes[b])
-    rise = weight * _projected(centres, a, centres, b, bases[parent])
-    return sse[a, parent] + sse[b, parent] + rise
+    increase = weight * _projected_distance(centres, a, centres, b, bases[parent])
+    return sse[a, parent] + sse[b, parent] + increase
 
 
 @inline
-def _main_parent(from_parent: np.ndarray, a: int, b: int) -> int:
-    """Return the parent that supplies most of the samples of clusters a and b."""
-    main = 0
+def _majority_parent(from_parent: np.ndarray, a: int, b: int) -> int:
+    """Return the parent that contains the most samples of clusters a and b."""
+    majority = 0
     for parent in range(from_parent.shape[1]):
-        supplied = from_parent[a, parent] + from_parent[b, parent]
-        if supplied > from_parent[a, main] + from_parent[b, main]:
-            main = parent
-    return main
+        count = from_parent[a, parent] + from_parent[b, parent]
+        if count > from_parent[a, majority] + from_parent[b, majority]:
+            majority = parent
+    return majority
 
 
 @inline
-def _absorb(clusters: _Summary, a: int, b: int, bases: np.ndarray) -> None:
-    """Make cluster a the union of a and b."""
+def _absorb(clusters: _ClusterStatistics, a: int, b: int, bases: np.ndarray) -> None:
+    """Replace cluster a with the union of a and b."""
     centres, sizes, from_parent, sse = clusters
     for parent in range(len(bases)):
         from_parent[a, parent] += from_parent[b, parent]
@@ -148,14 +158,17 @@ def _absorb(clusters: _Summary, a: int, b: int, bases: np.ndarray) -> None:
 
 
 @kernel
-def _merge(clusters: _Summary, bases: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, int]:
-    """Return the cluster that each ends in, and the number of merges refused.
+def _merge(
+    clusters: _ClusterStatistics, bases: np.ndarray, limits: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Return each cluster's final cluster, and the number of refused merges.
 
-    `limits` (parents) has the largest MSE allowed within each parent's subspace."""
+    `limits` (parents) holds the largest MSE allowed in each parent's subspace."""
     centres, sizes = clusters.centres, clusters.sizes
     count = len(centres)
-    untried = empty((count, count), np.float64)  # squared distances of pairs a < b; else infinite
-    floors = zeros(count, np.float64)  # at most the least of each row of `untried`
+    # The squared distances of the untried pairs a < b, and infinity elsewhere.
+    untried = empty((count, count), np.float64)
+    row_minima = zeros(count, np.float64)  # a lower bound on each row of `untried`
     merged_into = empty(count, np.int64)
     for a in range(count):
         merged_into[a] = a
@@ -164,11 +177,11 @@ def _merge(clusters: _Summary, bases: np.ndarray, limits: np.ndarray) -> tuple[n
     remaining = count
     refused = 0
     while remaining > len(bases):
-        a, b = least_entry(untried, floors)
+        a, b = least_entry(untried, row_minima)
         if untried[a, b] == np.inf:
             break
-        main = _main_parent(clusters.from_parent, a, b)
-        if _union_sse(clusters, a, b, bases, main) > (sizes[a] + sizes[b]) * limits[main]:
+        majority = _majority_parent(clusters.from_parent, a, b)
+        if _union_sse(clusters, a, b, bases, majority) > (sizes[a] + sizes[b]) * limits[majority]:
             untried[a, b] = np.inf
             refused += 1
             continue
@@ -181,30 +194,30 @@ def _merge(clusters: _Summary, bases: np.ndarray, limits: np.ndarray) -> tuple[n
             if c != a and merged_into[c] == c:
                 low, high = min(a, c), max(a, c)
                 untried[low, high] = squared_distance(centres, a, centres, c)
-                floors[low] = min(floors[low], untried[low, high])
+                row_minima[low] = min(row_minima[low], untried[low, high])
     return merged_into, refused
 
 
 def merge_guarded(
     X: np.ndarray, members: np.ndarray, parents: np.ndarray, bases: np.ndarray
 ) -> tuple[np.ndarray, int]:
-    """Stage 5: return the members with their clusters merged, and the number of merges refused.
+    """Stage 5: return the members with their clusters merged, and the number of refused merges.
 
-    The clusters with the closest means merge, unless the union's MSE would exceed that of its
-    main parent, in that parent's subspace."""
-    whole = _summarise(X, parents, parents, bases)
-    limits = whole.sse.diagonal() / whole.sizes * _MSE_SLACK
+    The clusters with the closest means are merged, unless the MSE of their union would exceed that
+    of its majority parent, in that parent's subspace."""
+    parent_statistics = _cluster_statistics(X, parents, parents, bases)
+    limits = parent_statistics.sse.diagonal() / parent_statistics.sizes * _MSE_TOLERANCE
     merged = np.empty_like(members)
     refused = 0
     for member, labels in enumerate(members):
-        merged_into, count = _merge(_summarise(X, labels, parents, bases), bases, limits)
+        merged_into, count = _merge(_cluster_statistics(X, labels, parents, bases), bases, limits)
         merged[member] = np.unique(merged_into, return_inverse=True)[1][labels]
         refused += count
     return merged, refused
 
 
 def _count_clusters(members: np.ndarray) -> int:
-    """Return the number of clusters in all the members together."""
+    """Return the total number of clusters in the members."""
     return int(members.max(axis=1).sum()) + len(members)
 
 
@@ -226,46 +239,46 @@ def hk_ensemble(
     k: int,
     seeds: np.ndarray,
     subspace_dim: SubspaceDim = "auto",
-    starts: Repeats = STARTS,
+    starts: Repeats = DEFAULT_STARTS,
     members: Repeats = 5,
     max_size: Count | None = None,
     last_stage: Annotated[int, Field(ge=3, le=5)] = 5,
     consensus: bool = True,
     refine: bool = True,
 ) -> Trials:
-    search = Search(problem, k)
+    search = OrclusSearch(problem, k)
     X = search.X
     largest = max_size or max(2, ceil(problem.n / (_PIECES_PER_CLUSTER * k)))
 
     def trial(rng: np.random.Generator) -> Fit:
-        parents, passes = search.run(subspace_dim, starts, stream_from(rng))
+        parents, iterations = search.run(subspace_dim, starts, stream_from(rng))
         levels = draw_levels(rng, k, members if consensus else 1)
-        divided, made = divide_parents(X, parents.labels, levels)
-        passes += made
+        divided, stage_iterations = divide_parents(X, parents.labels, levels)
+        iterations += stage_iterations
         stages = {2: parents.labels, 3: divided}
         merged = split = divided
         refused = 0
         if last_stage >= 4:
             results = [split_large(X, member, largest) for member in divided]
             stages[4] = merged = split = np.array([labels for labels, _ in results])
-            passes += sum(made for _, made in results)
+            iterations += sum(stage_iterations for _, stage_iterations in results)
         if last_stage == 5:
             merged, refused = merge_guarded(X, split, parents.labels, parents.bases)
             stages[5] = merged
         labels = combine(X, merged, k) if consensus else merged[0]
         final = fit_subspaces(X, labels, parents.bases.shape[1], search.covariance, refine)
 
-        fit = search.as_fit(final, passes + final.passes)
-        work = {
+        fit = search.as_fit(final, iterations + final.iterations)
+        counts = {
             "splits": _count_clusters(split) - _count_clusters(divided),
             "merges": _count_clusters(split) - _count_clusters(merged),
             "merges_refused": refused,
         }
         return replace(
             fit,
-            iterations=parents.passes,
+            iterations=parents.iterations,
             converged=parents.converged and final.converged,
-            details={**fit.details, **work},
+            details={**fit.details, **counts},
             model=lambda: {**fit.model(), "stage_labels": stages},
         )
 

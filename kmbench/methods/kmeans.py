@@ -16,8 +16,8 @@ from kmbench.engine.trial_arrays import (
     new_trial_arrays,
     record,
 )
-from kmbench.methods.common.assignment_option import Assignment, tree_for
 from kmbench.methods.common.kernel_trials import as_trials
+from kmbench.methods.common.parameters import Assignment, tree_for
 from kmbench.methods.registry import register
 from kmbench.validation import Count
 

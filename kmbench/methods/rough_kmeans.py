@@ -1,7 +1,8 @@
-"""Rough k-means: a sample that is near several centres lies in the boundary of each.
+"""Rough k-means: a sample that is near several centres lies in the boundary of each cluster.
 
-A cluster's upper approximation is the samples near its centre, and its lower approximation those
-of them that are near no other."""
+A cluster's upper approximation contains the samples that are near its centre. Its lower
+approximation contains those of them that are near no other centre. Throughout, `upper` (n x words)
+is a bit set for each sample, with one bit for each upper approximation."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -16,7 +17,6 @@ from kmbench.core.seeding import Init, Parameters
 from kmbench.core.trials import Fit, Trials
 from kmbench.engine.arrays import add_into, argmin, round_up
 from kmbench.engine.clusters import means
-from kmbench.engine.distance_tables import ROWS_AT_ONCE, four_distances
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import assign_to_nearest
 from kmbench.engine.numba_internals import empty, trailing_zeros, zeros
@@ -24,23 +24,25 @@ from kmbench.engine.progress import checkpoint, track
 from kmbench.engine.rows import ROW_WORK, add_row, squared_distance
 from kmbench.engine.seeds import scramble
 from kmbench.engine.sharing import parallel_sum, task_size
-from kmbench.engine.simd import DOUBLES, broadcast, lanes_not_less, least_lane, load, minimum, store
-from kmbench.methods.common.limits import require_memory
+from kmbench.engine.simd import DOUBLES
+from kmbench.methods.common.parameters import require_memory
 from kmbench.methods.kmeans import kmeans
 from kmbench.methods.registry import register
 from kmbench.validation import Count
 
-_BITS = 64  # clusters in a word of `upper`
-_LARGEST = np.finfo(float).max
-_MAX_TASKS = 64  # each keeps a record of every centre's closest sample, or sums of its own
-_SAMPLES_PER_SUM = 64  # in a task, for each cluster, so that joining the sums costs little
-_TABLES = 1 / 3  # of n x k numbers, which is what an estimator's tables of booleans come to
+_BITS = 64  # the number of clusters in one word of `upper`
+_MAX_TASKS = 64  # each task stores its own sums, or the closest sample to every centre
+# A task has at least this many samples per cluster, so that combining the sums is fast.
+_SAMPLES_PER_SUM = 64
+_TABLES = 1 / 3  # an estimator's boolean arrays, as a fraction of one n x k float64 array
 
 
 class _Rule(NamedTuple):
-    peters: bool  # the variant; otherwise Lingras and West's
+    """The parameters of the assignment and update steps."""
+
+    peters: bool  # true for Peters' variant, false for Lingras and West's
     w: float  # the weight of the lower approximation in a centre
-    # A centre is near if its distance is at most ratio * the least + margin.
+    # A centre is near if its distance is at most ratio * the smallest distance + margin.
     ratio: float
     margin: float
 
@@ -56,75 +58,73 @@ def _approximate_rows(
     start: int,
     stop: int,
 ) -> None:
-    """Do `_approximate` for samples start to stop, and fill row start / step of closest."""
+    """Fill rows `start` to `stop` of `upper`.
+
+    Also write the index of each centre's closest sample among them to closest[start // step]."""
     k = len(centres)
-    squared, least = empty(k + DOUBLES, np.float64), empty(k + DOUBLES, np.float64)
-    for j in range(k + DOUBLES):
-        least[j] = np.inf
+    squared, min_distances = empty(k, np.float64), empty(k, np.float64)
+    for j in range(k):
+        min_distances[j] = np.inf
     for i in range(start, stop):
-        for j in range(0, k, ROWS_AT_ONCE):
-            store(squared, j, four_distances(X, i, centres, j))
-        store(squared, k, broadcast(np.inf))
-        lowest = broadcast(np.inf)
-        for j in range(0, k, DOUBLES):
-            values = load(squared, j)
-            lowest = minimum(values, lowest)
-            closer = ~lanes_not_less(values, load(least, j)) & (1 << DOUBLES) - 1
-            while closer:
-                centre = j + trailing_zeros(closer)
-                closer &= closer - 1  # clears the lowest bit
-                closest[start // step, centre], least[centre] = i, squared[centre]
-        nearest = least_lane(lowest)
-        reach = rule.ratio * np.sqrt(nearest) + rule.margin
-        # The square of a root can fall short, and an infinite one would take in the padding.
-        limit = broadcast(min(max(reach * reach, nearest), _LARGEST))
+        nearest = np.inf
+        for j in range(k):
+            squared[j] = distance = squared_distance(X, i, centres, j)
+            nearest = distance if distance < nearest else nearest
+            if distance < min_distances[j]:
+                closest[start // step, j], min_distances[j] = i, distance
+        radius = rule.ratio * np.sqrt(nearest) + rule.margin
+        limit = max(radius * radius, nearest)  # squaring a square root can round down
         for word in range(upper.shape[1]):
             upper[i, word] = 0
-        for j in range(0, k, DOUBLES):
-            upper[i, j // _BITS] |= lanes_not_less(limit, load(squared, j)) << j % _BITS
+        for j in range(k):
+            if squared[j] <= limit:
+                upper[i, j // _BITS] |= 1 << j % _BITS
 
 
 @kernel(allocates=False)
-def _closest_free(
+def _closest_untaken(
     X: np.ndarray, centres: np.ndarray, j: int, rows: Any, taken: np.ndarray
 ) -> tuple[int, float]:
-    """Return which of these rows that is not taken is closest to centre j, and how close."""
-    closest, least = 0, np.inf
+    """Return the closest sample to centre j among the untaken `rows`, and its squared distance."""
+    closest, min_distances = 0, np.inf
     for i in rows:
         squared = squared_distance(X, i, centres, j)
-        if squared < least and not taken[i]:
-            closest, least = i, squared
+        if squared < min_distances and not taken[i]:
+            closest, min_distances = i, squared
     checkpoint(len(rows) * (X.shape[1] + ROW_WORK))
-    return closest, least
+    return closest, min_distances
 
 
 @kernel
-def _give_each_centre_a_sample(
+def _apply_peters_rule(
     X: np.ndarray, centres: np.ndarray, candidates: np.ndarray, upper: np.ndarray
 ) -> None:
-    """Apply Peters' rule to `upper`. Each centre's closest sample is in its column of candidates.
+    """Apply Peters' rule to `upper`, so that no lower approximation is empty.
 
-    The closest remaining pair of sample and centre belongs together alone, k times over."""
+    The closest remaining pair of a sample and a centre is chosen k times, and the sample is
+    assigned to that centre only. Column j of `candidates` includes the closest sample to centre
+    j."""
     k = len(centres)
     taken = zeros(len(X), np.bool_)
-    closest, least = empty(k, np.int64), empty(k, np.float64)  # of the samples not yet taken
+    # Each centre's closest sample among those not yet taken, and its squared distance.
+    closest, min_distances = empty(k, np.int64), empty(k, np.float64)
     for j in range(k):
-        closest[j], least[j] = _closest_free(X, centres, j, candidates[:, j], taken)
+        closest[j], min_distances[j] = _closest_untaken(X, centres, j, candidates[:, j], taken)
     for _ in range(k):
-        centre = argmin(least)
+        centre = argmin(min_distances)
         sample = closest[centre]
         taken[sample] = True
-        least[centre] = np.inf
+        min_distances[centre] = np.inf
         for word in range(upper.shape[1]):
             upper[sample, word] = 1 << centre % _BITS if word == centre // _BITS else 0
         for j in range(k):
-            if closest[j] == sample and least[j] < np.inf:
-                closest[j], least[j] = _closest_free(X, centres, j, range(len(X)), taken)
+            if closest[j] == sample and min_distances[j] < np.inf:
+                closest[j], min_distances[j] = _closest_untaken(X, centres, j, range(len(X)), taken)
 
 
 @kernel
 def _approximate(X: np.ndarray, centres: np.ndarray, rule: _Rule) -> np.ndarray:
-    """Return `upper` (n x words), with a bit for each of the centres (k x d) near each sample."""
+    """Return the upper approximations (n x words) for the centres (k x d)."""
     n, k = len(X), len(centres)
     upper = empty((n, (k + _BITS - 1) // _BITS), np.int64)
     work = k * (X.shape[1] + ROW_WORK)
@@ -132,7 +132,7 @@ def _approximate(X: np.ndarray, centres: np.ndarray, rule: _Rule) -> np.ndarray:
     closest = empty(((n + step - 1) // step, k), np.int64)
     parallel_sum(_approximate_rows, (X, centres, rule, upper, closest, step), n, step, work)
     if rule.peters:
-        _give_each_centre_a_sample(X, centres, closest, upper)
+        _apply_peters_rule(X, centres, closest, upper)
     return upper
 
 
@@ -147,14 +147,14 @@ def _sum_rows(
     start: int,
     stop: int,
 ) -> int:
-    """Add samples start to stop to entry start / step of the sums, sizes and hashes.
+    """Add samples `start` to `stop` to entry start // step of `sums`, `sizes` and `hashes`.
 
-    Return how many lie in a boundary."""
-    own_sums, own_sizes = sums[start // step], sizes[start // step]
-    k = len(own_sizes) // 2
+    Return the number of those samples that lie in a boundary."""
+    task_sums, task_sizes = sums[start // step], sizes[start // step]
+    k = len(task_sizes) // 2
     boundary, hashed = 0, np.uint64(start + 1)
     for i in range(start, stop):
-        count = 0  # of its clusters, or 2 for each word that has several
+        count = 0  # exceeds 1 exactly when the sample is in several upper approximations
         for bits in upper[i]:
             count += (bits != 0) + (bits & bits - 1 != 0)
             hashed = scramble(hashed + np.uint64(bits))
@@ -163,26 +163,26 @@ def _sum_rows(
             while bits:
                 row = word * _BITS + trailing_zeros(bits) + (k if count > 1 else 0)
                 bits &= bits - 1
-                add_row(own_sums, row, X, i, 1.0, 0, X.shape[1])
-                own_sizes[row] += 1
+                add_row(task_sums, row, X, i, 1.0, 0, X.shape[1])
+                task_sizes[row] += 1
     hashes[start // step] = hashed
     return boundary
 
 
 @kernel
-def _move_centres(
+def _update_centres(
     X: np.ndarray, upper: np.ndarray, rule: _Rule, centres: np.ndarray
 ) -> tuple[int, np.uint64]:
-    """Move the centres (k x d) to where `upper` puts them in X.
+    """Update the centres (k x d). Return the number of boundary samples and a hash of `upper`.
 
-    A centre mixes the mean of its lower approximation with that of an outer set: the upper
-    approximation for Peters, and the boundary alone for Lingras and West. An empty cluster stays
-    put. Return the size of the boundary, and a hash of `upper`."""
+    A centre is a weighted average of the means of its lower approximation and of an outer set. The
+    outer set is the upper approximation for Peters, and the boundary for Lingras and West. An empty
+    cluster keeps its centre."""
     k, d = centres.shape
     work = d + ROW_WORK * upper.shape[1]
     step = max(task_size(work), len(X) // _MAX_TASKS, _SAMPLES_PER_SUM * k)
     tasks = (len(X) + step - 1) // step
-    # Rows 0 to k are of the lower approximations, and the next k of the boundaries.
+    # The first k rows are for the lower approximations, and the next k for the boundaries.
     all_sums = zeros((tasks, 2 * k, round_up(d, DOUBLES)), np.float64)
     all_sizes, hashes = zeros((tasks, 2 * k), np.float64), empty(tasks, np.uint64)
     boundary = parallel_sum(
@@ -203,46 +203,47 @@ def _move_centres(
     return int(boundary), hashes[0]
 
 
-def _passes(
+def _iterate(
     X: np.ndarray, centres: np.ndarray, rule: _Rule
 ) -> Iterator[tuple[np.ndarray, int, int]]:
-    """Move the centres pass after pass, and yield `upper`, the boundary's size and a hash."""
+    """Update the centres in place. Yield `upper`, the boundary size and a hash for each update."""
     while True:
         upper = _approximate(X, centres, rule)
-        yield upper, *_move_centres(X, upper, rule, centres)
+        yield upper, *_update_centres(X, upper, rule, centres)
 
 
 def _trial(problem: Problem, k: int, start: Fit, rule: _Rule, max_iter: int) -> Fit:
-    """Return the fit that follows from a k-means result. It ends when a state comes again."""
+    """Run rough k-means from a k-means fit, until an assignment repeats."""
     X = problem.coords
     centres, _ = means(X, start.labels, k)
     states: list[int] = []
-    for last in track(islice(_passes(X, centres, rule), max_iter), max_iter):
+    for last in track(islice(_iterate(X, centres, rule), max_iter), max_iter):
         states.append(last[2])
         if states[-1] in states[:-1]:
             break
-    passes = len(states)
+    iterations = len(states)
     upper, boundary, _ = last
 
     def model() -> dict[str, Any]:
-        lifted = centres
-        if problem.reduced:  # the passes again, to follow the centres in all the features
-            lifted, _ = means(problem.unreduced, start.labels, k)
-            for each, _, _ in islice(_passes(X, means(X, start.labels, k)[0], rule), passes):
-                _move_centres(problem.unreduced, each, rule, lifted)
+        full_centres = centres
+        # Repeat the iterations to compute the centres in the original features.
+        if problem.reduced:
+            full_centres, _ = means(problem.unreduced, start.labels, k)
+            for each, _, _ in islice(_iterate(X, means(X, start.labels, k)[0], rule), iterations):
+                _update_centres(problem.unreduced, each, rule, full_centres)
         near = np.unpackbits(upper.view(np.uint8), axis=1, count=k, bitorder="little").view(bool)
         return {
             "upper": near,
             "lower": near & (near.sum(axis=1, keepdims=True) == 1),
-            "cluster_centers": problem.scaling.inverse_transform(lifted),
+            "cluster_centers": problem.scaling.inverse_transform(full_centres),
         }
 
     return Fit(
         assign_to_nearest(X, centres),
-        iterations=passes,
-        total_iterations=passes + (start.iterations or 0),
-        distances=(passes + 1) * problem.n * k + (start.distances or 0),
-        converged=passes > 1 and states[-1] == states[-2],
+        iterations=iterations,
+        total_iterations=iterations + (start.iterations or 0),
+        distances=(iterations + 1) * problem.n * k + (start.distances or 0),
+        converged=iterations > 1 and states[-1] == states[-2],
         details={"boundary": boundary / problem.n},
         model=model,
     )
@@ -254,7 +255,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
 
 @register(
     "rough-kmeans",
-    "Centres from sure members and, with less weight, boundary members",
+    "Centres from lower approximations and, with less weight, boundary samples",
     source="Peters 2006; Lingras and West 2004",
     batched=True,
     deterministic=True,

@@ -1,8 +1,8 @@
-"""scikit-learn's clusterers under their class names, with scikit-learn's defaults, except that
-k-means starts once in a trial, like every other method.
+"""scikit-learn's clusterers, registered under their class names.
 
-The table is the allow-list: numbers and fixed words only, so that a config can never make an
-estimator import, call or write anything."""
+They use scikit-learn's defaults, except that k-means makes one start per trial, like every other
+method. Only the parameters listed here are accepted. They take numbers and fixed strings, so a
+config cannot make an estimator import, call or write anything."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError
-from kmbench.methods.common.limits import Tries, require_pairwise
+from kmbench.methods.common.parameters import Tries, require_pairwise
 from kmbench.methods.registry import register
 from kmbench.validation import Count
 
@@ -27,7 +27,7 @@ Samples = Callable[[Problem, Parameters], np.ndarray]
 Start = Literal["k-means++", "random"]
 
 _AUTO_RESTARTS = {"KMeans": 10, "MiniBatchKMeans": 3}  # `n_init: auto` with random starts
-_FOR_PROGRAMMERS = DeprecationWarning, FutureWarning
+_DEVELOPER_WARNINGS = DeprecationWarning, FutureWarning
 
 
 def _as_given(problem: Problem, parameters: Parameters) -> np.ndarray:
@@ -35,17 +35,17 @@ def _as_given(problem: Problem, parameters: Parameters) -> np.ndarray:
 
 
 def _centred(problem: Problem, parameters: Parameters) -> np.ndarray:
-    """Return X less its mean, for estimators that lose their precision far from the origin."""
+    """Return the centred samples, for estimators that lose precision far from the origin."""
     return problem.X - problem.X.mean(axis=0)
 
 
-def _has_partial_covariances(parameters: Parameters) -> bool:
+def _has_diagonal_covariances(parameters: Parameters) -> bool:
     return parameters["covariance_type"] not in ("full", "tied")
 
 
 def _for_mixture(problem: Problem, parameters: Parameters) -> np.ndarray:
-    """Return centred samples; reduced ones for whole covariances, which turn with the data."""
-    X = problem.X if _has_partial_covariances(parameters) else problem.coords_in_units
+    """Return centred samples, reduced if the covariance model is invariant to rotation."""
+    X = problem.X if _has_diagonal_covariances(parameters) else problem.coords_in_units
     return X - X.mean(axis=0)
 
 
@@ -76,18 +76,19 @@ def _fit(
     with single_threaded(), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         labels = estimator.fit_predict(X)
-    bound = getattr(estimator, "lower_bound_", None)
-    notes = {str(each.message) for each in caught if each.category not in _FOR_PROGRAMMERS}
+    lower_bound = getattr(estimator, "lower_bound_", None)
+    notes = {str(each.message) for each in caught if each.category not in _DEVELOPER_WARNINGS}
     iterations = getattr(estimator, "n_iter_", None)
     stopped_early = None if iterations is None else iterations < parameters["max_iter"]
     restarts = _restarts(name, parameters)
     return Fit(
         np.where(labels < 0, -1, np.searchsorted(np.unique(labels[labels >= 0]), labels)),
         iterations=iterations,
-        total_iterations=iterations if restarts == 1 else None,  # it keeps only the best run's
+        # scikit-learn reports only the iterations of the best run.
+        total_iterations=iterations if restarts == 1 else None,
         converged=getattr(estimator, "converged_", stopped_early),
         details={"restarts": restarts} if restarts > 1 else {},
-        objective=None if bound is None else -bound,
+        objective=None if lower_bound is None else -lower_bound,
         notes=sorted(notes),
     )
 
@@ -101,7 +102,7 @@ def _restarts(name: str, parameters: Parameters) -> int:
     return parameters.get("n_init", 1)
 
 
-def _rival(
+def _register_estimator(
     path: str,
     summary: str,
     allowed: Mapping[str, tuple[Any, Any]],
@@ -109,19 +110,19 @@ def _rival(
     k_name: str | None = "n_clusters",
     **traits: Any,
 ) -> None:
-    """Register the class at `path` within sklearn. `allowed` gives types and defaults by name."""
+    """Register the class at `path` within sklearn. `allowed` maps names to types and defaults."""
     declared = {
         name: Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
         for name, (annotation, default) in allowed.items()
     }
     traits.setdefault("all_features", True)
-    enter = register(
+    decorator = register(
         path.split(".")[1], summary, source="scikit-learn", declared=declared, **traits
     )
-    enter(partial(_fit, path, k_name, samples))
+    decorator(partial(_fit, path, k_name, samples))
 
 
-_rival(
+_register_estimator(
     "cluster.KMeans",
     "scikit-learn's k-means, with greedy k-means++ starts",
     {
@@ -132,7 +133,7 @@ _rival(
         "algorithm": (Literal["lloyd", "elkan"], "lloyd"),
     },
 )
-_rival(
+_register_estimator(
     "cluster.MiniBatchKMeans",
     "scikit-learn's k-means on small random batches",
     {
@@ -143,7 +144,7 @@ _rival(
     },
     samples=_centred,
 )
-_rival(
+_register_estimator(
     "cluster.BisectingKMeans",
     "scikit-learn's k-means by repeated splits",
     {
@@ -152,7 +153,7 @@ _rival(
         "bisecting_strategy": (Literal["biggest_inertia", "largest_cluster"], "biggest_inertia"),
     },
 )
-_rival(
+_register_estimator(
     "cluster.AgglomerativeClustering",
     "scikit-learn's hierarchical clustering; Ward's by default",
     {
@@ -162,7 +163,7 @@ _rival(
     deterministic=True,
     precondition=_check_pairwise,
 )
-_rival(
+_register_estimator(
     "cluster.SpectralClustering",
     "scikit-learn's spectral clustering",
     {
@@ -180,7 +181,7 @@ _rival(
     },
     precondition=_check_pairwise,
 )
-_rival(
+_register_estimator(
     "mixture.GaussianMixture",
     "scikit-learn's mixture of Gaussians, by EM",
     {
@@ -192,9 +193,9 @@ _rival(
     },
     samples=_for_mixture,
     k_name="n_components",
-    all_features=_has_partial_covariances,
+    all_features=_has_diagonal_covariances,
 )
-_rival(
+_register_estimator(
     "cluster.Birch",
     "scikit-learn's BIRCH: a tree of subclusters, then Ward",
     {
@@ -205,7 +206,7 @@ _rival(
     deterministic=True,
     precondition=_check_pairwise,
 )
-_rival(
+_register_estimator(
     "cluster.DBSCAN",
     "scikit-learn's DBSCAN: dense regions, and outliers. It ignores k",
     {"eps": (PositiveFloat, 0.5), "min_samples": (Count, 5)},
@@ -215,7 +216,7 @@ _rival(
     chooses_k=lambda parameters: True,
     precondition=_check_pairwise,
 )
-_rival(
+_register_estimator(
     "cluster.HDBSCAN",
     "scikit-learn's HDBSCAN: DBSCAN over all densities. It ignores k",
     {

@@ -1,4 +1,6 @@
-"""Swap search: move the least useful centres to where they are needed, while the SSE falls."""
+"""Swap k-means: a local search that relocates centres while the SSE decreases.
+
+A swap removes one centre and reinserts it in a target cluster, which it then splits."""
 
 from typing import Annotated
 
@@ -31,64 +33,68 @@ from kmbench.methods.common.kernel_trials import as_trials
 from kmbench.methods.registry import register
 
 _SWAPS_PER_EFFORT = 20
-_CENTRES_PER_GUIDED_SWAP = 5  # the first guided round moves one centre in so many
-_LEAST_GUIDED_GAIN = 1e-4  # a round that lowers the SSE by a smaller share has failed
-_BESIDE = 0.01  # how far a moved centre starts from its host's, as a share of the way to a member
-# A descent ends when a pass gains less than the first share of the SSE, or, if it is still
-# behind, less than the second share of its lag.
-_STALLED_SHARE = 1e-3
-_CATCH_UP_SHARE = 0.1
-# After this many random swaps for each centre, the search may go uphill: by a random share of the
-# SSE, whose mean is _UPHILL_SCALE / k.
+_CENTRES_PER_GUIDED_SWAP = 5  # the first guided round moves k / 5 centres
+_MIN_GUIDED_GAIN = 1e-4  # a round fails if it lowers the SSE by a smaller fraction
+# A moved centre starts at this fraction of the way from the target's centre to a member.
+_INSERTION_OFFSET = 0.01
+# A descent stops when an iteration gains less than the first fraction of the SSE or, while the SSE
+# is above its threshold, less than the second fraction of the excess.
+_STALL_FRACTION = 1e-3
+_CATCH_UP_FRACTION = 0.1
+# After this many random swaps per centre, the search may accept a worse solution. The allowed
+# relative increase in SSE is exponentially distributed, with mean _UPHILL_SCALE / k.
 _DOWNHILL_SWAPS_PER_CENTRE = 10
 _UPHILL_SCALE = 0.02
-# Polishing can gain about this many samples' share of the SSE, so a swap further behind is lost.
-_POLISH_REACH = 2.0
+# Refinement lowers the SSE by a fraction of about this / n, so a swap that is further above its
+# threshold is rejected without refinement.
+_REFINEMENT_MARGIN = 2.0
 
 
 @kernel
 def _descend(
     X: np.ndarray,
     run: LloydState,
-    scratch: Workspace,
-    to_beat: float,
+    workspace: Workspace,
+    threshold: float,
     arrays: TrialArrays,
     trial: int,
 ) -> float:
-    """Make Lloyd passes until they gain too little to matter or to catch up. Return the SSE."""
+    """Run Lloyd's iteration until it stalls or is unlikely to reach `threshold`. Return the SSE."""
     sse = np.inf
     for _ in range(MAX_PASSES):
-        outcome = lloyd(X, run, scratch, None, 2)
+        outcome = lloyd(X, run, workspace, None, 2)
         count_discarded_run(arrays, trial, outcome)
         sse = sse_about(X, run.labels, run.centres)
-        gain = run.between_ss[1] - run.between_ss[0]  # of the second pass
-        needed = _CATCH_UP_SHARE * (sse - to_beat) if sse > to_beat else _STALLED_SHARE * sse
+        gain = run.between_ss[1] - run.between_ss[0]  # the gain of the second iteration
+        needed = (
+            _CATCH_UP_FRACTION * (sse - threshold) if sse > threshold else _STALL_FRACTION * sse
+        )
         if outcome.converged or gain < needed:
             break
     return sse
 
 
 @kernel
-def _polish(
-    X: np.ndarray, run: LloydState, scratch: Workspace, arrays: TrialArrays, trial: int
+def _refine(
+    X: np.ndarray, run: LloydState, workspace: Workspace, arrays: TrialArrays, trial: int
 ) -> Outcome:
-    """Finish a run with Lloyd's iteration, then Hartigan's method. Return the latter's outcome."""
-    count_discarded_run(arrays, trial, lloyd(X, run, scratch, None, MAX_PASSES))
-    return hartigan(X, run, scratch, MAX_PASSES)
+    """Finish a run with Lloyd's iteration and then Hartigan's method, whose outcome is returned."""
+    count_discarded_run(arrays, trial, lloyd(X, run, workspace, None, MAX_PASSES))
+    return hartigan(X, run, workspace, MAX_PASSES)
 
 
 @kernel
-def _rate_centres(
+def _score_centres(
     X: np.ndarray,
     run: LloydState,
-    scratch: Workspace,
+    workspace: Workspace,
     removal_costs: np.ndarray,
     cluster_sse: np.ndarray,
 ) -> int:
-    """Fill removal_costs (k) and cluster_sse (k), and return the distances evaluated.
+    """Estimate the cost of removing each centre (k) and the SSE of each cluster (k).
 
-    Both are estimates, from fresh bounds."""
-    labels, bounds = assign_afresh(X, run.centres, scratch)
+    The estimates use newly computed distance bounds. Return the number of distances evaluated."""
+    labels, bounds = assign_afresh(X, run.centres, workspace)
     for j in range(len(run.centres)):
         removal_costs[j] = 0.0
         cluster_sse[j] = 0.0
@@ -102,17 +108,22 @@ def _rate_centres(
 
 
 @kernel
-def _move_into(X: np.ndarray, run: LloydState, centre: int, host: int, stream: np.ndarray) -> None:
-    """Put a centre just beside the host cluster's, towards a random member, to halve the cluster.
+def _move_into(
+    X: np.ndarray, run: LloydState, centre: int, target: int, stream: np.ndarray
+) -> None:
+    """Place a centre next to the target cluster's centre, offset towards a random member.
 
-    On the member itself it would, in high dimension, win no other sample."""
+    This splits the cluster roughly in half. In high dimensions, a centre placed on the member
+    itself would attract no other sample."""
     i = random_index(stream, len(X))
-    while run.labels[i] != host:
+    while run.labels[i] != target:
         i = random_index(stream, len(X))
-    place = empty((1, X.shape[1]), np.float64)
+    position = empty((1, X.shape[1]), np.float64)
     for t in range(X.shape[1]):
-        place[0, t] = run.centres[host, t] + _BESIDE * (X[i, t] - run.centres[host, t])
-    relocate(X, run, centre, place, 0)
+        position[0, t] = run.centres[target, t] + _INSERTION_OFFSET * (
+            X[i, t] - run.centres[target, t]
+        )
+    relocate(X, run, centre, position, 0)
 
 
 @kernel
@@ -124,92 +135,93 @@ def _guided_swaps(
     count: int,
     stream: np.ndarray,
 ) -> None:
-    """Move up to `count` of the centres cheapest to remove into the clusters of largest SSE."""
+    """Move up to `count` centres of lowest removal cost into the clusters of largest SSE."""
     k = len(run.centres)
     must_stay = zeros(k, np.bool_)
-    cannot_host = zeros(k, np.bool_)
+    cannot_be_target = zeros(k, np.bool_)
     for _ in range(count):
-        centre = host = neighbour = -1
+        centre = target = neighbour = -1
         for j in range(k):
             if not must_stay[j] and (centre < 0 or removal_costs[j] < removal_costs[centre]):
                 centre = j
         if centre < 0:
             return
-        least = np.inf
+        min_distance = np.inf
         for j in range(k):
             if j == centre:
                 continue
             squared = squared_distance(run.centres, j, run.centres, centre)
-            if squared < least:
+            if squared < min_distance:
                 neighbour = j
-                least = squared
-            if not cannot_host[j] and (host < 0 or cluster_sse[j] > cluster_sse[host]):
-                host = j
-        if host < 0:
+                min_distance = squared
+            if not cannot_be_target[j] and (target < 0 or cluster_sse[j] > cluster_sse[target]):
+                target = j
+        if target < 0:
             return
-        # A centre is cheap because its neighbour can take over, so the neighbour must stay.
-        must_stay[centre] = must_stay[neighbour] = must_stay[host] = True
-        cannot_host[centre] = cannot_host[host] = True
-        _move_into(X, run, centre, host, stream)
+        # The removal cost is low because the neighbour takes over the samples, so the neighbour
+        # must stay.
+        must_stay[centre] = must_stay[neighbour] = must_stay[target] = True
+        cannot_be_target[centre] = cannot_be_target[target] = True
+        _move_into(X, run, centre, target, stream)
 
 
 @kernel
 def _run_trials(X: np.ndarray, k: int, swaps: int, arrays: TrialArrays) -> None:
-    """Fill the arrays with trials on X (n x d): guided swaps, then this many random ones."""
+    """Run the trials on X (n x d): guided swaps, followed by `swaps` random swaps."""
     current, attempt = new_state(X, k), new_state(X, k)
-    scratch = new_workspace(X, k)
+    workspace = new_workspace(X, k)
     removal_costs, cluster_sse = empty(k, np.float64), empty(k, np.float64)
     for trial in range(len(arrays.streams)):
         stream = arrays.streams[trial]
         set_gauge(STEPS, trial / len(arrays.streams))
         restart(current)
         forgy(X, stream, current.centres)
-        sse = _descend(X, current, scratch, -np.inf, arrays, trial)
+        sse = _descend(X, current, workspace, -np.inf, arrays, trial)
 
-        # Guided rounds. After one that fails, half as many centres move.
+        # Guided rounds. After a failed round, half as many centres are moved.
         count = (k + _CENTRES_PER_GUIDED_SWAP - 1) // _CENTRES_PER_GUIDED_SWAP
         improved = True
         while count > 0 and k > 1:
             if improved:
-                arrays.distances[trial] += _rate_centres(
-                    X, current, scratch, removal_costs, cluster_sse
+                arrays.distances[trial] += _score_centres(
+                    X, current, workspace, removal_costs, cluster_sse
                 )
             copy_state(current, attempt)
             _guided_swaps(X, attempt, removal_costs, cluster_sse, count, stream)
-            reached = _descend(X, attempt, scratch, sse, arrays, trial)
-            improved = reached < sse * (1 - _LEAST_GUIDED_GAIN)
+            new_sse = _descend(X, attempt, workspace, sse, arrays, trial)
+            improved = new_sse < sse * (1 - _MIN_GUIDED_GAIN)
             if improved:
                 current, attempt = attempt, current
-                sse = reached
+                sse = new_sse
             else:
                 count //= 2
-        sse = record(arrays, trial, X, current, _polish(X, current, scratch, arrays, trial))
+        sse = record(arrays, trial, X, current, _refine(X, current, workspace, arrays, trial))
         if k == 1:
             continue
 
         # Random swaps. The trial's result is the best solution seen.
-        lowest = sse
+        best_sse = sse
         for swap in range(swaps):
             set_gauge(STEPS, (trial + swap / swaps) / len(arrays.streams))
             copy_state(current, attempt)
-            host = attempt.labels[random_index(stream, len(X))]
-            centre = (host + 1 + random_index(stream, k - 1)) % k
-            _move_into(X, attempt, centre, host, stream)
-            # A long search may go slightly uphill, to leave a basin that no single swap improves.
+            target = attempt.labels[random_index(stream, len(X))]
+            centre = (target + 1 + random_index(stream, k - 1)) % k
+            _move_into(X, attempt, centre, target, stream)
+            # A long search may accept a slightly worse solution, to escape a local minimum.
             uphill = -_UPHILL_SCALE / k * np.log(1 - uniform(stream))
-            to_beat = sse * (1 + uphill) if swap >= _DOWNHILL_SWAPS_PER_CENTRE * k else sse
-            reached = _descend(X, attempt, scratch, to_beat, arrays, trial)
-            if reached > to_beat * (1 + _POLISH_REACH / len(X)):
+            threshold = sse * (1 + uphill) if swap >= _DOWNHILL_SWAPS_PER_CENTRE * k else sse
+            new_sse = _descend(X, attempt, workspace, threshold, arrays, trial)
+            if new_sse > threshold * (1 + _REFINEMENT_MARGIN / len(X)):
                 continue
-            outcome = _polish(X, attempt, scratch, arrays, trial)
-            reached = sse_about(X, attempt.labels, attempt.centres)
-            if reached < lowest * CLEARLY_LESS:
-                lowest = record(arrays, trial, X, attempt, outcome)
+            outcome = _refine(X, attempt, workspace, arrays, trial)
+            new_sse = sse_about(X, attempt.labels, attempt.centres)
+            if new_sse < best_sse * CLEARLY_LESS:
+                best_sse = record(arrays, trial, X, attempt, outcome)
             else:
                 count_discarded_run(arrays, trial, outcome)
-            if reached < to_beat * CLEARLY_LESS:
+            if new_sse < threshold * CLEARLY_LESS:
                 current, attempt = attempt, current
-                sse = reached
+                sse = new_sse
 
 
 @register(

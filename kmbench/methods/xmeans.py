@@ -1,4 +1,4 @@
-"""X-means: split clusters in two for as long as an information criterion approves."""
+"""X-means: split clusters in two while an information criterion improves."""
 
 from typing import Literal, NamedTuple
 
@@ -26,34 +26,40 @@ from kmbench.engine.rows import CLEARLY_LESS, copy_row, take_rows
 from kmbench.engine.seeds import fill_normal
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
 from kmbench.errors import InputError
-from kmbench.methods.common.assignment_option import Assignment, tree_for
 from kmbench.methods.common.kernel_trials import as_trials
-from kmbench.methods.common.limits import Repeats
+from kmbench.methods.common.parameters import Assignment, Repeats, tree_for
 from kmbench.methods.registry import register
 from kmbench.validation import Count
 
 _DEFAULT_K_MIN = 2
 _DEFAULT_K_MAX = 20
-_LEAST_IN_HALF = 2  # a lone sample has no variance, so splitting it off always seems to pay
-_VARIANCE_FLOOR = 1e-12  # as a share of the data's, so that equal rows have a finite likelihood
+# A single sample has no variance, so splitting it off would always seem to be an improvement.
+_MIN_CHILD_SIZE = 2
+# A fraction of the data's variance, so that equal rows have a finite likelihood.
+_VARIANCE_FLOOR = 1e-12
 
 
 class Criterion(NamedTuple):
-    d: int  # of the original data, however few coordinates hold it
+    """The settings of the information criterion."""
+
+    d: int  # the number of original features, even if the data has been reduced
     aic: bool  # otherwise BIC
-    least_variance: float
+    min_variance: float
 
 
-class _Rules(NamedTuple):
+class _Settings(NamedTuple):
+    """The settings of the search for k."""
+
     k_min: int
     k_max: int
-    force: bool  # grow to k_max, with the best split of a round in which none qualifies
+    # Grow to k_max, making the best split even in a round in which no split is eligible.
+    force: bool
     split_trials: int
     criterion: Criterion
 
 
-class _Searches(NamedTuple):
-    """How each trial's search went. Each array has an entry for each trial."""
+class _SearchStatistics(NamedTuple):
+    """Statistics of each trial's search. Each array has one entry per trial."""
 
     score: np.ndarray  # of the model that is returned
     rounds: np.ndarray
@@ -63,9 +69,9 @@ class _Searches(NamedTuple):
 
 @kernel(allocates=False)
 def information(sizes: np.ndarray, sse: float, criterion: Criterion) -> float:
-    """Return the BIC or AIC of spherical Gaussians of these sizes (k) that share one variance.
+    """Return the BIC or AIC of spherical Gaussians with these sizes (k) and a shared variance.
 
-    Larger is better."""
+    Larger values are better."""
     d = criterion.d
     k = len(sizes)
     n = 0
@@ -75,14 +81,16 @@ def information(sizes: np.ndarray, sse: float, criterion: Criterion) -> float:
         likelihood += size * np.log(size)
     if n <= k:
         return -np.inf
-    variance = max(sse / (d * (n - k)), criterion.least_variance)
+    variance = max(sse / (d * (n - k)), criterion.min_variance)
     likelihood -= n * np.log(n) + n * d / 2 * np.log(2 * np.pi * variance) + d * (n - k) / 2
     return likelihood - k * (d + 1) * (1.0 if criterion.aic else np.log(n) / 2)
 
 
 @kernel(allocates=False)
-def _straddle(centre: np.ndarray, radius: float, stream: np.ndarray, children: np.ndarray) -> None:
-    """Fill children (2 x d) with opposite points about centre (d), in a random direction."""
+def _place_children(
+    centre: np.ndarray, radius: float, stream: np.ndarray, children: np.ndarray
+) -> None:
+    """Fill `children` (2 x d) with opposite points about `centre` (d), in a random direction."""
     fill_normal(stream, children[0], children[1])
     squared_length = 0.0
     for t in range(len(centre)):
@@ -95,59 +103,63 @@ def _straddle(centre: np.ndarray, radius: float, stream: np.ndarray, children: n
 
 
 @kernel(allocates=False)
-def _best_split(gains: np.ndarray, smaller_half: np.ndarray, any_will_do: bool) -> int:
-    """Return the cluster whose qualifying split gains most, or -1. Both arrays have k entries."""
+def _best_split(gains: np.ndarray, smaller_half: np.ndarray, force: bool) -> int:
+    """Return the cluster whose eligible split has the largest gain, or -1 if there is none.
+
+    Both arrays have k entries. If `force`, every split into two non-empty halves is
+    eligible."""
     best = -1
     for j in range(len(gains)):
-        if any_will_do:
-            qualifies = smaller_half[j] > 0
+        if force:
+            eligible = smaller_half[j] > 0
         else:
-            qualifies = smaller_half[j] >= _LEAST_IN_HALF and gains[j] > 0
-        if qualifies and (best < 0 or gains[j] > gains[best]):
+            eligible = smaller_half[j] >= _MIN_CHILD_SIZE and gains[j] > 0
+        if eligible and (best < 0 or gains[j] > gains[best]):
             best = j
     return best
 
 
 @kernel
 def _split_round(
-    X: np.ndarray, whole: LloydState, rules: _Rules, arrays: TrialArrays, trial: int
+    X: np.ndarray, full_run: LloydState, settings: _Settings, arrays: TrialArrays, trial: int
 ) -> tuple[np.ndarray, bool]:
     """Return the centres after one round of splits, and whether a split had to be forced."""
-    k, d = whole.centres.shape
+    k, d = full_run.centres.shape
     children = empty((2 * k, d), np.float64)
     gains = empty(k, np.float64)
-    smaller_half = zeros(k, np.int64)  # its size; 0 where there is no split to make
-    rows = rows_by_cluster(whole.labels, k)
+    # The size of the smaller half of each split, or 0 if the cluster has no split.
+    smaller_half = zeros(k, np.int64)
+    rows = rows_by_cluster(full_run.labels, k)
     stop = 0
     for j in range(k):
-        size = whole.sizes[j]
+        size = full_run.sizes[j]
         stop += size
-        if size < (2 if rules.force else 2 * _LEAST_IN_HALF):
+        if size < (2 if settings.force else 2 * _MIN_CHILD_SIZE):
             continue
         points = take_rows(X, rows[stop - size : stop])
-        run, scratch = new_state(points, 2), new_workspace(points, 2)
-        parent_sse = sse_about(points, run.labels, whole.centres[j : j + 1])
-        parent_score = information(whole.sizes[j : j + 1], parent_sse, rules.criterion)
+        run, workspace = new_state(points, 2), new_workspace(points, 2)
+        parent_sse = sse_about(points, run.labels, full_run.centres[j : j + 1])
+        parent_score = information(full_run.sizes[j : j + 1], parent_sse, settings.criterion)
         radius = np.sqrt(parent_sse / size)
-        lowest = np.inf
-        for _ in range(rules.split_trials):
+        best_sse = np.inf
+        for _ in range(settings.split_trials):
             restart(run)
-            _straddle(whole.centres[j], radius, arrays.streams[trial], run.centres)
-            count_discarded_run(arrays, trial, lloyd(points, run, scratch, None, MAX_PASSES))
+            _place_children(full_run.centres[j], radius, arrays.streams[trial], run.centres)
+            count_discarded_run(arrays, trial, lloyd(points, run, workspace, None, MAX_PASSES))
             sse = sse_about(points, run.labels, run.centres)
-            if sse < lowest * CLEARLY_LESS:
-                lowest = sse
+            if sse < best_sse * CLEARLY_LESS:
+                best_sse = sse
                 smaller_half[j] = min(run.sizes[0], run.sizes[1])
-                gains[j] = information(run.sizes, sse, rules.criterion) - parent_score
+                gains[j] = information(run.sizes, sse, settings.criterion) - parent_score
                 copy_into(run.centres, children[2 * j : 2 * j + 2])
 
     centres = empty((2 * k, d), np.float64)
-    copy_into(whole.centres, centres[:k])
+    copy_into(full_run.centres, centres[:k])
     count = k
     forced = False
-    while count < rules.k_max and not forced:
+    while count < settings.k_max and not forced:
         best = _best_split(gains, smaller_half, False)
-        if best < 0 and rules.force and count == k:
+        if best < 0 and settings.force and count == k:
             best = _best_split(gains, smaller_half, True)
             forced = True
         if best < 0:
@@ -161,32 +173,36 @@ def _split_round(
 
 @kernel
 def _run_trials(
-    X: np.ndarray, rules: _Rules, tree: Tree | None, arrays: TrialArrays, searches: _Searches
+    X: np.ndarray,
+    settings: _Settings,
+    tree: Tree | None,
+    arrays: TrialArrays,
+    statistics: _SearchStatistics,
 ) -> None:
-    """Fill the arrays and the searches with trials on X (n x d)."""
+    """Run the trials on X (n x d), and record them in `arrays` and `statistics`."""
     best_labels = empty(len(X), np.int32)
     for trial in range(len(arrays.streams)):
-        centres = empty((rules.k_min, X.shape[1]), np.float64)
+        centres = empty((settings.k_min, X.shape[1]), np.float64)
         plus_plus(X, arrays.streams[trial], centres, 1)
         arrays.distances[trial] += (len(centres) - 1) * len(X)
         best_sse = 0.0
         while True:
             k = len(centres)
-            whole, outcome = lloyd_from(X, centres, tree)
-            if k == 1:  # taking the mean counts as no pass
+            full_run, outcome = lloyd_from(X, centres, tree)
+            if k == 1:  # computing the mean does not count as an iteration
                 outcome = Outcome(0, True, 0)
-            sse = record(arrays, trial, X, whole, outcome)
-            score = information(whole.sizes, sse, rules.criterion)
-            if rules.force or k == rules.k_min or score > searches.score[trial]:
-                searches.score[trial] = score
+            sse = record(arrays, trial, X, full_run, outcome)
+            score = information(full_run.sizes, sse, settings.criterion)
+            if settings.force or k == settings.k_min or score > statistics.score[trial]:
+                statistics.score[trial] = score
                 best_sse = sse
-                copy_into(whole.labels, best_labels)
-            searches.k_reached[trial] = k
-            if k == rules.k_max:
+                copy_into(full_run.labels, best_labels)
+            statistics.k_reached[trial] = k
+            if k == settings.k_max:
                 break
-            centres, forced = _split_round(X, whole, rules, arrays, trial)
-            searches.rounds[trial] += 1
-            searches.forced[trial] += forced
+            centres, forced = _split_round(X, full_run, settings, arrays, trial)
+            statistics.rounds[trial] += 1
+            statistics.forced[trial] += forced
             if len(centres) == k:
                 break
         arrays.sse[trial] = best_sse
@@ -231,18 +247,22 @@ def xmeans(
     first = 1 if fixed else min(k_min or _DEFAULT_K_MIN, last)
     variance = sse_of_each(X, np.zeros((1, problem.n), np.int32))[0] / values
     scoring = Criterion(problem.d, criterion == "aic", _VARIANCE_FLOOR * variance)
-    rules = _Rules(first, last, fixed, split_trials, scoring)
+    settings = _Settings(first, last, fixed, split_trials, scoring)
     arrays = new_trial_arrays(seeds, problem.n)
-    searches = _Searches(*np.zeros((4, len(seeds))))
-    _run_trials(X, rules, tree_for(problem, assignment), arrays, searches)
+    statistics = _SearchStatistics(*np.zeros((4, len(seeds))))
+    _run_trials(X, settings, tree_for(problem, assignment), arrays, statistics)
     if fixed:
-        return as_trials(problem, arrays, {"rounds": searches.rounds, "forced": searches.forced})
+        return as_trials(
+            problem, arrays, {"rounds": statistics.rounds, "forced": statistics.forced}
+        )
 
     def notes(trial: int) -> list[str]:
-        at_limit = searches.k_reached[trial] == limit
-        return [f"the search ended at k_max = {limit}, and might have gone on"] if at_limit else []
+        if statistics.k_reached[trial] < limit:
+            return []
+        return [f"the search ended at k_max = {limit}, and might have gone on"]
 
-    scores = searches.score - values * np.log(problem.unit)
-    scored = np.isfinite(scores)  # not so for constant data, or a cluster for each sample
-    details = {"rounds": searches.rounds, criterion: np.where(scored, scores, np.nan)}
+    scores = statistics.score - values * np.log(problem.unit)
+    # The score is infinite for constant data, or with one cluster per sample.
+    scored = np.isfinite(scores)
+    details = {"rounds": statistics.rounds, criterion: np.where(scored, scores, np.nan)}
     return as_trials(problem, arrays, details, notes, objective=np.where(scored, -scores, 0.0))

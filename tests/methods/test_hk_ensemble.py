@@ -9,9 +9,9 @@ from sklearn.metrics import adjusted_rand_score
 
 from kmbench.data.generators import subspaces
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.projected import fit_subspaces
 from kmbench.methods.common.coassociation import combine
 from kmbench.methods.hk_ensemble import divide_parents, merge_guarded, split_large
+from kmbench.methods.subspace.oriented_clusters import fit_subspaces
 from kmbench.stats.measures import score
 
 

@@ -73,7 +73,7 @@ def test_a_pickled_predictor_gives_the_labels_back(run_trials, name, scale, shif
 @pytest.mark.parametrize("name", [*PREDICTORS, "consensus", "hk-divisive", "hk-agglomerative"])
 @settings(derandomize=True, deadline=None, max_examples=30)
 @given(n=st.integers(1, 40), d=st.sampled_from([1, 2, 3, 50]), data=st.data())
-def test_the_subspace_methods_and_their_rivals_fill_k_clusters(run_trials, name, n, d, data):
+def test_the_subspace_methods_and_their_competitors_fill_k_clusters(run_trials, name, n, d, data):
     rng = np.random.default_rng(n)
     X = rng.integers(3, size=(n, d))[rng.integers(n, size=n)] / 10
     rows, first_equal_row = np.unique(X, axis=0, return_inverse=True)

@@ -6,8 +6,8 @@ from scipy.stats import zscore
 from kmbench import InputError
 from kmbench.core.problem import Problem
 from kmbench.engine.arrays import kernel_input
-from kmbench.methods.proclus import choose_axes, locality_deviations, squared_radii
 from kmbench.methods.registry import find
+from kmbench.methods.subspace.proclus import choose_features, locality_deviations, squared_radii
 from kmbench.stats.measures import score
 
 
@@ -49,7 +49,7 @@ def test_labels_cost_and_outliers_follow_from_the_medoids(run_trials, axis_paral
 
 def test_each_medoid_gets_two_axes_and_the_lowest_scores_get_the_rest():
     scores = np.array([[-3.0, -2, -1, -1, -1], [5, 4, 0, 3, 1]])
-    assert choose_axes(scores, 3).tolist() == [[0.25, 0.25, 0.25, 0.25, 0], [0, 0, 0.5, 0, 0.5]]
+    assert choose_features(scores, 3).tolist() == [[0.25, 0.25, 0.25, 0.25, 0], [0, 0, 0.5, 0, 0.5]]
 
 
 def test_more_axes_than_features_are_refused(iris):
@@ -72,7 +72,7 @@ def test_the_final_axes_come_from_the_clusters_of_the_localities_axes(run_trials
 
     def weights(near):
         deviations = (apart * near[:, :, None]).sum(axis=0)
-        return choose_axes(zscore(deviations, axis=1, ddof=1), 15)
+        return choose_features(zscore(deviations, axis=1, ddof=1), 15)
 
     distances = cdist(X, X[rows])
     first = weights(distances <= np.sort(distances[rows], axis=0)[1])

@@ -3,7 +3,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 from kmbench.core.problem import Problem
-from kmbench.methods.common.projection import project
+from kmbench.methods.subspace.projection import project
 
 
 @pytest.mark.parametrize("d", [6, 300])

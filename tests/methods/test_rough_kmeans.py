@@ -31,7 +31,7 @@ def test_a_point_is_in_one_lower_approximation_or_several_boundaries(iris, varia
     assert 0 < fitted.boundary_ == np.mean(boundary > 0)
 
 
-def test_peters_keeps_a_sure_member_for_each_centre(iris):
+def test_peters_keeps_a_lower_approximation_member_for_each_centre(iris):
     fitted = RoughKMeans(3, zeta=1e6, random_state=0).fit(iris)
     assert fitted.lower_.sum(axis=0).tolist() == [1, 1, 1]
 

@@ -55,7 +55,7 @@ def test_random_seedings_start_as_well_as_versions_on_scikit_learn(name):
     assert np.mean(plain) > np.mean(ours) + 6 * error
 
 
-def test_kmeans_parallel_draws_on_until_it_has_k_candidates():
+def test_kmeans_parallel_samples_until_it_has_k_candidates():
     X = np.arange(12.0).repeat(3)[:, None]
     found = starts("kmeans-parallel", Problem(X), 12, 5, oversampling=0.1, rounds=1)
     assert (np.sort(found.centres[..., 0]) == np.arange(12)).all()

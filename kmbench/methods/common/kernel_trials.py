@@ -1,4 +1,4 @@
-"""From the arrays that a kernel has filled to `Trials`."""
+"""Conversion of the arrays that a kernel has filled to `Trials`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,36 +21,37 @@ def as_trials(
 ) -> Trials:
     """Return a kernel's results as `Trials`. The objective is the SSE unless one is given.
 
-    `centres` are a lone trial's, in `problem.coords`; they spare an estimator a pass."""
+    `centres` are the final centres of a single trial, in `problem.coords`. Passing them saves an
+    estimator one pass over the data."""
     counts = {name: getattr(arrays, name) for name in COUNTS}
-    further = details or {}
+    detail_columns = details or {}
     objectives = arrays.sse if objective is None else objective
 
     def fit(trial: int) -> Fit:
         sse = problem.squared_units(arrays.sse[trial])
 
         def attributes() -> dict[str, Any]:
-            known = {"inertia": float(sse), **(model or {})}
+            values = {"inertia": float(sse), **(model or {})}
             if centres is not None and not problem.reduced:
-                known["cluster_centers"] = problem.scaling.inverse_transform(centres)
-            return known
+                values["cluster_centers"] = problem.scaling.inverse_transform(centres)
+            return values
 
         return Fit(
             arrays.labels[trial].copy(),
             **{name: column[trial].item() for name, column in counts.items()},
             objective=objectives[trial].item(),
-            details={name: column[trial].item() for name, column in further.items()},
+            details={name: column[trial].item() for name, column in detail_columns.items()},
             notes=notes(trial),
             history=problem.squared_units(arrays.history[: arrays.history_length[trial], trial]),
             model=attributes,
         )
 
-    columns = {**counts, "objective": objectives, **further}
+    columns = {**counts, "objective": objectives, **detail_columns}
     return Trials(columns, LazyFits(fit, len(arrays.labels)), arrays.labels)
 
 
 class LazyFits(Mapping[int, Fit]):
-    """Every trial's `Fit`, built when it is looked up: most never are."""
+    """A mapping that builds each trial's `Fit` on access, since most are never needed."""
 
     def __init__(self, build: Callable[[int], Fit], count: int) -> None:
         self._build = build

@@ -1,8 +1,7 @@
-"""Stages that several rows of a run have in common, such as the ORCLUS within `hk-ensemble`.
+"""A cache for stages that several algorithms of a run share, such as ORCLUS in `hk-ensemble`.
 
-Each is computed once. A trial that finds one done is still charged its time, so that no row's
-figures depend on which others are in the run.
-"""
+Each stage is computed once. A trial that reuses a stage is still charged its computation time, so
+that an algorithm's times do not depend on which other algorithms are in the run."""
 
 import threading
 from collections.abc import Callable, Hashable, Iterator
@@ -13,42 +12,43 @@ from weakref import WeakKeyDictionary
 
 from kmbench.core.problem import Problem
 
-_MAX_CELLS = 2**22  # kept for one problem
+_MAX_CACHED_VALUES = 2**22  # the limit for each problem
 
 Value = TypeVar("Value")
 
 
-class _Sharing(threading.local):
-    spared: list[float] | None = None  # None: this thread shares nothing
+class _ThreadState(threading.local):
+    reused_seconds: list[float] | None = None  # None while the cache is disabled in this thread
 
 
-_sharing = _Sharing()
-_done: WeakKeyDictionary[Problem, dict[Hashable, tuple[Any, float]]] = WeakKeyDictionary()
+_thread = _ThreadState()
+_cache: WeakKeyDictionary[Problem, dict[Hashable, tuple[Any, float]]] = WeakKeyDictionary()
 
 
 @contextmanager
 def sharing_stages() -> Iterator[list[float]]:
-    """Within this, stages are shared. The list gets the seconds of each that was found done."""
-    _sharing.spared = []
+    """Enable the cache in this thread. Yield a list that collects the seconds of reused stages."""
+    _thread.reused_seconds = []
     try:
-        yield _sharing.spared
+        yield _thread.reused_seconds
     finally:
-        _sharing.spared = None
+        _thread.reused_seconds = None
 
 
-def stage(problem: Problem, key: Hashable, cells: int, compute: Callable[[], Value]) -> Value:
-    """Return `compute()`, which the problem and the key must determine and nobody may change.
+def cached_stage(problem: Problem, key: Hashable, size: int, compute: Callable[[], Value]) -> Value:
+    """Return `compute()`, from the cache if that is enabled.
 
-    `cells` is roughly how many numbers it holds."""
-    if _sharing.spared is None:
+    The result must depend only on the problem and the key, and must not be modified. `size` is
+    roughly the number of values that it holds."""
+    if _thread.reused_seconds is None:
         return compute()
-    done = _done.setdefault(problem, {})
-    if key in done:
-        value, seconds = done[key]
-        _sharing.spared.append(seconds)
+    cached = _cache.setdefault(problem, {})
+    if key in cached:
+        value, seconds = cached[key]
+        _thread.reused_seconds.append(seconds)
         return value
-    began = perf_counter()
+    start = perf_counter()
     value = compute()
-    if len(done) * cells < _MAX_CELLS:
-        done[key] = value, perf_counter() - began
+    if len(cached) * size < _MAX_CACHED_VALUES:
+        cached[key] = value, perf_counter() - start
     return value

@@ -1,1 +1,1 @@
-"""The built-in seedings, which choose the initial centres or partition of a trial."""
+"""The built-in seedings, which choose the initial centres or partitions of a batch of trials."""

@@ -1,4 +1,4 @@
-"""The built-in seedings. Each returns the starts of a whole batch of trials."""
+"""The classic seedings: random partition, Forgy, k-means++ and maximin."""
 
 from typing import Annotated
 
@@ -8,9 +8,13 @@ from pydantic import Field
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters, Starts
 from kmbench.engine.jit import kernel
+from kmbench.engine.numba_internals import empty
 from kmbench.engine.plus_plus import plus_plus
+from kmbench.engine.progress import checkpoint
+from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, squared_distance
+from kmbench.engine.seeds import random_index
 from kmbench.engine.starts import forgy, random_partition
-from kmbench.methods.common.limits import require_memory
+from kmbench.methods.common.parameters import require_memory
 from kmbench.methods.registry import register_seeding
 
 LocalTrials = Annotated[int, Field(ge=1, le=1000)]
@@ -70,7 +74,8 @@ def kmeans_plus_plus(
     centres = np.empty((len(streams), k, X.shape[1]))
     draws = n_local_trials or 1
     _fill_plus_plus(X, streams, draws, centres)
-    # A pass over the samples for each candidate. A last centre that has no rival needs none.
+    # Each candidate takes one pass over the samples, unless it is the only candidate for the last
+    # centre.
     passes = 1 + (k - 1) * draws if draws > 1 and k > 1 else k - 1
     return Starts(centres, distances=passes * problem.n)
 
@@ -85,3 +90,34 @@ def greedy_kmeans_plus_plus(
     problem: Problem, k: int, streams: np.ndarray, n_local_trials: LocalTrials | None = None
 ) -> Starts:
     return kmeans_plus_plus(problem, k, streams, n_local_trials or 2 + int(np.log(k)))
+
+
+@kernel
+def _farthest_first(X: np.ndarray, stream: np.ndarray, centres: np.ndarray) -> None:
+    """Fill centres (k x d) with rows of X (n x d) by farthest-first traversal."""
+    min_distances = empty(len(X), np.float64)  # squared, to the centres chosen so far
+    for i in range(len(X)):
+        min_distances[i] = np.inf
+    copy_row(X, random_index(stream, len(X)), centres, 0)
+    for j in range(1, len(centres)):
+        farthest, largest = 0, 0.0
+        for i in range(len(X)):
+            squared = squared_distance(X, i, centres, j - 1)
+            min_distances[i] = squared if squared < min_distances[i] else min_distances[i]
+            if largest < min_distances[i] * CLEARLY_LESS:
+                farthest, largest = i, min_distances[i]
+        copy_row(X, farthest, centres, j)
+        checkpoint(X.size + len(X) * ROW_WORK)
+
+
+@register_seeding(
+    "maximin",
+    "A random sample, and then each time the sample farthest from those before",
+    source="Gonzalez 1985",
+)
+def maximin(problem: Problem, k: int, streams: np.ndarray) -> Starts:
+    X = problem.coords
+    centres = np.empty((len(streams), k, X.shape[1]))
+    for trial, stream in enumerate(streams):
+        _farthest_first(X, stream, centres[trial])
+    return Starts(centres, distances=(k - 1) * problem.n)

@@ -1,4 +1,4 @@
-"""Bradley and Fayyad's refined start: cluster small subsamples, and then their centres."""
+"""Bradley and Fayyad's refined seeding: cluster small subsamples, and then their centres."""
 
 import math
 from typing import Annotated
@@ -15,34 +15,34 @@ from kmbench.engine.numba_internals import copy_into
 from kmbench.engine.rows import CLEARLY_LESS, take_rows
 from kmbench.engine.seeds import draw_into_place
 from kmbench.engine.starts import forgy
-from kmbench.methods.common.limits import Repeats
+from kmbench.methods.common.parameters import Repeats
 from kmbench.methods.registry import register_seeding
 
-_FEWEST_SAMPLES_PER_CLUSTER = 2  # in a subsample; with one, its centres would be its samples
+_MIN_SAMPLES_PER_CLUSTER = 2  # with only one, a subsample's centres would be its samples
 
 
 @kernel
 def _refine(X: np.ndarray, stream: np.ndarray, subsamples: int, size: int, best: np.ndarray) -> int:
-    """Fill best (k x d) with a random start, refined. Return the distances evaluated."""
+    """Fill `best` (k x d) with refined random centres. Return the number of distances evaluated."""
     k, d = best.shape
     start, solutions = np.empty((k, d)), np.empty((subsamples, k, d))
     forgy(X, stream, start)
     order = np.arange(len(X))
     distances = 0
     for subsample in range(subsamples):
-        for place in range(size):
-            draw_into_place(stream, order, place)
+        for position in range(size):
+            draw_into_place(stream, order, position)
         run, outcome = lloyd_from(take_rows(X, order[:size]), start, None)
         copy_into(run.centres, solutions[subsample])
         distances += outcome.distances
     pooled = take_rows(solutions.reshape(-1, d), np.arange(subsamples * k))
-    lowest = np.inf
+    best_sse = np.inf
     for subsample in range(subsamples):
         run, outcome = lloyd_from(pooled, solutions[subsample], None)
         distances += outcome.distances + len(pooled)
         sse = sse_about(pooled, run.labels, run.centres)
-        if sse < lowest * CLEARLY_LESS:
-            lowest = sse
+        if sse < best_sse * CLEARLY_LESS:
+            best_sse = sse
             copy_into(run.centres, best)
     return distances
 
@@ -60,7 +60,7 @@ def bradley_fayyad(
     share: Annotated[float, Field(gt=0, le=1)] = 0.1,
 ) -> Starts:
     X = problem.coords
-    size = min(max(math.ceil(share * problem.n), _FEWEST_SAMPLES_PER_CLUSTER * k), problem.n)
+    size = min(max(math.ceil(share * problem.n), _MIN_SAMPLES_PER_CLUSTER * k), problem.n)
     centres = np.empty((len(streams), k, X.shape[1]))
     distances = [
         _refine(X, stream, subsamples, size, best)

@@ -1,5 +1,4 @@
-"""For methods that cluster in other coordinates than the data's: the way there, and the way by
-which new samples follow."""
+"""Projection of the samples on principal components, and prediction for new samples."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -14,18 +13,18 @@ from kmbench.engine.threads import blas_in_turn
 from kmbench.numerics.pca import pca
 from kmbench.numerics.scaling import Scaling
 
-Rule = Callable[[np.ndarray], np.ndarray]  # from samples to labels
+LabelFunction = Callable[[np.ndarray], np.ndarray]  # maps samples to labels
 
-_NEGLIGIBLE_VARIANCE = 1e-24  # as a share of the largest; anything less is rounding
-_DIGITS_THAT_COUNT = 1e10  # scores that agree to this many parts are one sample
-_NARROW_COLUMNS = 128  # with no more, BLAS's threads gain nothing on the components
+_NEGLIGIBLE_VARIANCE = 1e-24  # a variance below this fraction of the largest is rounding error
+_SCORE_RESOLUTION = 1e10  # scores that agree to one part in this many count as equal
+_MAX_SERIAL_COLUMNS = 128  # up to this width, BLAS threads do not speed up PCA
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """Labels new samples by a rule that works in a method's own coordinates."""
+    """Transforms new samples to a method's own coordinates, and labels them there."""
 
-    rule: Rule
+    label_samples: LabelFunction
     scaling: Scaling
     axes: np.ndarray | None = None  # features x components, if the method projects
     offset: np.ndarray | float = 0.0  # added after projecting
@@ -34,44 +33,47 @@ class Predictor:
         points = self.scaling.transform(X)
         if self.axes is not None:
             points = kernel_input(points @ self.axes + self.offset)
-        return self.rule(points)
+        return self.label_samples(points)
 
 
 @dataclass(frozen=True)
 class Projection:
-    """A problem's samples on its leading principal components."""
+    """A problem's samples, projected on its leading principal components."""
 
     problem: Problem
     scores: np.ndarray  # samples x components, in the units of `problem.coords`
     axes: np.ndarray  # columns of `problem.coords` x components
 
     def feature_axes(self) -> np.ndarray:
-        """Return the axes in the data's features (features x components)."""
+        """Return the principal axes in the original features (features x components)."""
         if not self.problem.reduced:
             return self.axes
         X = self.problem.unreduced
         return np.linalg.lstsq(X - X[0], self.scores - self.scores[0])[0]
 
-    def predictor(self, rule: Rule, feature_axes: np.ndarray) -> Predictor:
-        """Return a rule on scores as one on new samples."""
+    def predictor(self, label_samples: LabelFunction, feature_axes: np.ndarray) -> Predictor:
+        """Return a predictor that projects new samples, and then labels their scores."""
         from_first_sample = Scaling(self.problem.X[0].copy(), self.problem.unit)
-        return Predictor(rule, from_first_sample, feature_axes, self.scores[0])
+        return Predictor(label_samples, from_first_sample, feature_axes, self.scores[0])
 
 
-def project(problem: Problem, k: int, how_many: Callable[[np.ndarray], int]) -> Projection:
-    """Return as many components as `how_many` chooses from the nonzero variances, largest first.
+def project(
+    problem: Problem, k: int, choose_n_components: Callable[[np.ndarray], int]
+) -> Projection:
+    """Project the samples on their leading principal components.
 
-    If so few would not tell k samples apart, the data stays as it is."""
+    `choose_n_components` receives the nonzero variances in decreasing order, and returns how many
+    to keep. If that would leave fewer than k distinct samples, the data is not projected."""
     X = problem.coords
-    with blas_in_turn() if X.shape[1] <= _NARROW_COLUMNS else nullcontext():
+    with blas_in_turn() if X.shape[1] <= _MAX_SERIAL_COLUMNS else nullcontext():
         components = pca(X)
     largest = components.variances[0]
     variances = components.variances[components.variances > _NEGLIGIBLE_VARIANCE * largest]
     if len(variances):
-        count = min(len(variances), how_many(variances))
+        count = min(len(variances), choose_n_components(variances))
         _, first_equal_row = distinct_rows(X, problem.n)
         scores = components.scores[first_equal_row, :count]  # equal rows stay exactly equal
-        rounded = np.rint(scores * (_DIGITS_THAT_COUNT / np.sqrt(problem.n * largest)))
+        rounded = np.rint(scores * (_SCORE_RESOLUTION / np.sqrt(problem.n * largest)))
         if distinct_rows(kernel_input(rounded), k)[0] == k:
             return Projection(problem, kernel_input(scores), components.axes[:, :count])
     return Projection(problem, X, np.eye(X.shape[1]))

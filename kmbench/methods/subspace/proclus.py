@@ -1,6 +1,8 @@
-"""PROCLUS: medoids that each measure distance along a few of the original axes.
+"""PROCLUS: projected clustering in which each medoid uses a subset of the original features.
 
-Throughout, `weights` is k x d: 1 / the number of a medoid's axes on those, and 0 on the others."""
+Throughout, `weights` is k x d. A medoid's row is 1 / its number of features on those features, and
+0 elsewhere. A medoid's locality is the set of samples that are no farther from it than the nearest
+other medoid is."""
 
 from functools import partial
 from math import ceil
@@ -23,29 +25,33 @@ from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, squared_distance, take_r
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load_first, multiply_add, sum_lanes
 from kmbench.errors import InputError
-from kmbench.methods.common.limits import MAX_WORKING_CELLS, Tries
-from kmbench.methods.common.projection import Predictor
+from kmbench.methods.common.parameters import MAX_WORKING_VALUES, Tries
 from kmbench.methods.registry import register
+from kmbench.methods.subspace.projection import Predictor
 
-_SAMPLED_PER_CLUSTER = 30  # random samples, from which the candidate medoids are picked
+_SAMPLED_PER_CLUSTER = 30  # the subsample for the candidate medoids has this many per cluster
 _CANDIDATES_PER_CLUSTER = 10
-_SMALL_CLUSTER = 0.1  # a cluster below this share of the mean size has a bad medoid
-_NEGLIGIBLE_VARIANCE = 1e-24  # relative to the squared mean; anything less is rounding
-_BLOCK = 256  # samples that stay in the cache while each medoid visits them
-_MEDOIDS_AT_ONCE = 2  # in one task; a try changes the localities of only a few
+_SMALL_CLUSTER_FRACTION = 0.1  # a cluster below this fraction of the mean size has a bad medoid
+_NEGLIGIBLE_VARIANCE = 1e-24  # a variance below this fraction of the squared mean is rounding error
+_BLOCK_SIZE = 256  # a block of samples stays in the cache while each medoid is compared with it
+_MEDOIDS_PER_TASK = 2  # small, because an iteration changes only a few localities
 
 
 @inline
-def _segmental(X: np.ndarray, i: int, centres: np.ndarray, j: int, weights: np.ndarray) -> float:
-    """Return the mean absolute difference between X[i] and centres[j], over that centre's axes."""
+def _segmental_distance(
+    X: np.ndarray, i: int, centres: np.ndarray, j: int, weights: np.ndarray
+) -> float:
+    """Return the Manhattan segmental distance between X[i] and centres[j].
+
+    This is the mean absolute difference over the features of that centre."""
     d = X.shape[1]
     zero = broadcast(0.0)
-    summed = broadcast(0.0)
+    total = broadcast(0.0)
     for t in range(0, d, DOUBLES):
         difference = load_first(X, i * d + t, d - t) - load_first(centres, j * d + t, d - t)
         absolute = if_less(difference, zero, zero - difference, difference)
-        summed = multiply_add(absolute, load_first(weights, j * d + t, d - t), summed)
-    return sum_lanes(summed)
+        total = multiply_add(absolute, load_first(weights, j * d + t, d - t), total)
+    return sum_lanes(total)
 
 
 @inline
@@ -58,21 +64,24 @@ def _assign_rows(
     start: int,
     stop: int,
 ) -> None:
+    """Run `_assign` on samples `start` to `stop`."""
     for i in range(start, stop):
         own = np.int64(labels[i])
-        least = _segmental(X, i, medoids, own, weights) if own >= 0 else np.inf
+        min_distance = _segmental_distance(X, i, medoids, own, weights) if own >= 0 else np.inf
         nearest = own
-        for place in range(len(changed) if own >= 0 else len(medoids)):
-            j = changed[place] if own >= 0 else np.int64(place)
-            apart = _segmental(X, i, medoids, j, weights)
-            if apart <= least:
-                # Of equals the first wins. But a medoid keeps itself, even where another agrees
-                # with it on all that one's axes.
-                if apart == 0 and squared_distance(X, i, medoids, j) == 0:
+        for position in range(len(changed) if own >= 0 else len(medoids)):
+            j = changed[position] if own >= 0 else np.int64(position)
+            distance = _segmental_distance(X, i, medoids, j, weights)
+            if distance <= min_distance:
+                # Ties go to the first medoid. However, a medoid always belongs to its own cluster,
+                # even if it equals another medoid on all of that medoid's features.
+                if distance == 0 and squared_distance(X, i, medoids, j) == 0:
                     nearest = j
                     break
-                if apart < least or (j < nearest and squared_distance(X, i, medoids, nearest) > 0):
-                    nearest, least = j, apart
+                if distance < min_distance or (
+                    j < nearest and squared_distance(X, i, medoids, nearest) > 0
+                ):
+                    nearest, min_distance = j, distance
         labels[i] = nearest
 
 
@@ -80,9 +89,9 @@ def _assign_rows(
 def _assign(
     X: np.ndarray, medoids: np.ndarray, weights: np.ndarray, changed: np.ndarray, labels: np.ndarray
 ) -> None:
-    """Change labels (n) to the nearest of the medoids (k x d).
+    """Update the labels (n) to the nearest medoids (k x d).
 
-    A label is -1, or else the nearest of the medoids that `changed` does not list."""
+    On entry, each label must be -1, or the nearest among the medoids that are not in `changed`."""
     work = len(medoids) * (X.shape[1] + ROW_WORK)
     parallel_sum(
         _assign_rows, (X, medoids, weights, changed, labels), len(X), task_size(work), work
@@ -93,18 +102,20 @@ def _assign(
 def _mark_outliers(
     X: np.ndarray, medoids: np.ndarray, weights: np.ndarray, labels: np.ndarray
 ) -> None:
-    """Label -1 each sample for which every medoid has another medoid nearer than the sample."""
+    """Label -1 each sample that lies outside the sphere of influence of every medoid.
+
+    The radius of that sphere is the segmental distance to the nearest other medoid."""
     k = len(medoids)
     radii = empty(k, np.float64)
     for j in range(k):
         radii[j] = np.inf
         for other in range(k):
             if other != j:
-                radii[j] = min(radii[j], _segmental(medoids, other, medoids, j, weights))
+                radii[j] = min(radii[j], _segmental_distance(medoids, other, medoids, j, weights))
     for i in range(len(X)):
         inside = False
         for j in range(k):
-            inside = inside or _segmental(X, i, medoids, j, weights) <= radii[j]
+            inside = inside or _segmental_distance(X, i, medoids, j, weights) <= radii[j]
         labels[i] = labels[i] if inside else -1
         checkpoint(medoids.size)
 
@@ -118,15 +129,15 @@ def _cost_of_rows(
     start: int,
     stop: int,
 ) -> float:
-    summed = 0.0
+    total = 0.0
     for i in range(start, stop):
-        summed += _segmental(X, i, centres, labels[i], weights)
-    return summed
+        total += _segmental_distance(X, i, centres, labels[i], weights)
+    return total
 
 
 @kernel(allocates=False)
 def _cost(X: np.ndarray, labels: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> float:
-    """Return the mean segmental distance of the samples to their own rows of centres (k x d)."""
+    """Return the mean segmental distance from the samples to their own centres (k x d)."""
     n, work = len(X), X.shape[1] + ROW_WORK
     return parallel_sum(_cost_of_rows, (X, labels, centres, weights), n, task_size(work), work) / n
 
@@ -147,9 +158,10 @@ def _sum_localities(
     first: int,
     end: int,
 ) -> None:
-    for start in range(0, len(X), _BLOCK):
+    """Compute rows `first` to `end` of `locality_deviations`."""
+    for start in range(0, len(X), _BLOCK_SIZE):
         for j in range(first, end):
-            for i in range(start, min(start + _BLOCK, len(X))):
+            for i in range(start, min(start + _BLOCK_SIZE, len(X))):
                 if squared_distance(coords, i, coords, rows[j]) * CLEARLY_LESS <= radii[j]:
                     _add_deviations(X, i, rows[j], deviations, j)
 
@@ -158,20 +170,20 @@ def _sum_localities(
 def locality_deviations(
     X: np.ndarray, coords: np.ndarray, rows: np.ndarray, radii: np.ndarray
 ) -> np.ndarray:
-    """Return how far the samples near each medoid lie from it on each axis, in all (medoids x d).
+    """Return the summed absolute deviations (medoids x d) of each locality from its medoid.
 
-    The medoids are these rows, and a sample is near within their squared radii in `coords`."""
+    The medoids are `rows` of X. A locality is defined by a squared radius in `coords`."""
     deviations = zeros((len(rows), X.shape[1]), np.float64)
     work = coords.size + len(X) * ROW_WORK
     parallel_sum(
-        _sum_localities, (X, coords, rows, radii, deviations), len(rows), _MEDOIDS_AT_ONCE, work
+        _sum_localities, (X, coords, rows, radii, deviations), len(rows), _MEDOIDS_PER_TASK, work
     )
     return deviations
 
 
 @kernel
 def _cluster_deviations(X: np.ndarray, rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Do `locality_deviations` with each medoid's cluster for the samples near it."""
+    """Return the summed absolute deviations (k x d) of each cluster from its medoid."""
     deviations = zeros((len(rows), X.shape[1]), np.float64)
     for i in range(len(X)):
         _add_deviations(X, i, rows[labels[i]], deviations, np.int64(labels[i]))
@@ -195,10 +207,11 @@ def _standardise(scores: np.ndarray) -> None:
             row[t] = (row[t] - mean) * scale
 
 
-def choose_axes(scores: np.ndarray, dim: int) -> np.ndarray:
-    """Return the weights of `dim` axes a medoid, on average.
+def choose_features(scores: np.ndarray, dim: int) -> np.ndarray:
+    """Return the weights that select `dim` features per medoid on average.
 
-    Each medoid gets its two lowest scores, and the lowest of all the others make up the rest."""
+    Each medoid gets its two features of lowest score (k x d). The remaining features are those with
+    the lowest scores over all medoids."""
     k = len(scores)
     scores = scores.copy()
     for _ in range(min(2, dim)):
@@ -212,31 +225,32 @@ def choose_axes(scores: np.ndarray, dim: int) -> np.ndarray:
 
 
 def _candidates(X: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the indices of distinct random samples, each the farthest from those before it."""
+    """Return the indices of candidate medoids: a farthest-first traversal of a subsample."""
     rows = rng.permutation(len(X))
-    few = rows[: _SAMPLED_PER_CLUSTER * k]
-    if distinct_rows(take_rows(X, few), k)[0] == k:
-        rows = few
-    sample = take_rows(X, rows)
+    subsample_rows = rows[: _SAMPLED_PER_CLUSTER * k]
+    if distinct_rows(take_rows(X, subsample_rows), k)[0] == k:
+        rows = subsample_rows
+    subsample = take_rows(X, rows)
     chosen = [0]
-    to_chosen = np.full(len(rows), np.inf)
+    min_distances = np.full(len(rows), np.inf)
     while len(chosen) < _CANDIDATES_PER_CLUSTER * k:
-        np.minimum(to_chosen, distances_to(sample, sample[chosen[-1], None])[:, 0], out=to_chosen)
-        if not to_chosen.any():
+        to_latest = distances_to(subsample, subsample[chosen[-1], None])[:, 0]
+        np.minimum(min_distances, to_latest, out=min_distances)
+        if not min_distances.any():
             break
-        chosen.append(int(to_chosen.argmax()))
+        chosen.append(int(min_distances.argmax()))
     return rows[chosen]
 
 
 def squared_radii(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return how far each medoid's locality reaches, squared: to the nearest other medoid."""
+    """Return the squared radius of each locality: the distance to the nearest other medoid."""
     between_medoids = distances_within(take_rows(X, rows))
     np.fill_diagonal(between_medoids, np.inf)
     return between_medoids.min(axis=0)
 
 
 def _label(medoids: np.ndarray, weights: np.ndarray, outliers: bool, X: np.ndarray) -> np.ndarray:
-    """Label samples for a pickled model, whose arrays may have become writeable or read-only."""
+    """Return the labels of new samples. Unpickling may have changed the arrays' writeable flags."""
     medoids, weights = kernel_input(medoids), np.array(weights)
     labels = np.full(len(X), -1, np.int32)
     _assign(X, medoids, weights, np.arange(0), labels)
@@ -246,40 +260,43 @@ def _label(medoids: np.ndarray, weights: np.ndarray, outliers: bool, X: np.ndarr
 
 
 class _Solution(NamedTuple):
-    rows: np.ndarray  # k: the medoids
-    radii: np.ndarray  # k: of their localities, squared
-    deviations: np.ndarray  # k x d: within those
+    """A set of medoids with its features, labels and cost."""
+
+    rows: np.ndarray  # k: the indices of the medoids
+    radii: np.ndarray  # k: the squared radii of the localities
+    deviations: np.ndarray  # k x d: the summed absolute deviations within the localities
     weights: np.ndarray
     labels: np.ndarray
     cost: float
 
 
-def _evaluate(X: np.ndarray, draft: _Solution, before: _Solution, dim: int) -> _Solution:
-    """Return the draft with the weights, labels and cost that its medoids and deviations lead to.
+def _evaluate(X: np.ndarray, proposal: _Solution, previous: _Solution, dim: int) -> _Solution:
+    """Return `proposal` with the weights, labels and cost that follow from its deviations.
 
-    Most medoids and their axes are as `before`, which spares most distances."""
-    scores = draft.deviations.copy()
+    Most medoids and their features are unchanged from `previous`, so most distances are skipped."""
+    scores = proposal.deviations.copy()
     _standardise(scores)
-    weights = choose_axes(scores, dim)
-    changed = (draft.rows != before.rows) | (weights != before.weights).any(axis=1)
-    labels = np.where(changed[before.labels], np.int32(-1), before.labels)
-    _assign(X, take_rows(X, draft.rows), weights, np.flatnonzero(changed), labels)
+    weights = choose_features(scores, dim)
+    changed = (proposal.rows != previous.rows) | (weights != previous.weights).any(axis=1)
+    labels = np.where(changed[previous.labels], np.int32(-1), previous.labels)
+    _assign(X, take_rows(X, proposal.rows), weights, np.flatnonzero(changed), labels)
     cost = _cost(X, labels, means(X, labels, len(weights))[0], weights)
-    return draft._replace(weights=weights, labels=labels, cost=cost)
+    return proposal._replace(weights=weights, labels=labels, cost=cost)
 
 
-def _with_medoids(problem: Problem, before: _Solution, rows: np.ndarray, dim: int) -> _Solution:
-    """Return the solution that these medoids lead to, by their localities."""
+def _with_medoids(problem: Problem, previous: _Solution, rows: np.ndarray, dim: int) -> _Solution:
+    """Return the solution for these medoids, with features chosen from their localities."""
     X, coords = problem.unreduced, problem.coords
     radii = squared_radii(coords, rows)
-    stale = (rows != before.rows) | (radii != before.radii)
-    deviations = before.deviations.copy()
+    stale = (rows != previous.rows) | (radii != previous.radii)
+    deviations = previous.deviations.copy()
     deviations[stale] = locality_deviations(X, coords, rows[stale], radii[stale])
-    return _evaluate(X, before._replace(rows=rows, radii=radii, deviations=deviations), before, dim)
+    proposal = previous._replace(rows=rows, radii=radii, deviations=deviations)
+    return _evaluate(X, proposal, previous, dim)
 
 
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
-    if k * k > MAX_WORKING_CELLS:
+    if k * k > MAX_WORKING_VALUES:
         raise InputError(f"proclus would need over 3 GB to compare {k:,} medoids; lower k")
     if (dim := parameters["subspace_dim"] or 0) > problem.d:
         raise InputError(f"subspace_dim = {dim}, but the number of features is {problem.d}")
@@ -287,7 +304,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
 
 @register(
     "proclus",
-    "Medoids that are tight along a few original features of their own",
+    "Medoids that each measure distance on their own subset of the features",
     source="Aggarwal et al. 1999",
     all_features=True,
     precondition=_check,
@@ -307,36 +324,36 @@ def proclus(
     current = rng.permutation(candidates)[:k]
     unset = np.zeros((k, problem.d))
     best = _Solution(np.full(k, -1), np.zeros(k), unset, unset, np.zeros(len(X), np.int32), np.inf)
-    tries = failures = 0
+    iterations = failures = 0
     seen = set()
     while failures < patience:
-        tries += 1
+        iterations += 1
         failures += 1
-        if current.tobytes() not in seen:  # a set that has been tried cannot win now
+        if current.tobytes() not in seen:  # a set that was already evaluated cannot improve
             seen.add(current.tobytes())
-            tried = _with_medoids(problem, best, current, dim)
-            if tried.cost < best.cost * CLEARLY_LESS:
-                best = tried
+            solution = _with_medoids(problem, best, current, dim)
+            if solution.cost < best.cost * CLEARLY_LESS:
+                best = solution
                 failures = 0
                 sizes = np.bincount(best.labels)
-                small = np.flatnonzero(sizes < _SMALL_CLUSTER * problem.n / k)
+                small = np.flatnonzero(sizes < _SMALL_CLUSTER_FRACTION * problem.n / k)
                 bad = np.union1d(small, sizes.argmin())
-                spare = np.setdiff1d(candidates, best.rows)
-        if len(spare) < len(bad):
+                unused = np.setdiff1d(candidates, best.rows)
+        if len(unused) < len(bad):
             break
         current = best.rows.copy()
-        current[bad] = rng.permutation(spare)[: len(bad)]
+        current[bad] = rng.permutation(unused)[: len(bad)]
     by_clusters = best._replace(deviations=_cluster_deviations(X, best.rows, best.labels))
     rows, _, _, weights, labels, cost = _evaluate(X, by_clusters, best, dim)
-    rule = partial(_label, take_rows(X, rows), weights, outliers)
+    label_samples = partial(_label, take_rows(X, rows), weights, outliers)
 
     def model() -> dict[str, Any]:
-        predictor = Predictor(rule, problem.scaling)
+        predictor = Predictor(label_samples, problem.scaling)
         return {"medoid_indices": rows, "feature_masks": weights > 0, "predictor": predictor}
 
     return Fit(
-        rule(X) if outliers else labels,
-        iterations=tries,
+        label_samples(X) if outliers else labels,
+        iterations=iterations,
         total_iterations=len(seen) + 1,
         objective=cost,
         details={"subspace_dim": dim},

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kmbench.engine.eigenvalues import fill_eigenvalues
 from kmbench.engine.simd import DOUBLES
+from kmbench.methods.subspace.merging import fill_eigenvalues
 
 
 def eigenvalues(matrices):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.projected import RIDGE, moments
-from kmbench.engine.projected_merging import merge_tightest
+from kmbench.methods.subspace.merging import merge_lowest_energy
+from kmbench.methods.subspace.oriented_clusters import RIDGE, moments
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -30,13 +30,13 @@ def test_merges_as_a_search_over_the_points_would(seed, dim, k):
         groups.remove(b)
 
     fitted = moments(kernel_input(X), labels, 12, whole)
-    kept, owners = merge_tightest(tuple(fitted), k, dim)
+    kept, owners = merge_lowest_energy(tuple(fitted), k, dim)
     assert [np.flatnonzero(owners == j).tolist() for j in range(k)] == [sorted(g) for g in groups]
     assert fitted.covariances[kept] == pytest.approx(np.array([covariance(g) for g in groups]))
 
 
-def test_of_equally_tight_pairs_the_first_merges():
+def test_of_pairs_of_equal_energy_the_first_merges():
     clusters = np.ones(4, np.int64), np.c_[[0.0, 1, 2, 3]], np.zeros((4, 1, 1))
-    kept, owners = merge_tightest(clusters, 3, 1)
+    kept, owners = merge_lowest_energy(clusters, 3, 1)
     assert kept.tolist() == [0, 2, 3]
     assert owners.tolist() == [0, 0, 1, 2]

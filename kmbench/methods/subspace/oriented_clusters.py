@@ -1,8 +1,8 @@
-"""Clusters that each measure distance in a subspace of their own: where they vary least.
+"""ORCLUS's assignment and update steps, in which each cluster has its own subspace.
 
-`bases` (k x dim x d) holds each cluster's subspace, as `dim` orthonormal rows. `covariance`
-(d x d) is always that of the whole data.
-"""
+A cluster's subspace is spanned by its directions of least variance. Throughout, `bases` (k x dim x
+d) holds each subspace as `dim` orthonormal rows, and `covariance` (d x d) is the covariance of the
+whole data."""
 
 from typing import NamedTuple
 
@@ -26,14 +26,17 @@ from kmbench.engine.simd import (
     store,
 )
 
-MAX_REFITS = 100  # stops the rare run that rounding keeps from converging
-# This share of the whole data's covariance settles the subspace of a cluster with few samples.
+_MAX_ITERATIONS = 100  # stops the rare run in which rounding prevents convergence
+# Adding this fraction of the whole data's covariance makes the subspace of a cluster with few
+# samples unique.
 RIDGE = 1e-8
-# A projected squared distance below this share of the full one is zero but for rounding.
-_NEGLIGIBLE_SHARE = 1e-24
-_TILE = 4 * DOUBLES  # samples side by side: four sums, so that none need wait for the last
-_ROWS_AT_ONCE = 4  # of a scatter matrix, for the same reason
-_RESIDUALS_AT_ONCE = 64  # so few stay in the cache
+# A projected squared distance below this fraction of the full distance is rounding error.
+_NEGLIGIBLE_FRACTION = 1e-24
+# The number of samples that are processed together. Four vectors give four independent sums, which
+# the CPU can overlap.
+_TILE = 4 * DOUBLES
+_ROWS_AT_ONCE = 4  # the rows of a scatter matrix that are summed together, for the same reason
+_RESIDUALS_AT_ONCE = 64  # a block of this many residuals stays in the cache
 
 
 class Moments(NamedTuple):
@@ -44,21 +47,24 @@ class Moments(NamedTuple):
     covariances: np.ndarray  # k x d x d, ridge included
 
 
-class Clusters(NamedTuple):
-    """A projected clustering, and how it was reached."""
+class OrientedClusters(NamedTuple):
+    """A projected clustering and its convergence statistics."""
 
     labels: np.ndarray  # n
     centres: np.ndarray  # k x d
     bases: np.ndarray  # k x dim x d
     energy: float  # mean squared distance to the centre, within the subspace
-    sparsity: float  # a cluster's energy over the whole data's in the same subspace, on average
-    passes: int
+    sparsity: float  # the mean ratio of a cluster's energy to the whole data's in its subspace
+    iterations: int
     converged: bool
 
 
 @kernel(allocates=False)
 def _add_products(residuals: np.ndarray, scatter: np.ndarray) -> None:
-    """Add each residual's (rows x width) outer product to scatter's (width x width) lower half."""
+    """Add the outer products of the residuals (rows x width) to the lower half of `scatter`.
+
+    A BLAS product is about as fast, but rounds differently. On one-hot data, where eigenvalues are
+    tied, the rounding decides some of `hk-ensemble`'s merges."""
     width = len(scatter)
     for t in range(0, width, _ROWS_AT_ONCE):
         for u in range(0, t + _ROWS_AT_ONCE, DOUBLES):
@@ -86,9 +92,9 @@ def _fill_covariances(
     first: int,
     end: int,
 ) -> None:
-    """Fill the covariances of clusters first to end, with ridge (d x d) added to each.
+    """Compute the covariances of clusters `first` to `end`, adding `ridge` (d x d) to each.
 
-    `order` (n) has the samples cluster by cluster, and `ends` (k) where each cluster's stop."""
+    `order` (n) lists the samples by cluster, and `ends` (k) holds the end of each cluster in it."""
     d = X.shape[1]
     width = round_up(d, max(DOUBLES, _ROWS_AT_ONCE))
     residuals = zeros((_RESIDUALS_AT_ONCE, width), np.float64)
@@ -111,7 +117,7 @@ def _fill_covariances(
 
 @kernel
 def _moments(X: np.ndarray, labels: np.ndarray, k: int, ridge: np.ndarray) -> tuple:
-    """Return the fields of `Moments`, with ridge (d x d) added to each covariance."""
+    """Return the fields of `Moments`, with `ridge` (d x d) added to each covariance."""
     n, d = X.shape
     centres, sizes = means(X, labels, k)
     ends = empty(k, np.int64)
@@ -125,12 +131,12 @@ def _moments(X: np.ndarray, labels: np.ndarray, k: int, ridge: np.ndarray) -> tu
 
 
 def moments(X: np.ndarray, labels: np.ndarray, k: int, covariance: np.ndarray) -> Moments:
-    """Return the moments of the k clusters that the labels (n) give."""
+    """Return the moments of the k clusters given by the labels (n)."""
     return Moments(*_moments(X, labels, k, RIDGE * covariance))
 
 
-def tightest_axes(covariances: np.ndarray, dim: int) -> np.ndarray:
-    """Return the bases made of each covariance's `dim` eigenvectors of least variance."""
+def least_variance_bases(covariances: np.ndarray, dim: int) -> np.ndarray:
+    """Return the bases formed by each covariance's `dim` eigenvectors of least variance."""
     k, d, _ = covariances.shape
     if dim == d:
         return np.tile(np.eye(d), (k, 1, 1))
@@ -146,14 +152,15 @@ def _nearer_lanes(
     limits: np.ndarray,
     costs: np.ndarray,
 ) -> int:
-    """Return a bit for each sample of a tile (d x _TILE) that is within its limit of centre j.
+    """Return a bit mask of the samples in a tile (d x _TILE) that are within `limits` of centre j.
 
-    If there are any, costs (_TILE) has the squared distances, within that centre's subspace."""
+    If the mask is not zero, `costs` (_TILE) holds the squared distances in that centre's
+    subspace."""
     _, dim, d = bases.shape
     zero = broadcast(0.0)
     nearer = 0
     for axis in range(j * dim, (j + 1) * dim):
-        a = b = c = e = zero  # how far along the axis, for each vector of samples
+        a = b = c = e = zero  # the coordinates along the axis, for four vectors of samples
         for t in range(d):
             centre, weight = load_broadcast(centres, j * d + t), load_broadcast(bases, axis * d + t)
             a = multiply_add(weight, load(tile, t * _TILE) - centre, a)
@@ -161,8 +168,10 @@ def _nearer_lanes(
             c = multiply_add(weight, load(tile, t * _TILE + 2 * DOUBLES) - centre, c)
             e = multiply_add(weight, load(tile, t * _TILE + 3 * DOUBLES) - centre, e)
         nearer = lane = 0
-        for along in a, b, c, e:
-            squared = multiply_add(along, along, load(costs, lane) if axis > j * dim else zero)
+        for coordinates in a, b, c, e:
+            squared = multiply_add(
+                coordinates, coordinates, load(costs, lane) if axis > j * dim else zero
+            )
             store(costs, lane, squared)
             nearer |= (lanes_not_less(squared, load(limits, lane)) ^ (1 << DOUBLES) - 1) << lane
             lane += DOUBLES
@@ -182,57 +191,58 @@ def _assign_rows(
     start: int,
     stop: int,
 ) -> None:
-    """Do `_assign` for the samples order[start:stop], one in each lane of a tile."""
+    """Assign the samples order[start:stop], transposing them into tiles of one sample per lane."""
     d = X.shape[1]
     tile = empty((d, _TILE), np.float64)
-    least, found = empty(_TILE, np.float64), empty(_TILE, np.float64)
+    min_distances, distances = empty(_TILE, np.float64), empty(_TILE, np.float64)
     for first in range(start, stop, _TILE):
         count = min(_TILE, stop - first)
         for lane in range(_TILE):
             for t in range(d):
                 tile[t, lane] = X[order[first + min(lane, count - 1)], t]
-            least[lane] = np.inf if lane < count else 0.0  # no centre comes nearer a spare lane
-        own = np.int64(-1)
+            min_distances[lane] = (
+                np.inf if lane < count else 0.0
+            )  # a limit of 0 excludes the unused lanes
+        current = np.int64(-1)
         for lane in range(count):
-            if labels[order[first + lane]] != own:
-                own = np.int64(labels[order[first + lane]])
-                _nearer_lanes(tile, centres, bases, own, least, found)
-            least[lane] = found[lane]
+            if labels[order[first + lane]] != current:
+                current = np.int64(labels[order[first + lane]])
+                _nearer_lanes(tile, centres, bases, current, min_distances, distances)
+            min_distances[lane] = distances[lane]
         for j in range(len(centres)):
-            nearer = _nearer_lanes(tile, centres, bases, j, least, found)
+            nearer = _nearer_lanes(tile, centres, bases, j, min_distances, distances)
             while nearer:
                 lane = trailing_zeros(nearer)
                 nearer &= nearer - 1  # clears the lowest bit
                 i = np.int64(order[first + lane])
                 # Distinct centres can both be at distance zero; rounding must not choose.
-                if least[lane] > _NEGLIGIBLE_SHARE * squared_distance(X, i, centres, j):
-                    labels[i], least[lane] = j, found[lane]
+                if min_distances[lane] > _NEGLIGIBLE_FRACTION * squared_distance(X, i, centres, j):
+                    labels[i], min_distances[lane] = j, distances[lane]
         for lane in range(count):
-            costs[order[first + lane]] = least[lane]
+            costs[order[first + lane]] = min_distances[lane]
 
 
 @kernel
 def _assign(
     X: np.ndarray, centres: np.ndarray, bases: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """Change labels (n) to the centres (k x d) that are nearest within their own subspaces.
+    """Update the labels (n) to the nearest centres (k x d), each measured in its own subspace.
 
-    Return those squared distances (n).
-    """
+    Return the squared projected distances (n)."""
     n, d = X.shape
     k, dim, _ = bases.shape
     if dim == d:
         copy_into(assign_to_nearest(X, centres), labels)
         return distances_to_own(X, labels, centres)
     costs = empty(n, np.float64)
-    # Samples of one cluster rule the same centres out early, so they should share tiles.
+    # Samples of one cluster reject the same centres early, so they are put in the same tiles.
     arguments = X, rows_by_cluster(labels, k), centres, bases, labels, costs
     work = k * d * dim
     parallel_sum(_assign_rows, arguments, n, round_up(task_size(work), _TILE), work)
     return costs
 
 
-def reassigned(
+def reassign(
     X: np.ndarray, centres: np.ndarray, bases: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
     """Return the labels (n) after one assignment step, with no cluster left empty."""
@@ -250,38 +260,37 @@ def nearest_cluster(centres: np.ndarray, bases: np.ndarray, X: np.ndarray) -> np
 
 
 def _variance_within(bases: np.ndarray, covariances: np.ndarray) -> np.ndarray:
-    """Return the variance (k) in each subspace, of one covariance or of one for each."""
+    """Return the total variance (k) in each subspace, for one covariance or one per subspace."""
     return (bases @ covariances * bases).sum(axis=(1, 2))
 
 
 def fit_subspaces(
     X: np.ndarray, labels: np.ndarray, dim: int, covariance: np.ndarray, refine: bool = True
-) -> Clusters:
+) -> OrientedClusters:
     """Fit centres and subspaces of `dim` dimensions to the labels (n).
 
-    With `refine`, also reassign the samples and refit, until none moves.
-    """
+    With `refine`, alternate assignment and fitting until no label changes."""
     k = int(labels.max()) + 1
     full_dimension = dim == X.shape[1]
-    passes = 0
+    iterations = 0
     converged = not refine
-    if refine and full_dimension:  # then this is k-means
+    if refine and full_dimension:  # in the full space, the iteration is k-means
         state, outcome = lloyd_from(X, means(X, labels, k)[0], None)
         labels = state.labels
-        passes, converged = outcome.passes, outcome.converged
+        iterations, converged = outcome.passes, outcome.converged
     while True:
         sizes, centres, covariances = moments(X, labels, k, covariance)
-        bases = tightest_axes(covariances, dim)
-        if not refine or full_dimension or passes == MAX_REFITS:
+        bases = least_variance_bases(covariances, dim)
+        if not refine or full_dimension or iterations == _MAX_ITERATIONS:
             break
         previous = labels
-        labels = reassigned(X, centres, bases, previous)
-        passes += 1
+        labels = reassign(X, centres, bases, previous)
+        iterations += 1
         converged = np.array_equal(labels, previous)
         if converged:
             break
     overall = _variance_within(bases, covariance)
-    own = np.maximum(_variance_within(bases, covariances) - RIDGE * overall, 0)
-    energy = sizes @ own / len(X)
-    sparsity = np.divide(own, overall, out=np.ones(k), where=overall > 0).sum() / k
-    return Clusters(labels, centres, bases, energy, sparsity, passes, converged)
+    within = np.maximum(_variance_within(bases, covariances) - RIDGE * overall, 0)
+    energy = sizes @ within / len(X)
+    sparsity = np.divide(within, overall, out=np.ones(k), where=overall > 0).sum() / k
+    return OrientedClusters(labels, centres, bases, energy, sparsity, iterations, converged)

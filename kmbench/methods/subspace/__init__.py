@@ -1,0 +1,1 @@
+"""Subspace clustering: ORCLUS, PROCLUS and their projections."""
