@@ -53,7 +53,8 @@ def test_the_scale_of_real_studies(name):
 
 def test_missing_values_are_imputed_unless_the_steps_include_cleaning():
     data = load_dataset("breast-wisconsin")
-    assert "imputed 16 missing values (median)" in preprocess(data, [parse_step("minmax")]).all_done
+    preprocessed = preprocess(data, [parse_step("minmax")])
+    assert "imputed 16 missing values (median)" in preprocessed.full_description
     assert "(zero)" in preprocess(data, [parse_step({"impute": "zero"})]).all_done
 
 
