@@ -55,7 +55,7 @@ def test_missing_values_are_imputed_unless_the_steps_include_cleaning():
     data = load_dataset("breast-wisconsin")
     preprocessed = preprocess(data, [parse_step("minmax")])
     assert "imputed 16 missing values (median)" in preprocessed.full_description
-    assert "(zero)" in preprocess(data, [parse_step({"impute": "zero"})]).all_done
+    assert "(zero)" in preprocess(data, [parse_step({"impute": "zero"})]).full_description
 
 
 def test_a_narrow_table_cannot_be_forced_into_expression():
