@@ -23,7 +23,6 @@ SINGLES = VECTOR_BITS // 32  # lanes in a vector of float32 or int32
 _INT16 = ir.IntType(16)
 _INT32 = ir.IntType(32)
 _UNALIGNED = 1  # the alignment, in bytes, that loads and stores may assume
-_MANTISSA_BITS, _EXPONENT_BIAS = 52, 1023  # of float64
 
 _returns_array_vector = vector_operation(lambda array, *_: Vector(array.dtype))
 _returns_doubles = vector_operation(lambda *_: Vector(types.float64))
@@ -283,25 +282,6 @@ def multiply_add_pairs(builder: Any, a: Any, b: Any, sums: Any) -> Any:
 def rint(builder: Any, a: Any) -> Any:
     """Round each lane to the nearest integer."""
     return _call_llvm(builder, f"llvm.rint.{_suffix(a.type)}", a.type, a)
-
-
-@_returns_same_vector
-def binary_exponent(builder: Any, a: Any) -> Any:
-    """Return floor(log2(a)) for positive float64."""
-    words = ir.VectorType(ir.IntType(64), DOUBLES)
-    biased = builder.lshr(builder.bitcast(a, words), words(_MANTISSA_BITS))
-    whole = builder.sitofp(builder.trunc(biased, ir.VectorType(_INT32, DOUBLES)), a.type)
-    return builder.fsub(whole, a.type(float(_EXPONENT_BIAS)))
-
-
-@_returns_same_vector
-def power_of_two(builder: Any, a: Any) -> Any:
-    """Return 2 ** a for whole float64 numbers that are exponents of normal ones."""
-    words = ir.VectorType(ir.IntType(64), DOUBLES)
-    # Beside so large a number, a whole one lies in the lowest bits.
-    biased = builder.fadd(a, a.type(2.0**_MANTISSA_BITS + _EXPONENT_BIAS))
-    bits = builder.shl(builder.bitcast(biased, words), words(_MANTISSA_BITS))
-    return builder.bitcast(bits, a.type)
 
 
 @_returns_same_vector
