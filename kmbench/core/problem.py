@@ -7,8 +7,8 @@ import numpy as np
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.clusters import means, sse_of_each
 from kmbench.engine.distance_tables import distances_within
-from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.kdtree import Tree, build_tree
+from kmbench.engine.rows import distinct_rows
 from kmbench.errors import InputError
 from kmbench.numerics.reduction import reduce_columns
 from kmbench.numerics.scaling import ScaledData, Scaling, fit_scaling

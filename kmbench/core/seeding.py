@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import PlainValidator
 
 from kmbench.core.problem import Problem
+from kmbench.engine.distance_tables import potentials
 from kmbench.engine.starts import first_passes, means_of_each
-from kmbench.engine.tiles import potentials
 from kmbench.errors import InputError
 from kmbench.validation import Declared
 

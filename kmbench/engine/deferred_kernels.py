@@ -10,8 +10,8 @@ from kmbench.engine.direct import MAX_SAMPLES, NARROW_FEATURES, is_small
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.packing import WIDE_FEATURES
-from kmbench.engine.plus_plus import plus_plus
 from kmbench.engine.rows import copy_row
+from kmbench.engine.starts import plus_plus
 
 # With this many features, loops are split into tasks and k-means++ screens its candidates. With
 # this many centres, wide data uses Elkan's bounds.

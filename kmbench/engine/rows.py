@@ -1,4 +1,4 @@
-"""Float64 arithmetic on single rows of matrices.
+"""Float64 arithmetic on single rows of matrices, and finding the distinct rows.
 
 A row is passed as a matrix and an index, because creating a view would take longer than the
 arithmetic. Matrices that are only read may be float32.
@@ -8,6 +8,7 @@ import numpy as np
 
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, read_only
+from kmbench.engine.seeds import scramble
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
@@ -28,6 +29,13 @@ CLEARLY_LESS = 1 - 1e-12
 ROW_WORK = 24  # the fixed overhead of processing a row, in the units of `checkpoint`
 _LINE_BYTES = 64
 _PREFETCH_DISTANCE = 1024  # in values; the CPU's own prefetcher is too late for long rows
+
+# Values below this hash as zero, so that no squared distance between distinct rows underflows.
+_NEGLIGIBLE_VALUE = 2.0**-450
+# Rows count as equal up to this squared distance, just above the smallest normal float64.
+_NEGLIGIBLE_DISTANCE = 2.0**-1010
+_FREE = -1  # a slot of the table that holds no row
+_MIN_SLOTS = 4
 
 
 @inline
@@ -161,3 +169,39 @@ def take_rows(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
     for position in range(len(rows)):
         copy_row(X, rows[position], taken, position)
     return read_only(taken)
+
+
+@kernel
+def distinct_rows(X: np.ndarray, limit: int) -> tuple[int, np.ndarray]:
+    """Return the number of distinct rows, and for each row (n) the first row equal to it.
+
+    The search uses a hash table. It stops when it has found `limit` distinct rows, and leaves the
+    entries of later rows unset.
+    """
+    n, d = X.shape
+    slots = _MIN_SLOTS  # a power of two, and at most half full
+    while slots < 2 * min(n, limit):
+        slots *= 2
+    table = empty(slots, np.int64)
+    for slot in range(slots):
+        table[slot] = _FREE
+    first_equal_row = empty(n, np.int64)
+    count = 0
+    for i in range(n):
+        if count == limit:
+            break
+        row_hash = np.uint64(0)
+        for t in range(d):
+            value = np.float64(X[i, t]) if abs(X[i, t]) > _NEGLIGIBLE_VALUE else 0.0
+            bits = np.float64(value).view(np.uint64)
+            # Round numbers differ only in their high bits, so fold those down. Each column has
+            # an odd multiplier of its own, so that the order of the values matters.
+            row_hash += (bits ^ (bits >> np.uint64(32))) * np.uint64(2 * t * t + 1)
+        slot = int(np.uint32(scramble(row_hash))) % slots
+        while table[slot] >= 0 and squared_distance(X, i, X, table[slot]) > _NEGLIGIBLE_DISTANCE:
+            slot = (slot + 1) & (slots - 1)
+        if table[slot] == _FREE:
+            table[slot] = i
+            count += 1
+        first_equal_row[i] = table[slot]
+    return count, first_equal_row

@@ -12,13 +12,12 @@ from kmbench.engine.arrays import count_unequal, kernel_input
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import distances_to_own, means, sse_about, sum_clusters
 from kmbench.engine.distance_tables import distances_to
-from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.jit import kernel
 from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import MAX_PASSES, Outcome, copy_state, lloyd, new_state, relocate
 from kmbench.engine.numba_internals import copy_into, empty
 from kmbench.engine.progress import STEPS, checkpoint, following, set_gauge, track
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, squared_distance
+from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, distinct_rows, squared_distance
 from kmbench.engine.starts import is_among
 from kmbench.engine.threads import pass_work, thread_map, threads_for
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record

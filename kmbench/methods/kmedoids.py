@@ -11,11 +11,10 @@ from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, Trials
 from kmbench.engine.arrays import argmin, kernel_input
-from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS
+from kmbench.engine.rows import CLEARLY_LESS, distinct_rows
 from kmbench.engine.seeds import draw_into_place
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.errors import InputError

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import lapack, qr
 
 from kmbench.engine.distance_tables import distances_within
-from kmbench.engine.distinct import distinct_rows
+from kmbench.engine.rows import distinct_rows
 
 # `distinct_rows` may treat rows as equal if their squared distance is below this.
 _NEARLY_ZERO = 1e-200

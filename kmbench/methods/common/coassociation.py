@@ -7,12 +7,11 @@ import numpy as np
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.linkage import Linkage, link_table
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.progress import CHECKPOINT_WORK, checkpoint
-from kmbench.engine.rows import ROW_WORK, squared_distance
+from kmbench.engine.rows import ROW_WORK, distinct_rows, squared_distance
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.errors import InputError
 from kmbench.methods.common.parameters import require_pairwise

@@ -9,11 +9,10 @@ from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters, Starts
 from kmbench.engine.jit import kernel
 from kmbench.engine.numba_internals import empty
-from kmbench.engine.plus_plus import plus_plus
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, squared_distance
 from kmbench.engine.seeds import random_index
-from kmbench.engine.starts import forgy, random_partition
+from kmbench.engine.starts import forgy, plus_plus, random_partition
 from kmbench.methods.common.parameters import require_memory
 from kmbench.methods.registry import register_seeding
 

@@ -17,11 +17,10 @@ from kmbench.core.trials import Fit
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.clusters import means
 from kmbench.engine.distance_tables import distances_to, distances_within
-from kmbench.engine.distinct import distinct_rows
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, squared_distance, take_rows
+from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, distinct_rows, squared_distance, take_rows
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load_first, multiply_add, sum_lanes
 from kmbench.errors import InputError

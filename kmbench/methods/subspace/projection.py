@@ -8,7 +8,7 @@ import numpy as np
 
 from kmbench.core.problem import Problem
 from kmbench.engine.arrays import kernel_input
-from kmbench.engine.distinct import distinct_rows
+from kmbench.engine.rows import distinct_rows
 from kmbench.engine.threads import blas_in_turn
 from kmbench.numerics.pca import pca
 from kmbench.numerics.scaling import Scaling
