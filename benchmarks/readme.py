@@ -8,12 +8,11 @@ import sys
 from pathlib import Path
 
 import kmbench
-from kmbench.benchmark.document import report_of
 from kmbench.papers import report as papers
-from kmbench.papers.claims import judge, repeated_rows
-from kmbench.report.blocks import Figure, Table, walk
-from kmbench.report.illustrator import illustrated
-from kmbench.report.markdown import escape, grid, markdown
+from kmbench.papers.claims import judge, replicated_rows
+from kmbench.report.blocks import LazyFigure, Table, walk
+from kmbench.report.figures.rendering import render
+from kmbench.report.writers.markdown import escape, grid, markdown
 from kmbench.stats.comparison import comparisons_of
 from kmbench.store.results import compared_folders
 
@@ -21,7 +20,7 @@ FIGURE_CONFIG = "leukemia3859"
 
 
 def fill(path: Path, **parts: str) -> None:
-    """Replace what stands between <!-- name --> and <!-- /name -->."""
+    """Replace the text between <!-- name --> and <!-- /name -->."""
     text = path.read_text(encoding="utf-8")
     for name, part in parts.items():
         marked = re.search(f"<!-- {name} -->(.*?)<!-- /{name} -->", text, re.DOTALL)
@@ -40,23 +39,23 @@ def main(folder: Path = Path("results"), checkout: Path = Path(__file__).parents
     if FIGURE_CONFIG not in results:
         sys.exit(f"{folder} does not hold the results of `kmbench compare --all`")
     comparisons = comparisons_of(list(results.values()))
-    judgements, repeated = judge(comparisons), repeated_rows(comparisons)
-    tables = with_notes(papers.accuracy(repeated))
+    judgements, replicated = judge(comparisons), replicated_rows(comparisons)
+    tables = with_notes(papers.accuracy_table(replicated))
     fill(
         checkout / "README.md",
-        reproduction=f"{escape(papers.conclusion(repeated))}\n\n{tables}",
-        optimum=escape(papers.about_the_optimum(list(results.values()), comparisons)),
-        verdicts=grid(papers.claims([each for each in judgements if each.claim.main])),
+        reproduction=f"{escape(papers.replication_conclusion(replicated))}\n\n{tables}",
+        optimum=escape(papers.optimum_conclusion(list(results.values()), comparisons)),
+        verdicts=grid(papers.claims_table([each for each in judgements if each.claim.main])),
     )
     fill(
         checkout / "docs" / "papers.md",
-        reproduction=with_notes(papers.convergence(repeated)),
+        reproduction=with_notes(papers.convergence_table(replicated)),
         verdicts=f"{escape(papers.claims_conclusion(judgements))}\n\n"
-        + markdown(papers.evidence(judgements)),
+        + markdown(papers.evidence_tables(judgements)),
     )
-    blocks = [block for block, _ in walk(illustrated(report_of(results[FIGURE_CONFIG])))]
-    [figure] = [each for each in blocks if isinstance(each, Figure) and each.name == "accuracy"]
-    (checkout / "docs" / "accuracy.svg").write_bytes(figure.svg)
+    blocks = [block for block, _ in walk(results[FIGURE_CONFIG].report)]
+    [figure] = [each for each in blocks if isinstance(each, LazyFigure) and each.name == "accuracy"]
+    (checkout / "docs" / "accuracy.svg").write_bytes(render(figure)["svg"])
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import threading
 import time
 import uuid
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import islice
 from typing import Any, Generic, Literal, TypeVar
@@ -44,7 +45,34 @@ def parallel_map(
             while some := list(islice(tasks, 2 * workers)):
                 yield from parallel(some)
         return
-    results = Parallel(
+    results = _dispatch(tasks, workers, prefer)
+    try:
+        for result in results:  # noqa: UP028 (`yield from` would close `results` too early)
+            yield result
+    finally:
+        _cancel(results)
+
+
+@contextmanager
+def preloading(load: Callable[[], None], workers: int) -> Iterator[None]:
+    """Start the worker processes, and run `load` in them in the background.
+
+    A later `parallel_map` with the same number of workers reuses these processes."""
+    if workers == 1:
+        yield
+        return
+    results = _dispatch([delayed(load)()] * workers, workers, "processes")
+    try:
+        yield
+        with suppress(RuntimeError):  # a trial crashed, and joblib has replaced these workers
+            list(results)
+    finally:
+        _cancel(results)
+
+
+def _dispatch(tasks: Iterable[Any], workers: int, prefer: str) -> Generator[Any, None, None]:
+    """Start the first tasks at once, and return a generator of the results."""
+    return Parallel(
         workers,
         prefer=prefer,
         return_as="generator_unordered",
@@ -52,12 +80,11 @@ def parallel_map(
         mmap_mode="c",  # read-only copies of writable arrays would need kernels of their own
         initializer=_initialize_process,
     )(tasks)
-    try:
-        for result in results:  # noqa: UP028 (`yield from` would close `results` too early)
-            yield result
-    finally:
-        with warnings.catch_warnings(action="ignore"):  # joblib warns of the cancelled calls
-            results.close()
+
+
+def _cancel(results: Generator[Any, None, None]) -> None:
+    with warnings.catch_warnings(action="ignore"):  # joblib warns of the cancelled calls
+        results.close()
 
 
 def _initialize_process() -> None:

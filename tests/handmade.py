@@ -12,8 +12,8 @@ TOTAL_SSE = 30  # of every data set here
 
 
 def row(label, *, dataset="toy", preprocess="none", k=2, name=None, parameters=None, **columns):
-    """`columns` are those of the trials, but for `deterministic`, `notes`, and `draws`, which is
-    the correct count on each draw of half the samples."""
+    """`columns` are those of the trials, but for `deterministic`, `notes`, and `subsamples`,
+    which is the correct count on each half-sample."""
     parameters = parameters or {}
     method = MethodInfo(
         name=name or label,
@@ -51,7 +51,7 @@ def result(*rows, classes="AAAAAABBBB", names=None, builtin=True, name="test", s
     return BenchmarkResult(manifest, made)
 
 
-def _row(data, label, k, method, notes=(), draws=(), **columns):
+def _row(data, label, k, method, notes=(), subsamples=(), **columns):
     n, table = len(data.samples), pd.DataFrame(columns)
     defaults = {"trial": table.index, "status": "ok", "k_found": k, "sse": 10.0}
     defaults |= {"seconds": 1e-3, "message": None, "correct": np.nan}
@@ -62,13 +62,13 @@ def _row(data, label, k, method, notes=(), draws=(), **columns):
     numbers = {name: table[name].where(ok | (name == "trial")).to_numpy(float) for name in table}
     best = Fit(np.arange(n) % k, history=np.array([20.0, 10.0]), notes=notes)
     trials = Trials(numbers | texts, {0: best} if ok[0] else {})
-    count = len(draws)
-    on_draws = {
+    count = len(subsamples)
+    on_subsamples = {
         "resample": np.arange(count),
         "trial": np.zeros(count),
         "k_found": np.full(count, k),
     }
-    resamples = Trials(on_draws | {"accuracy": np.array(draws) / (n / 2)})
+    resamples = Trials(on_subsamples | {"accuracy": np.array(subsamples) / (n / 2)})
     return Row(data, label, k, method, trials, resamples, np.nan)
 
 

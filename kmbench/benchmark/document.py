@@ -1,183 +1,188 @@
-"""The report of a result, or of several, as blocks: the answer first, then the tables."""
+"""The order of a benchmark's report: the findings first, then the tables and figures."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
 
-from kmbench.benchmark.result import BenchmarkResult
-from kmbench.core.result import Row
+import pandas as pd
+
+from kmbench.core.result import Result
 from kmbench.errors import counted
 from kmbench.optimum import report as optimum
 from kmbench.papers import report as papers
-from kmbench.papers.claims import judge, paper_cell, repeated_rows
-from kmbench.report import findings, overview, tables, verdicts
-from kmbench.report.blocks import Block, Illustration, Lines, Section, Text, listed, nonempty
-from kmbench.report.main_table import main_tables
-from kmbench.report.tables import Line
-from kmbench.stats.comparison import Comparison, comparisons_of
-from kmbench.stats.ranking import Ranking, ranking_of
+from kmbench.papers.claims import judge, paper_cell, replicated_rows
+from kmbench.report import findings
+from kmbench.report.blocks import Block, Lines, Section, Text, nonempty
+from kmbench.report.figures.selection import comparison_figures, overview_figures, ranking_figures
+from kmbench.report.figures.style import palette_for
+from kmbench.report.formatting import listed
+from kmbench.report.tables import overview, per_dataset
+from kmbench.report.tables.main_table import main_tables
+from kmbench.report.tables.verdict_tables import baseline_table, pipelines_table
+from kmbench.stats.comparison import Comparison, comparisons_of, rows_of
+from kmbench.stats.ranking import ranking_of
 from kmbench.stats.summary import details_of
 from kmbench.stats.verdicts import by_pipeline
 
-MOST_FINDINGS = 3  # that may lead a report
-MOST_UNFOLDED = 3  # sets of tables; beyond these, the overview has to do in the terminal
-RELATED = 2 / 3  # the share of their algorithms that two configs must have in common
+MAX_LEADING_FINDINGS = 3  # more are moved to a folded section
+MAX_UNFOLDED = 3  # sections of one kind; more are folded, and so left out of the terminal
+MIN_OVERLAP = 2 / 3  # the Jaccard index of two configs' algorithms, for them to share tables
 
 
-class Suite(NamedTuple):
-    """All the comparisons of one result: the subject of the figures that span them."""
+def run_report(result: Result, summary: pd.DataFrame) -> list[Block]:
+    """Return the report of one config. `summary` is its table of summary.csv."""
+    comparisons = comparisons_of([result])
+    positions = {row: position for position, row in enumerate(result.rows)}
 
-    comparisons: Sequence[Comparison]
+    def summary_of(group: Sequence[Comparison]) -> pd.DataFrame:
+        return summary.iloc[[positions[row] for row in rows_of(group)]]
 
+    groups, ranking = by_pipeline(comparisons), ranking_of(comparisons)
+    palette = palette_for(label for each in comparisons for label in each.rows)
+    all_findings = [findings.finding(group, summary_of(group)) for group in groups]
+    too_many = len(groups) > MAX_LEADING_FINDINGS
+    leads = _sweep_ranges(comparisons) if too_many else all_findings
 
-def report_of(result: BenchmarkResult) -> list[Block]:
-    comparisons, lines = result.comparisons, _lines(result)
-    groups = by_pipeline(comparisons)
-    ranking = ranking_of(comparisons)
-    answers = [findings.finding(group, _lines_of(group, lines)) for group in groups]
-    leads = answers if len(groups) <= MOST_FINDINGS else _extremes(comparisons)
-    if ranking:
-        leads = [findings.conclusion(ranking), *leads]
+    across: list[Block] = []
+    if len(comparisons) > 1:
+        across += overview.average_tables(comparisons)
+        if ranking:
+            leads = [findings.ranking_conclusion(ranking), *leads]
+            across += [overview.ranks_table(ranking), *ranking_figures(ranking, palette)]
+        across += overview_figures(comparisons, palette)
 
-    pipelines = [
-        verdicts.against_first_pipeline(group, _lines_of(group, lines))
-        for group in groups
-        if len(group) > 1
-    ]
-    details = details_of(result)
-    sections = [
-        Section(
-            f"{each.title}: {_shape(each)}",
-            _tables_of(each, _lines_of([each], lines), details),
-            folded=len(comparisons) > MOST_UNFOLDED,
-        )
-        for each in comparisons
-    ]
-    across = [*_overview(comparisons, ranking), Illustration(Suite(comparisons))]
-    judgements, repeated = judge(comparisons), repeated_rows(comparisons)
-    evidence = nonempty(papers.accuracy(repeated), *papers.evidence(judgements))
+    pipelines = [pipelines_table(group, summary_of(group)) for group in groups if len(group) > 1]
+    sections, details = [], details_of(result)
+    for comparison in comparisons:
+        lines = summary_of([comparison])
+        published = dict(zip(comparison.rows, lines["paper_correct"], strict=True))
+        blocks = _comparison_tables(comparison, lines, details)
+        blocks += comparison_figures(comparison, comparisons, palette, published)
+        sections.append(Section(_heading(comparison), blocks, len(comparisons) > MAX_UNFOLDED))
+
+    judgements, replicated = judge(comparisons), replicated_rows(comparisons)
+    evidence = nonempty(papers.accuracy_table(replicated), *papers.evidence_tables(judgements))
     return nonempty(
-        Text(papers.about_the_optimum([result], comparisons), lead=True),
+        Text(papers.optimum_conclusion([result], comparisons), lead=True),
         *(Text(text, lead=True) for text in leads),
-        Text(optimum.records(comparisons), lead=True),
-        optimum.table(comparisons),
-        Section("Overview", across if len(comparisons) > 1 else []),
+        Text(optimum.new_records(comparisons), lead=True),
+        optimum.optimum_table(comparisons),
+        Section("Overview", across),
         Section("Main table", list(main_tables(comparisons, result.manifest["name"])), folded=True),
-        Section("Pipelines", pipelines, folded=len(pipelines) > MOST_UNFOLDED),
-        Section("Findings", [Lines(answers)] if len(groups) > MOST_FINDINGS else [], folded=True),
+        Section("Pipelines", pipelines, folded=len(pipelines) > MAX_UNFOLDED),
+        Section("Findings", [Lines(all_findings)] if too_many else [], folded=True),
         *sections,
-        Section("The papers", nonempty(papers.claims(judgements))),
+        Section("The papers", nonempty(papers.claims_table(judgements))),
         Section("The evidence on the papers", evidence, folded=True),
-        overview.failures([result]),
+        overview.failures_table([result]),
     )
 
 
-def report_of_several(results: Sequence[BenchmarkResult]) -> list[Block]:
-    """Return the first paper's tables, a line for each other config, and the folded detail."""
+def compare_report(summaries: Mapping[Result, pd.DataFrame]) -> list[Block]:
+    """Return the report of several configs, given each result with its summary: the first paper's
+    tables, a line for each other config, and the details in folded sections."""
+    results = list(summaries)
     comparisons = comparisons_of(results)
-    judgements, repeated = judge(comparisons), repeated_rows(comparisons)
-    others = [result for result in results if not _only_repeats_the_paper(result)]
-    brief = not repeated and len(results) <= MOST_UNFOLDED
-    families = []
-    for family in _families(results):
-        pooled = comparisons_of(family)
-        ranking = ranking_of(pooled)
-        lead = Text(findings.conclusion(ranking) if ranking else "", lead=True)
-        blocks = nonempty(lead, *_overview(pooled, ranking), overview.convergence(pooled))
-        title = listed([result.manifest["name"] for result in family])
-        families.append(Section(title, blocks, folded=not brief))
-    claims = nonempty(papers.claims(judgements), *papers.evidence(judgements))
+    judgements, replicated = judge(comparisons), replicated_rows(comparisons)
+    others = [result for result in results if not _only_replicates_the_paper(result)]
+    folded = bool(replicated) or len(results) > MAX_UNFOLDED
+    replication = nonempty(papers.accuracy_table(replicated), papers.convergence_table(replicated))
+    claims = nonempty(papers.claims_table(judgements), *papers.evidence_tables(judgements))
     return nonempty(
-        Text(papers.conclusion(repeated), lead=True),
-        Section(
-            "Kumar & Wasan's tables",
-            nonempty(papers.accuracy(repeated), papers.convergence(repeated)),
-        ),
-        Text(papers.about_the_optimum(results, comparisons), lead=True),
-        Text(optimum.records(comparisons), lead=True),
-        Section("The optimum", nonempty(optimum.table(comparisons)), folded=not brief),
+        Text(papers.replication_conclusion(replicated), lead=True),
+        Section("Kumar & Wasan's tables", replication),
+        Text(papers.optimum_conclusion(results, comparisons), lead=True),
+        Text(optimum.new_records(comparisons), lead=True),
+        Section("The optimum", nonempty(optimum.optimum_table(comparisons)), folded),
         Text(papers.claims_conclusion(judgements), lead=True),
-        Lines([_one_line(result) for result in others]),
-        *families,
+        Lines([_one_line(result, summaries[result]) for result in others]),
+        *_pooled_sections(_related_groups(summaries), folded),
         Section("The papers' claims", claims, folded=True),
-        overview.failures(results),
+        overview.failures_table(results),
     )
 
 
-def _lines(result: BenchmarkResult) -> dict[Row, Line]:
-    records = result.summary.to_dict("records")
-    return {row: {**line, "row": row} for row, line in zip(result.rows, records, strict=True)}
-
-
-def _lines_of(comparisons: Sequence[Comparison], lines: dict[Row, Line]) -> list[Line]:
-    return [lines[row] for each in comparisons for row in each.rows.values()]
-
-
-def _extremes(comparisons: Sequence[Comparison]) -> list[str]:
-    """Return a sentence for each data set of a sweep, if there are few."""
+def _sweep_ranges(comparisons: Sequence[Comparison]) -> list[str]:
+    """Return a sentence for each data set of a sweep, if there are few data sets."""
     names = dict.fromkeys(each.data.name for each in comparisons)
-    if len(names) > MOST_FINDINGS:
+    if len(names) > MAX_LEADING_FINDINGS:
         return []
-    return [findings.extremes([x for x in comparisons if x.data.name == name]) for name in names]
+    return [findings.sweep_range([x for x in comparisons if x.data.name == name]) for name in names]
 
 
-def _overview(comparisons: Sequence[Comparison], ranking: Ranking | None) -> list[Block]:
-    ranks: list[Block] = [overview.ranks(ranking), Illustration(ranking)] if ranking else []
-    return [*overview.matrices(comparisons), *ranks]
-
-
-def _shape(comparison: Comparison) -> str:
+def _heading(comparison: Comparison) -> str:
     data, k = comparison.data, f"k = {comparison.k}"
     shape = f"{counted(len(data.samples), 'sample')}, {counted(data.n_features, 'feature')}"
-    return shape if comparison.title.endswith(k) else f"{shape}, {k}"
+    return f"{comparison.title}: {shape}" + ("" if comparison.title.endswith(k) else f", {k}")
 
 
-def _tables_of(
-    comparison: Comparison, lines: Sequence[Line], details: Sequence[str]
+def _comparison_tables(
+    comparison: Comparison, summary: pd.DataFrame, details: Sequence[str]
 ) -> list[Block]:
-    # Those who judge by the classes have the accuracy; the others want these two at once.
-    search = [tables.search(comparison, lines), tables.costs(lines)]
-    shown, hidden = ([], search) if comparison.measure.judged_on_subsamples else (search, [])
+    # These two tables are secondary if the measure is agreement with the classes.
+    search = [
+        per_dataset.gap_and_success_table(comparison, summary),
+        per_dataset.costs_table(summary),
+    ]
+    shown, folded = ([], search) if comparison.measure.judged_on_subsamples else (search, [])
     further = nonempty(
-        tables.other_scores(lines),
-        *hidden,
-        tables.budgets(comparison),
-        tables.details(lines, details),
+        per_dataset.other_scores_table(summary),
+        *folded,
+        per_dataset.equal_budgets_table(comparison),
+        per_dataset.details_table(summary, details),
     )
     return nonempty(
-        tables.accuracy(comparison, lines) if comparison.labelled else tables.quality(lines),
-        tables.convergence(comparison, lines),
+        per_dataset.accuracy_table(comparison, summary)
+        if comparison.labelled
+        else per_dataset.quality_table(summary),
+        per_dataset.convergence_table(comparison, summary),
         *shown,
-        *([verdicts.against_baseline(comparison, lines)] if len(lines) > 1 else []),
-        tables.notes(comparison),
+        *([baseline_table(comparison, summary)] if len(summary) > 1 else []),
+        per_dataset.notes_table(comparison),
         Section("Further scores and equal budgets", further, folded=True),
-        Illustration(comparison),
     )
 
 
-def _only_repeats_the_paper(result: BenchmarkResult) -> bool:
+def _only_replicates_the_paper(result: Result) -> bool:
     """Return whether the paper's tables already show each algorithm of a config."""
     shown = {(row.data, row.method.name) for row in result.rows if paper_cell(row)}
     return all((row.data, row.method.name) in shown for row in result.rows)
 
 
-def _one_line(result: BenchmarkResult) -> str:
-    comparisons, lines = result.comparisons, list(_lines(result).values())
-    gist = findings.one_line(comparisons, lines, ranking_of(comparisons))
-    return f"{result.manifest['name']}: {gist}"
+def _one_line(result: Result, summary: pd.DataFrame) -> str:
+    comparisons = comparisons_of([result])
+    text = findings.one_line_summary(comparisons, summary, ranking_of(comparisons))
+    return f"{result.manifest['name']}: {text}"
 
 
-def _families(results: Sequence[BenchmarkResult]) -> list[list[BenchmarkResult]]:
-    """Group the configs that have much the same algorithms and one measure, and so fill a table."""
+def _related_groups(summaries: Mapping[Result, pd.DataFrame]) -> list[list[Result]]:
+    """Group the configs that have the same measure and mostly the same algorithms."""
 
-    def are_related(a: BenchmarkResult, b: BenchmarkResult) -> bool:
-        ours, theirs = ({row.label for row in result.rows} for result in (a, b))
-        same_measure = set(a.summary["measure"]) == set(b.summary["measure"])
-        return same_measure and len(ours & theirs) >= RELATED * len(ours | theirs)
+    def are_related(a: Result, b: Result) -> bool:
+        first, second = ({row.label for row in result.rows} for result in (a, b))
+        same_measure = set(summaries[a]["measure"]) == set(summaries[b]["measure"])
+        return same_measure and len(first & second) >= MIN_OVERLAP * len(first | second)
 
-    families: list[list[BenchmarkResult]] = []
-    for result in results:
-        if family := next((each for each in families if are_related(each[0], result)), None):
-            family.append(result)
+    groups: list[list[Result]] = []
+    for result in summaries:
+        if group := next((each for each in groups if are_related(each[0], result)), None):
+            group.append(result)
         else:
-            families.append([result])
-    return families
+            groups.append([result])
+    return groups
+
+
+def _pooled_sections(groups: Sequence[Sequence[Result]], folded: bool) -> Iterator[Section]:
+    """Yield, for each group of related configs, the tables and ranks across its data sets."""
+    pooled = [comparisons_of(group) for group in groups]
+    rankings = [ranking_of(comparisons) for comparisons in pooled]
+    palette = palette_for(label for each in rankings if each for label in each.table.index)
+    numbers = count(1)
+    for group, comparisons, ranking in zip(groups, pooled, rankings, strict=True):
+        blocks: list[Block] = [*overview.average_tables(comparisons)]
+        if ranking:
+            blocks.insert(0, Text(findings.ranking_conclusion(ranking), lead=True))
+            blocks.append(overview.ranks_table(ranking))
+            blocks += ranking_figures(ranking, palette, next(numbers))
+        blocks.append(overview.total_iterations_table(comparisons))
+        title = listed([result.manifest["name"] for result in group])
+        yield Section(title, nonempty(*blocks), folded)

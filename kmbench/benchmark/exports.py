@@ -1,18 +1,17 @@
 """The files that `run` and `compare` write beside their stored results."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from kmbench.benchmark.document import report_of, report_of_several
-from kmbench.benchmark.result import BenchmarkResult
+from kmbench.benchmark.result import BenchmarkResult, report_of_several
 from kmbench.core.result import Result
 from kmbench.report.blocks import Block, PaperTable, walk
-from kmbench.report.csv import csv_files
-from kmbench.report.latex import floats, latex
-from kmbench.report.markdown import markdown
 from kmbench.report.page import Export, page_files
+from kmbench.report.writers.csv import csv_files
+from kmbench.report.writers.latex import floats, latex
+from kmbench.report.writers.markdown import markdown
 from kmbench.store.folder import Content
 from kmbench.store.results import comparison_index
 
@@ -33,28 +32,31 @@ def run_files(result: BenchmarkResult, export: Export, jobs: int | None = None) 
     """Yield the files of a run's tables, and then those of its page."""
     if not export:
         return
-    blocks = report_of(result)
-    yield run_tables(result, blocks)
+    yield run_tables(result)
     if export == "page":
-        yield _page(f"kmbench: {result.manifest['name']}", blocks, [result], jobs)
+        yield page_files(
+            f"kmbench: {result.manifest['name']}", result.report, [result.manifest], jobs
+        )
 
 
 def comparison_files(
     results: Mapping[str, BenchmarkResult], export: Export, jobs: int | None = None
 ) -> Iterator[Files]:
-    """Yield the index of a comparison, its tables and its page. `results` are by subfolder."""
+    """Yield the index of a comparison, its tables and its page. `results` is keyed by subfolder."""
     yield comparison_index(list(results))
     if not export:
         return
-    blocks = report_of_several(list(results.values()))
+    blocks = report_of_several(results.values())
     summaries = {result.manifest["name"]: result.summary for result in results.values()}
     summary = pd.concat(summaries, names=["config", None]).reset_index("config")
     yield csv_files({"summary.csv": summary}) | _documents(blocks)
     if export == "page":
-        yield _page("kmbench: comparison", blocks, results.values(), jobs)
+        manifests = [result.manifest for result in results.values()]
+        yield page_files("kmbench: comparison", blocks, manifests, jobs)
 
 
-def run_tables(result: BenchmarkResult, blocks: Sequence[Block]) -> Files:
+def run_tables(result: BenchmarkResult) -> Files:
+    """Return the CSV, Markdown and LaTeX files of a run."""
     tables = {
         "trials.csv": result.trials,
         "summary.csv": result.summary,
@@ -62,9 +64,9 @@ def run_tables(result: BenchmarkResult, blocks: Sequence[Block]) -> Files:
     }
     if len(result.resamples):
         tables["resamples.csv"] = result.resamples
-    main = [block for block, _ in walk(blocks) if isinstance(block, PaperTable)]
+    main = [block for block, _ in walk(result.report) if isinstance(block, PaperTable)]
     texts = {"main-table.md": markdown(main).encode(), "main-table.tex": floats(main).encode()}
-    return csv_files(tables) | _documents(blocks) | texts
+    return csv_files(tables) | _documents(result.report) | texts
 
 
 def assignments(result: Result) -> pd.DataFrame:
@@ -88,11 +90,3 @@ def assignments(result: Result) -> pd.DataFrame:
 
 def _documents(blocks: Sequence[Block]) -> dict[str, Content]:
     return {"tables.md": markdown(blocks).encode(), "tables.tex": latex(blocks).encode()}
-
-
-def _page(
-    title: str, blocks: Sequence[Block], results: Iterable[Result], jobs: int | None
-) -> Files:
-    from kmbench.report.illustrator import illustrated
-
-    return page_files(title, illustrated(blocks, jobs), [result.manifest for result in results])

@@ -1,4 +1,4 @@
-"""The regression run."""
+"""`kmbench check`: the regression check against reference tables."""
 
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +10,6 @@ import kmbench
 from kmbench.cli.console import say
 from kmbench.cli.options import Jobs
 from kmbench.cli.progress_bar import ConsoleObserver
-from kmbench.errors import InputError
-from kmbench.shipped_files import REFERENCE
 
 
 def check(
@@ -29,26 +27,18 @@ def check(
     Example: kmbench check leukemia50
     """
     from kmbench.benchmark.config import config_name, shipped_configs
-    from kmbench.papers.regression import accept_as_reference, differences
+    from kmbench.papers.regression import check_result, reference_folder
 
-    if accept and not reference and REFERENCE.is_relative_to(Path(kmbench.__file__).parent):
-        raise InputError("--accept would change the installed package; add --reference DIR")
-    passed = True
+    folder = reference_folder(reference, accept)
+    named = [(config_name(each), each) for each in configs or shipped_configs().values()]
     observer = ConsoleObserver(describe_builtin_data=False, describe_files=False)
-    for name, config in [
-        (config_name(each), each) for each in configs or shipped_configs().values()
-    ]:
+    passed = True
+    for name, config in named:
         # The reference tables cover only the trials on all the samples.
         result = kmbench.run(config, resamples=0, jobs=jobs, observer=observer)
-        table = (reference or REFERENCE) / f"{name}.csv"
-        moved = [] if accept and not table.exists() else list(differences(result, table))
-        failures = result.trials["message"].dropna().unique()
-        verdict = "FAILED" if len(failures) else "ok" if not moved else "DIFFERS"
-        if accept and verdict != "FAILED":
-            accept_as_reference(result, table)
-            verdict = "accepted"
-        say("\n  ".join([f"{name}: {verdict}", *failures[:5], *moved]))
-        passed &= verdict in ("ok", "accepted")
+        outcome = check_result(result, folder / f"{name}.csv", accept)
+        say("\n  ".join([f"{name}: {outcome.status}", *outcome.messages]))
+        passed &= outcome.passed
     if not passed:
         say("If the change is meant, --accept records the new values.")
         raise typer.Exit(1)

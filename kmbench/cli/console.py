@@ -31,7 +31,7 @@ def say_saved(folder: Path, no_figures: bool) -> None:
 
 
 def show(blocks: Iterable[Block]) -> None:
-    from kmbench.report import terminal
+    from kmbench.report.writers import terminal
 
     for renderable in terminal.renderables(blocks):
         out.print(renderable, crop=False)

@@ -19,14 +19,13 @@ def report(
 
     Example: kmbench report results/cancer13 --measure sse
     """
-    from kmbench.benchmark.document import report_of, report_of_several
-    from kmbench.benchmark.result import BenchmarkResult
+    from kmbench.benchmark.result import BenchmarkResult, report_of_several
 
     result = kmbench.write_report(folder, measure=measure, export=export_for(no_figures))
     if isinstance(result, dict):
-        show(report_of_several(list(result.values())))
+        show(report_of_several(result.values()))
     elif isinstance(result, BenchmarkResult):
-        show(report_of(result))
+        show(result.report)
     else:
         from kmbench.clustering.report import cluster_report
 

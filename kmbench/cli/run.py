@@ -1,6 +1,7 @@
 """The commands that run configs: run and compare."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,12 +30,12 @@ def run(
 
     Example: kmbench run leukemia50 --trials 200 --out results/quick
     """
-    from kmbench.benchmark.config import config_name
-    from kmbench.benchmark.document import report_of
+    with _preloading_for_figures(options):
+        from kmbench.benchmark.config import config_name
 
-    out = out or RESULTS / config_name(config)
-    result = kmbench.run(config, out=out, observer=ConsoleObserver(), **options.keywords())
-    show(report_of(result))
+        out = out or RESULTS / config_name(config)
+        result = kmbench.run(config, out=out, observer=ConsoleObserver(), **options.keywords())
+    show(result.report)
     say_saved(out, options.no_figures)
     _exit_if_any_failed([result])
 
@@ -60,25 +61,33 @@ def compare(
     """
     if everything == bool(configs):
         raise InputError("name the configs to compare, or give --all, but not both")
-    from kmbench.benchmark.document import report_of_several
+    with _preloading_for_figures(options):
+        from kmbench.benchmark.result import report_of_several
 
-    observer = ConsoleObserver(describe_builtin_data=False)
-    results = kmbench.compare(
-        configs or _all_configs(), out=out, observer=observer, **options.keywords()
-    )
-    show(report_of_several(list(results.values())))
+        observer = ConsoleObserver(describe_builtin_data=False)
+        results = kmbench.compare(
+            configs or _all_configs(), out=out, observer=observer, **options.keywords()
+        )
+    show(report_of_several(results.values()))
     say_saved(out, options.no_figures)
     _exit_if_any_failed(results.values())
+
+
+def _preloading_for_figures(options: RunArguments) -> AbstractContextManager[None]:
+    """Let the workers import matplotlib while this process imports the rest and runs trials."""
+    from kmbench.report.figures.rendering import preloading_workers
+
+    return nullcontext() if options.no_figures else preloading_workers(options.jobs)
 
 
 def _all_configs() -> Sequence[Path]:
     from kmbench.benchmark.config import shipped_configs
 
-    own = Path("configs")
-    if not own.is_dir():
+    local = Path("configs")
+    if not local.is_dir():
         return list(shipped_configs().values())
-    if not (found := sorted([*own.glob("*.yaml"), *own.glob("*.yml")])):
-        raise InputError(f"{own.absolute()} has no .yaml file")
+    if not (found := sorted([*local.glob("*.yaml"), *local.glob("*.yml")])):
+        raise InputError(f"{local.absolute()} has no .yaml file")
     return found
 
 

@@ -26,8 +26,8 @@ from kmbench.data.sources import Source, one_source
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError, advice_for
 from kmbench.plugins.catalogue import PluginFiles
-from kmbench.report.csv import csv_files
 from kmbench.report.page import Export, exported_names
+from kmbench.report.writers.csv import csv_files
 from kmbench.runner.execution import Execution, RunOptions, open_store
 from kmbench.runner.jobs import as_stored
 from kmbench.runner.observer import Observer

@@ -1,25 +1,27 @@
 """The figures of `cluster`: pca, pca-sheet, curves, splits, consensus and markers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from math import ceil
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgb
 from rich.cells import cell_len
 
 from kmbench.clustering.associations import CLUSTERS, MIN_STRENGTH, significant
 from kmbench.clustering.result import ClusterPlotData, ClusterResult, PlottedSamples
-from kmbench.report.blocks import Figure
-from kmbench.report.figures import partitions, style
-from kmbench.report.figures.partitions import Grouping, standardised
-from kmbench.report.figures.rendering import render_all
-from kmbench.report.figures.style import FAINT, GREY, INK, Drawing, colour
+from kmbench.report.blocks import LazyFigure
+from kmbench.report.figures import style
+from kmbench.report.figures.heat_map import show_z_scores, standardised
+from kmbench.report.figures.partitions import Grouping
+from kmbench.report.figures.pca_scatter import pca_figure
+from kmbench.report.figures.style import FAINT, GREY, INK, colour
 from kmbench.stats.scores import crosstab
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 CURVES = {"silhouette": "Silhouette", "stability": "Stability", "score": "Score", "sse": "SSE"}
 
@@ -41,38 +43,32 @@ MAX_Z_SCORE = 2.5  # where the colour scale ends
 LEGEND_WIDTH = 1.35  # inches
 COLOUR_BAR_HEIGHT = 0.6  # inches
 
-FigureFactory = Callable[[], Drawing]
 
-
-def render_figures(result: ClusterResult, jobs: int | None = 1) -> dict[str, Figure]:
-    """Draw and render every figure that applies to the result, and return them by name."""
-    return {each.name: each for each in render_all(list(_factories(result)), jobs) if each}
-
-
-def _factories(result: ClusterResult) -> Iterator[FigureFactory]:
-    """Yield a function for each figure. Each holds only its own data, for a worker process."""
+def cluster_figures(result: ClusterResult) -> Iterator[LazyFigure]:
+    """Yield every figure that applies to the result. A result of format 1 has none."""
     k, sweep, assignments, plot_data = result.k, result.sweep, result.assignments, result.plot_data
-    assert plot_data
-    yield from _scatter_factories(result, plot_data)
+    if plot_data is None:
+        return
+    yield from _scatter_figures(result, plot_data)
     scores = {title: sweep[column].to_numpy(float) for column, title in CURVES.items()}
-    yield partial(curves, sweep["k"].to_numpy(), scores, k)
+    yield curves(sweep["k"].to_numpy(), scores, k)
 
     ks = [each for each in sweep["k"] if 1 < each <= max(k + 2, SPLIT_LEVELS)]
     if len(ks) > 1:
         levels = {each: assignments[f"k{each}"].to_numpy() for each in ks[-SPLIT_LEVELS:]}
-        yield partial(splits, levels, k)
+        yield splits(levels, k)
     if k == 1:
         return
     shown = assignments.iloc[plot_data.heat_map_samples.rows]
     matrices = {
         each: (matrix, shown[f"k{each}"].to_numpy()) for each, matrix in plot_data.consensus.items()
     }
-    yield partial(consensus, matrices, k, n_samples=(assignments["cluster"] >= 0).sum())
+    yield consensus(matrices, k, n_samples=(assignments["cluster"] >= 0).sum())
     if plot_data.marker_values.size:
         clusters, columns = _groupings(result, plot_data, plot_data.heat_map_samples)
         bars = [("Cluster", clusters), *columns.items()]
         names, samples = plot_data.marker_names, list(shown["sample"])
-        yield partial(marker_heat_map, plot_data.marker_values, names, samples, bars)
+        yield marker_heat_map(plot_data.marker_values, names, samples, bars)
 
 
 def _groupings(
@@ -89,9 +85,7 @@ def _groupings(
     return Grouping.of_clusters(labels), columns
 
 
-def _scatter_factories(
-    result: ClusterResult, plot_data: ClusterPlotData
-) -> Iterator[FigureFactory]:
+def _scatter_figures(result: ClusterResult, plot_data: ClusterPlotData) -> Iterator[LazyFigure]:
     """Yield pca, by cluster and by known class, and pca-sheet, by each associated column."""
     components, explained = plot_data.components, plot_data.explained_variance_ratio
     if len(explained) == 1:
@@ -100,7 +94,7 @@ def _scatter_factories(
     panels = {"Clusters": clusters}
     if (name := result.data.class_column) is not None and name in columns:
         panels[f"Known classes ({style.shorten(name)})"] = columns.pop(name)
-    yield partial(partitions.scatter, components, explained, panels)
+    yield pca_figure(components, explained, panels)
 
     associations = significant(result.associations, MIN_STRENGTH)
     associations = associations[associations["column"].isin(list(columns))]
@@ -110,103 +104,112 @@ def _scatter_factories(
         panels[str(column)] = columns[column]
         pairs.append(sorted(list(dict.fromkeys([*strongest, 0, 1]))[:2]))
     if panels:
-        yield partial(pca_sheet, components, explained, panels, pairs)
+        caption = "The samples by each associated column, on the components that go with it most."
+        figure = pca_figure(components, explained, panels, pairs)
+        yield replace(figure, name="pca-sheet", caption=caption)
 
 
-def pca_sheet(
-    components: np.ndarray,
-    explained: np.ndarray,
-    panels: Mapping[str, Grouping],
-    pairs: Sequence[Sequence[int]],
-) -> Drawing:
-    """Draw the samples by each column of the sample sheet, on that column's pair of components."""
-    caption = "The samples by each associated column, on the components that go with it most."
-    drawing = partitions.scatter(components, explained, panels, pairs)
-    return drawing._replace(name="pca-sheet", caption=caption)
-
-
-def curves(ks: np.ndarray, scores: Mapping[str, np.ndarray], chosen_k: int) -> Drawing:
+def curves(ks: np.ndarray, scores: Mapping[str, np.ndarray], chosen_k: int) -> LazyFigure:
     """Draw each score against k, in a panel with the score's name as its title."""
     rows = ceil(len(scores) / 2)
-    figure = style.new_figure(0.2 + 1.8 * rows)
-    for index, (title, values) in enumerate(scores.items()):
-        axes = figure.add_subplot(rows, 2, index + 1, xlim=(0.5, max(ks) + 0.5))
-        axes.set_title(title, loc="center")  # the axis's multiplier is at the left
-        axes.axvline(chosen_k, color=FAINT, lw=3)
-        axes.plot(ks, values, "o-", color=colour(0), ms=3, lw=1)
-        axes.locator_params("x", nbins=10, integer=True, min_n_ticks=1)
-        axes.locator_params("y", nbins=4)
-    for axes in figure.axes[-2:]:
-        axes.set_xlabel("k")
-    return Drawing(
-        figure, "curves", "How good the clusters are at each k. The band marks the k used."
-    )
+
+    def draw() -> "Figure":
+        figure = style.new_figure(0.2 + 1.8 * rows)
+        for index, (title, values) in enumerate(scores.items()):
+            axes = figure.add_subplot(rows, 2, index + 1, xlim=(0.5, max(ks) + 0.5))
+            axes.set_title(title, loc="center")  # the axis's multiplier is at the left
+            axes.axvline(chosen_k, color=FAINT, lw=3)
+            axes.plot(ks, values, "o-", color=colour(0), ms=3, lw=1)
+            axes.locator_params("x", nbins=10, integer=True, min_n_ticks=1)
+            axes.locator_params("y", nbins=4)
+        for axes in figure.axes[-2:]:
+            axes.set_xlabel("k")
+        return figure
+
+    caption = "How good the clusters are at each k. The band marks the k used."
+    return LazyFigure("curves", caption, draw)
 
 
-def splits(levels: Mapping[int, np.ndarray], chosen_k: int) -> Drawing:
+def splits(levels: Mapping[int, np.ndarray], chosen_k: int) -> LazyFigure:
     """Draw the clusters of each k on a line, joined to those of the next k that share samples."""
-    figure = style.new_figure(0.4 + 0.45 * len(levels))
-    axes = figure.add_subplot(xticks=[], frame_on=False, xlim=(0, 1))
-    clustered = np.all([labels >= 0 for labels in levels.values()], axis=0)
-    partitions = [np.zeros(clustered.sum(), int), *(each[clustered] for each in levels.values())]
-    above, segments, widths = np.zeros(1), [], []
-    for y, (coarse, fine) in enumerate(pairwise(partitions)):
-        flows = crosstab(coarse, fine)
-        sizes = flows.sum(axis=0)
-        # Each cluster is placed under the clusters that its samples came from.
-        ranks = np.argsort(np.argsort(above @ flows / np.maximum(sizes, 1), kind="stable"))
-        here = (ranks + 0.5) / len(ranks)
-        for a, b in np.argwhere(flows > MIN_FLOW * sizes) if y else ():
-            segments.append([(above[a], y - 1), (here[b], y)])
-            widths.append(0.4 + 14 * flows[a, b] / len(fine))
-        is_chosen = list(levels)[y] == chosen_k
-        shades = [colour(cluster) if is_chosen else GREY for cluster in range(len(sizes))]
-        areas = np.minimum(90, 3000 / len(sizes)) + 500 * sizes / len(fine)
-        axes.scatter(here, np.full(len(here), y), areas, shades, linewidths=0, zorder=2)
-        for cluster, x in (
-            enumerate(here) if is_chosen and len(here) <= MAX_NUMBERED_CLUSTERS else ()
-        ):
-            axes.text(
-                x, y, str(cluster), color="white", size=6.5, ha="center", va="center_baseline"
-            )
-        above = here
-    axes.add_collection(LineCollection(segments, linewidths=widths, color=FAINT, zorder=1))
-    style.name_rows(axes, [f"k = {k}" for k in levels])
+
+    def draw() -> "Figure":
+        from matplotlib.collections import LineCollection
+
+        figure = style.new_figure(0.4 + 0.45 * len(levels))
+        axes = figure.add_subplot(xticks=[], frame_on=False, xlim=(0, 1))
+        clustered = np.all([labels >= 0 for labels in levels.values()], axis=0)
+        partitions = [
+            np.zeros(clustered.sum(), int),
+            *(each[clustered] for each in levels.values()),
+        ]
+        above, segments, widths = np.zeros(1), [], []
+        for y, (coarse, fine) in enumerate(pairwise(partitions)):
+            flows = crosstab(coarse, fine)
+            sizes = flows.sum(axis=0)
+            # Each cluster is placed under the clusters that its samples came from.
+            ranks = np.argsort(np.argsort(above @ flows / np.maximum(sizes, 1), kind="stable"))
+            here = (ranks + 0.5) / len(ranks)
+            for a, b in np.argwhere(flows > MIN_FLOW * sizes) if y else ():
+                segments.append([(above[a], y - 1), (here[b], y)])
+                widths.append(0.4 + 14 * flows[a, b] / len(fine))
+            is_chosen = list(levels)[y] == chosen_k
+            shades = [colour(cluster) if is_chosen else GREY for cluster in range(len(sizes))]
+            areas = np.minimum(90, 3000 / len(sizes)) + 500 * sizes / len(fine)
+            axes.scatter(here, np.full(len(here), y), areas, shades, linewidths=0, zorder=2)
+            for cluster, x in (
+                enumerate(here) if is_chosen and len(here) <= MAX_NUMBERED_CLUSTERS else ()
+            ):
+                axes.text(
+                    x, y, str(cluster), color="white", size=6.5, ha="center", va="center_baseline"
+                )
+            above = here
+        axes.add_collection(LineCollection(segments, linewidths=widths, color=FAINT, zorder=1))
+        style.name_rows(axes, [f"k = {k}" for k in levels])
+        return figure
+
     caption = (
         "How the clusters split as k grows. Areas and widths go with the number of samples. "
         "Lines that cross or merge are a sign of too large a k."
     )
-    return Drawing(figure, "splits", caption)
+    return LazyFigure("splits", caption, draw)
 
 
 def consensus(
     matrices: Mapping[int, tuple[np.ndarray, np.ndarray]], chosen_k: int, n_samples: int
-) -> Drawing:
+) -> LazyFigure:
     """Draw, for each k, the fraction of the subsamples that put each pair of samples together.
 
     Each k has a consensus matrix (m x m) and labels (m), for m of the `n_samples`."""
-    figure = style.new_figure(2.5)
-    figure.set_layout_engine("compressed")  # keeps the colour bar beside the square images
-    for index, (k, (matrix, labels)) in enumerate(matrices.items()):
-        title = f"k = {k}" + " (used)" * (k == chosen_k)
-        axes = figure.add_subplot(1, len(matrices), index + 1, title=title, yticks=[])
-        cohesion = np.mean(matrix, axis=1, where=labels[:, None] == labels)
-        order = np.lexsort((-cohesion, labels))
-        image = axes.imshow(
-            matrix[np.ix_(order, order)], "Blues", vmin=0, vmax=1, interpolation="none"
-        )
-        clusters, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
-        named = sizes > MIN_LABELLED_FRACTION * len(labels)
-        axes.set_xticks((starts + (sizes - 1) / 2)[named], list(map(str, clusters[named])))
-        axes.tick_params(length=0)
-        axes.spines[:].set_visible(True)
-        for draw_lines in axes.hlines, axes.vlines:
-            draw_lines(starts[1:] - 0.5, -0.5, len(labels) - 0.5, color=FAINT, lw=0.5)
-    figure.colorbar(image, ax=figure.axes, shrink=0.6, ticks=[0, 0.5, 1], label="Consensus")
+
+    def draw() -> "Figure":
+        figure = style.new_figure(2.5)
+        figure.set_layout_engine("compressed")  # keeps the colour bar beside the square images
+        for index, (k, (matrix, labels)) in enumerate(matrices.items()):
+            title = f"k = {k}" + " (used)" * (k == chosen_k)
+            axes = figure.add_subplot(1, len(matrices), index + 1, title=title, yticks=[])
+            cohesion = np.mean(matrix, axis=1, where=labels[:, None] == labels)
+            order = np.lexsort((-cohesion, labels))
+            image = axes.imshow(
+                matrix[np.ix_(order, order)], "Blues", vmin=0, vmax=1, interpolation="none"
+            )
+            clusters, starts, sizes = np.unique(
+                labels[order], return_index=True, return_counts=True
+            )
+            named = sizes > MIN_LABELLED_FRACTION * len(labels)
+            axes.set_xticks((starts + (sizes - 1) / 2)[named], list(map(str, clusters[named])))
+            axes.tick_params(length=0)
+            axes.spines[:].set_visible(True)
+            for draw_lines in axes.hlines, axes.vlines:
+                draw_lines(starts[1:] - 0.5, -0.5, len(labels) - 0.5, color=FAINT, lw=0.5)
+        figure.colorbar(image, ax=figure.axes, shrink=0.6, ticks=[0, 0.5, 1], label="Consensus")
+        return figure
+
     caption = "The share of the resamples that put two samples together, cluster by cluster."
-    if len(labels) < n_samples:
-        caption += f" {len(labels):,} samples are drawn."
-    return Drawing(figure, "consensus", caption)
+    n_shown = max(len(labels) for _, labels in matrices.values())
+    if n_shown < n_samples:
+        caption += f" {n_shown:,} samples are drawn."
+    return LazyFigure("consensus", caption, draw)
 
 
 def marker_heat_map(
@@ -214,7 +217,7 @@ def marker_heat_map(
     features: Sequence[str],
     samples: Sequence[str],
     bars: Sequence[tuple[str, Grouping]],
-) -> Drawing:
+) -> LazyFigure:
     """Draw `values` (samples x features) as z-scores, under a colour bar for each grouping.
 
     The samples are sorted by the first grouping."""
@@ -230,51 +233,56 @@ def marker_heat_map(
     named = [style.shorten(name, MAX_NAME_LENGTH) for name in samples] if names_fit else []
     bottom = 0.1 + LETTER_WIDTH * max(map(cell_len, named), default=0)
     body = max(LINE_HEIGHT * len(rows), LINE_HEIGHT * len(legend) + COLOUR_BAR_HEIGHT)
-    figure = style.new_figure(height := bottom + body + 0.05)
-    figure.set_layout_engine("none")
 
-    def place(x: float, y: float, width: float, box_height: float) -> Axes:
-        box = x / style.WIDTH, y / height, width / style.WIDTH, box_height / height
-        return figure.add_axes(box, frame_on=False, xticks=[], yticks=[])
+    def draw() -> "Figure":
+        from matplotlib.colors import to_rgb
 
-    axes = place(left, bottom, width, body)
-    right, top = len(samples) - 0.5, len(bars) + 0.5
-    shades = np.array([to_rgb(colour(index)) for index in range(len(style.COLOURS))])
-    codes = np.array(
-        [
-            groups.codes + shift
-            for (_, groups), shift in zip(bars, _colour_offsets(bars), strict=True)
-        ]
-    )
-    image_style: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
-    axes.imshow(shades[codes % len(shades)], extent=(-0.5, right, top - 1, -0.5), **image_style)
-    extent = -0.5, right, len(rows) - 0.5, top
-    scores = standardised(values).T
-    image = axes.imshow(
-        scores, "RdBu_r", vmin=-MAX_Z_SCORE, vmax=MAX_Z_SCORE, extent=extent, **image_style
-    )
-    axes.hlines(np.arange(1, len(bars)) - 0.5, -0.5, right, color="white", lw=1)
-    axes.vlines(np.flatnonzero(np.diff(codes[0])) + 0.5, top, len(rows) - 0.5, color=INK, lw=0.6)
-    style.name_rows(axes, rows, size=FONT_SIZE)
-    axes.set_xticks(range(len(named)), named, rotation=90, size=SMALL_FONT_SIZE)
-    axes.tick_params(length=0, pad=2)
+        figure = style.new_figure(height := bottom + body + 0.05)
+        figure.set_layout_engine("none")
 
-    legend_left = style.WIDTH - LEGEND_WIDTH
-    _draw_legend(
-        place(
-            legend_left,
-            bottom + body - LINE_HEIGHT * len(legend),
-            LEGEND_WIDTH,
-            LINE_HEIGHT * len(legend),
-        ),
-        legend,
-    )
-    strip = place(legend_left + 0.05, bottom + 0.32, LEGEND_WIDTH - 0.3, 0.08)
-    bar = figure.colorbar(image, strip, orientation="horizontal", ticks=[-2, 0, 2])
-    bar.ax.tick_params(labelsize=FONT_SIZE, length=2)
-    bar.set_label("z-score", size=FONT_SIZE, labelpad=1)
+        def place(x: float, y: float, width: float, box_height: float) -> "Axes":
+            box = x / style.WIDTH, y / height, width / style.WIDTH, box_height / height
+            return figure.add_axes(box, frame_on=False, xticks=[], yticks=[])
+
+        axes = place(left, bottom, width, body)
+        right, top = len(samples) - 0.5, len(bars) + 0.5
+        shades = np.array([to_rgb(colour(index)) for index in range(len(style.COLOURS))])
+        codes = np.array(
+            [
+                groups.codes + shift
+                for (_, groups), shift in zip(bars, _colour_offsets(bars), strict=True)
+            ]
+        )
+        image_style: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
+        axes.imshow(shades[codes % len(shades)], extent=(-0.5, right, top - 1, -0.5), **image_style)
+        extent = -0.5, right, len(rows) - 0.5, top
+        image = show_z_scores(axes, standardised(values), MAX_Z_SCORE, extent=extent)
+        axes.hlines(np.arange(1, len(bars)) - 0.5, -0.5, right, color="white", lw=1)
+        axes.vlines(
+            np.flatnonzero(np.diff(codes[0])) + 0.5, top, len(rows) - 0.5, color=INK, lw=0.6
+        )
+        style.name_rows(axes, rows, size=FONT_SIZE)
+        axes.set_xticks(range(len(named)), named, rotation=90, size=SMALL_FONT_SIZE)
+        axes.tick_params(length=0, pad=2)
+
+        legend_left = style.WIDTH - LEGEND_WIDTH
+        _draw_legend(
+            place(
+                legend_left,
+                bottom + body - LINE_HEIGHT * len(legend),
+                LEGEND_WIDTH,
+                LINE_HEIGHT * len(legend),
+            ),
+            legend,
+        )
+        strip = place(legend_left + 0.05, bottom + 0.32, LEGEND_WIDTH - 0.3, 0.08)
+        bar = figure.colorbar(image, strip, orientation="horizontal", ticks=[-2, 0, 2])
+        bar.ax.tick_params(labelsize=FONT_SIZE, length=2)
+        bar.set_label("z-score", size=FONT_SIZE, labelpad=1)
+        return figure
+
     caption = "The features that are highest in each cluster, over the samples."
-    return Drawing(figure, "markers", caption)
+    return LazyFigure("markers", caption, draw)
 
 
 def _colour_offsets(bars: Sequence[tuple[str, Grouping]]) -> list[int]:
@@ -302,7 +310,7 @@ def _legend_lines(bars: Sequence[tuple[str, Grouping]], limit: int) -> list[tupl
     return lines
 
 
-def _draw_legend(axes: Axes, lines: Sequence[tuple[str, int | None]]) -> None:
+def _draw_legend(axes: "Axes", lines: Sequence[tuple[str, int | None]]) -> None:
     axes.set(xlim=(0, 1), ylim=(len(lines) - 0.5, -0.5))
     for y, (text, shade) in enumerate(lines):
         x, weight = (0, "bold") if shade is None else (0.12, "normal")

@@ -5,22 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 
 from kmbench.clustering.associations import CLUSTERS, MAX_CATEGORIES, MIN_STRENGTH, significant
+from kmbench.clustering.figures import cluster_figures
 from kmbench.clustering.predict import Prediction
 from kmbench.clustering.result import TABLES, ClusterResult, summarise_clusters
 from kmbench.errors import counted, listing
-from kmbench.report.blocks import (
-    Block,
-    Figure,
-    Section,
-    Table,
-    Text,
-    decimals,
-    nonempty,
-    precise,
-    whole,
-)
-from kmbench.report.csv import csv_files
+from kmbench.report.blocks import Block, LazyFigure, Section, Table, Text, nonempty
+from kmbench.report.formatting import decimals, precise, whole
 from kmbench.report.page import Export, page_files
+from kmbench.report.writers.csv import csv_files
 from kmbench.stats.scores import ari_of_counts
 from kmbench.store.folder import Content
 
@@ -42,19 +34,18 @@ def cluster_files(
     if export:
         yield csv_files({f"{name}.csv": table for name, table in result.tables.items()})
     if export == "page":
-        from kmbench.clustering.figures import render_figures  # matplotlib is slow to import
+        blocks = [*cluster_report(result), methods_paragraph(result)]
+        yield page_files(
+            f"kmbench: clusters in {result.data.name}", blocks, [result.manifest], jobs
+        )
 
-        blocks = [*cluster_report(result, render_figures(result, jobs)), methods_paragraph(result)]
-        yield page_files(f"kmbench: clusters in {result.data.name}", blocks, [result.manifest])
 
+def cluster_report(result: ClusterResult) -> list[Block]:
+    """Return the report: the answer first, then the evidence."""
+    figures = {figure.name: figure for figure in cluster_figures(result)}
 
-def cluster_report(
-    result: ClusterResult, figures: Mapping[str, Figure] | None = None
-) -> list[Block]:
-    """Return the report: the answer first, then the evidence. `figures` are keyed by name."""
-
-    def show(*names: str) -> list[Figure]:
-        return [figures[name] for name in names if figures and name in figures]
+    def show(*names: str) -> list[LazyFigure]:
+        return [figures[name] for name in names if name in figures]
 
     k, recommended = result.k, result.recommendation
     verdict = f"k = {recommended.k}" + (" (no clusters found)" if recommended.k == 1 else "")

@@ -1,4 +1,4 @@
-"""`lower_bound`: how low the SSE of a data set can go."""
+"""`lower_bound`: a certified lower bound on the SSE of a data set."""
 
 import numpy as np
 from numpy.typing import ArrayLike

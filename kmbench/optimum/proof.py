@@ -1,4 +1,4 @@
-"""The best partition that can be found, and how far at most it is from the optimum."""
+"""A search for the best partition, with a certified bound on its distance from the optimum."""
 
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -20,12 +20,12 @@ from kmbench.methods.restarts import best_of
 from kmbench.stats.reference import PROVED_GAP, gap_above
 from kmbench.validation import declared_by
 
-MOST_SAMPLES = 600  # an iteration's cost grows with the cube of their number
+MAX_SAMPLES = 600  # an iteration's cost grows with the cube of their number
 SEARCHES = 10  # trials of swap-kmeans for the first partition
-# No good partition joins two samples whose cost is so many times a known SSE. Lower costs give a
-# lower bound all the same, and spare it the rounding of vast distances.
-HIGHEST_COST = 4
-# A squared distance is a sum over the features, each term of which adds a rounding.
+# Pairwise costs are clipped at this multiple of a known SSE, as no good partition joins such a
+# pair. The bound stays valid, and avoids the rounding errors of very large distances.
+MAX_COST = 4
+# A squared distance is a sum over the features, each term of which adds a rounding error.
 _ROUNDING_PER_FEATURE = 8 * np.finfo(float).eps
 
 Seconds = Annotated[float, Field(gt=0, le=1_000_000)]
@@ -33,10 +33,12 @@ Seconds = Annotated[float, Field(gt=0, le=1_000_000)]
 
 @dataclass(frozen=True)
 class Proof:
+    """A lower bound on the SSE, and the best partition found."""
+
     bound: float  # no partition into k clusters has a lower SSE
     sse: float  # of `labels`
     labels: np.ndarray  # the best partition found
-    gap: float  # `sse` over `bound`, less 1
+    gap: float  # sse / bound - 1
 
     @property
     def optimal(self) -> bool:
@@ -48,15 +50,15 @@ def can_prove() -> bool:
 
 
 def require_provable(problem: Problem, k: int, parameters: Parameters) -> None:
-    if problem.n > MOST_SAMPLES:
-        raise InputError(f"a lower bound takes at most {MOST_SAMPLES} samples, not {problem.n:,}")
+    if problem.n > MAX_SAMPLES:
+        raise InputError(f"a lower bound takes at most {MAX_SAMPLES} samples, not {problem.n:,}")
 
 
 def prove(problem: Problem, k: int, seconds: float) -> Proof:
     """Tighten the relaxation, and round it, until the gap closes or the time is up."""
     from kmbench.optimum.relaxation import Relaxation, partition_matrix
 
-    # By differences of the features, which lose no digits as reduced coordinates might.
+    # The distances come from the original features, as reduced coordinates may lose precision.
     costs = distances_within(problem.unreduced) / 2
 
     def sse(labels: np.ndarray) -> float:
@@ -65,23 +67,24 @@ def prove(problem: Problem, k: int, seconds: float) -> Proof:
     with threadpool_limits(1):  # SCS has a BLAS of its own, which more threads only slow down
         labels = best_of(find("swap-kmeans"), problem, k, 0, SEARCHES).labels
         labels = min(labels, _rounded(partition_matrix(labels), problem, k), key=sse)
-        deadline = perf_counter() + seconds  # from here, when the kernels are compiled
-        relaxation = Relaxation(np.minimum(costs, HIGHEST_COST * sse(labels)), k, labels)
+        deadline = perf_counter() + seconds  # the kernels are compiled by this point
+        relaxation = Relaxation(np.minimum(costs, MAX_COST * sse(labels)), k, labels)
         for _ in relaxation.rounds(deadline, sse(labels)):
             bound = relaxation.bound * (1 - _ROUNDING_PER_FEATURE * problem.d)
             labels = min(labels, _rounded(relaxation.Z, problem, k), key=sse)
             if gap_above(sse(labels), bound) < PROVED_GAP:
                 break
-    in_units = problem.squared_units(np.array([bound, sse(labels)]))
-    finite_bound = min(in_units[0], np.finfo(float).max)
-    return Proof(float(finite_bound), float(in_units[1]), labels, gap_above(sse(labels), bound))
+    unscaled = problem.squared_units(np.array([bound, sse(labels)]))
+    finite_bound = min(unscaled[0], np.finfo(float).max)
+    return Proof(float(finite_bound), float(unscaled[1]), labels, gap_above(sse(labels), bound))
 
 
 def _rounded(Z: np.ndarray, problem: Problem, k: int) -> np.ndarray:
-    """Return a partition near Z, which draws each sample towards the mean of its cluster."""
+    """Round Z to a partition, by clustering Z @ X, in which each sample is shrunk towards the
+    mean of its cluster."""
     samples = Problem(problem.coords, reduce=False)
-    drawn_in = Problem(Z @ samples.X, reduce=False)
-    guide = drawn_in if drawn_in.count_distinct(k) == k else samples
+    shrunk = Problem(Z @ samples.X, reduce=False)
+    guide = shrunk if shrunk.count_distinct(k) == k else samples
     centres = samples.centres(best_of(find("swap-kmeans"), guide, k, 0, 1).labels)
     return best_of(find("hartigan").configure({"init": centres}), samples, k, 0, 1).labels
 

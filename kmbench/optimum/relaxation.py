@@ -1,4 +1,4 @@
-"""A semidefinite relaxation of k-means, its cutting planes, and a bound that trusts no solver.
+"""A semidefinite relaxation of k-means, its cutting planes, and a solver-independent bound.
 
 A partition is a matrix Z (n x n), with 1 / size for two samples in one cluster and 0 elsewhere. Its
 SSE is <costs, Z>, where the costs are half the squared distances. Peng and Wei (2007) minimise that
@@ -16,17 +16,17 @@ import scs
 from scipy import sparse
 from scipy.linalg import eigvalsh, helmert
 
-CUTS_PER_SAMPLE = 15  # added in each round; more make the iterations dearer and no fewer
-LEAST_VIOLATION = 1e-4  # of a cut that is worth adding, as a share of a typical 1 / size
+CUTS_PER_SAMPLE = 15  # added in each round; more make the iterations slower and no fewer
+MIN_VIOLATION = 1e-4  # of a cut that is worth adding, relative to a typical 1 / size
 ITERATIONS_PER_ROUND = 60
-FIRST_ITERATIONS = 10  # with each of SCS's linear solvers, to see what an iteration costs
-# SCS's `scale`. Where the objective is nearly flat, Z creeps and shows no violated cut for
+FIRST_ITERATIONS = 10  # with each of SCS's linear solvers, to measure the time of an iteration
+# SCS's `scale`. Where the objective is nearly flat, Z moves slowly and violates no cut for
 # thousands of iterations. So a round that has stalled is followed by one of longer steps.
 USUAL_SCALE = 0.1
 LONG_STEP_SCALE = 0.01
-STALLED = 0.9  # a round that leaves more than this share of the gap
+STALLED = 0.9  # a round that leaves more than this fraction of the gap
 _SIGNS = np.array([1, 1, -1, -1])  # of the entries that `_entries` gives
-# Times the usual error bounds of a sum and of LAPACK's eigenvalues, whose constants are near 1.
+# A factor on the usual error bounds of a sum and of LAPACK's eigenvalues, with constants near 1.
 _ROUNDING = 8 * np.finfo(float).eps
 
 
@@ -40,16 +40,16 @@ def _entries(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def safe_bound(
-    costs: np.ndarray, k: int, cuts: np.ndarray, of_cuts: np.ndarray, of_signs: np.ndarray
+    costs: np.ndarray, k: int, cuts: np.ndarray, cut_duals: np.ndarray, sign_duals: np.ndarray
 ) -> float:
     """Return a number below <costs, Z> for every partition, whatever the multipliers are.
 
-    `of_cuts` has one for each cut, and `of_signs` (n x n) one for each Z_ij >= 0. Adding those
-    constraints to the costs can only lower the objective. Z is the projection on the ones vector
-    and on k - 1 directions at right angles to it, which at best are the lowest eigenvectors."""
+    `cut_duals` has a Lagrange multiplier for each cut, and `sign_duals` (n x n) has one for each
+    Z_ij >= 0. The Lagrangian can only be below the objective. Z projects on the ones vector
+    and on k - 1 directions orthogonal to it, which at best are the lowest eigenvectors."""
     n = len(costs)
-    weights, of_signs = np.fmax(of_cuts, 0)[:, None], np.fmax(of_signs, 0)
-    lagrangian, magnitudes = np.pad(costs - of_signs, (0, 1)), np.pad(costs + of_signs, (0, 1))
+    weights, sign_duals = np.fmax(cut_duals, 0)[:, None], np.fmax(sign_duals, 0)
+    lagrangian, magnitudes = np.pad(costs - sign_duals, (0, 1)), np.pad(costs + sign_duals, (0, 1))
     with np.errstate(all="ignore"):
         np.add.at(lagrangian, _entries(cuts), weights * _SIGNS)
         np.add.at(magnitudes, _entries(cuts), weights)
@@ -58,21 +58,21 @@ def safe_bound(
     if not np.isfinite(allowance):
         return 0.0
     lagrangian = (lagrangian + lagrangian.T)[:n, :n] / 2
-    basis = helmert(n)  # of the vectors at right angles to the ones
+    basis = helmert(n)  # of the vectors orthogonal to the ones vector
     lowest = eigvalsh(basis @ lagrangian @ basis.T)[: k - 1]
     return max(float(lagrangian.sum() / n + lowest.sum() - allowance), 0.0)
 
 
 def _longest_sum(cuts: np.ndarray) -> int:
-    """Return the most cuts that share a sample, and so the most terms in one entry."""
+    """Return the largest number of cuts that share a sample, which bounds an entry's terms."""
     return int(np.bincount(cuts.ravel()).max(initial=0))
 
 
 def violated_cuts(Z: np.ndarray, k: int, known: np.ndarray) -> np.ndarray:
-    """Return, for each sample, the cuts that Z breaks the most, apart from the `known` ones."""
+    """Return, for each sample, the cuts that Z violates the most, apart from the `known` ones."""
     n = len(Z)
     padded = np.pad(Z, [(0, 0), (0, 1)])
-    thresholds = np.where(np.tri(n, n + 1), np.inf, padded + LEAST_VIOLATION * k / n)  # for j < h
+    thresholds = np.where(np.tri(n, n + 1), np.inf, padded + MIN_VIOLATION * k / n)  # for j < h
     found = []
     for i in range(n):
         excess = (Z[i] - Z[i, i])[:, None] + padded[i] - thresholds
@@ -87,7 +87,7 @@ def violated_cuts(Z: np.ndarray, k: int, known: np.ndarray) -> np.ndarray:
 class Relaxation:
     """The relaxation as SCS takes it, with the point and the multipliers reached so far.
 
-    SCS's variables are the upper triangle of Z, times the root of 2 off the diagonal. Its rows are
+    SCS's variables are the upper triangle of Z, times sqrt(2) off the diagonal. Its rows are
     the equations, the signs, the cuts and the semidefinite cone, in that order."""
 
     def __init__(self, costs: np.ndarray, k: int, labels: np.ndarray) -> None:
@@ -95,13 +95,18 @@ class Relaxation:
         self._costs, self._k = costs, k
         self._upper = rows, columns = np.triu_indices(n)
         self._weights = np.where(rows == columns, 1, np.sqrt(0.5))  # from a variable to its entry
-        self._places = np.zeros((n, n), int)
-        self._places[rows, columns] = self._places[columns, rows] = np.arange(len(rows))
+        self._variable_index = np.zeros((n, n), int)
+        self._variable_index[rows, columns] = self._variable_index[columns, rows] = np.arange(
+            len(rows)
+        )
         basis = helmert(n)
-        # SCS is quickest when the multipliers are about as long as Z, whose norm is the root of k.
+        # SCS is fastest when the norm of the multipliers is about that of Z, which is sqrt(k).
         self._scale = np.sqrt(k) / (np.linalg.norm(basis @ costs @ basis.T) or 1)
-        every, each = np.indices((n, n))
-        equations = [self._rows(every, each, 1), self._rows(each[:1], each[:1], 1)]
+        all_rows, all_columns = np.indices((n, n))
+        equations = [
+            self._rows(all_rows, all_columns, 1),
+            self._rows(all_columns[:1], all_columns[:1], 1),
+        ]
         self._fixed = sparse.vstack([*equations, -sparse.eye_array(len(rows))])
         self._cuts = np.empty((0, 3), int)
         self._x = partition_matrix(labels)[self._upper] / self._weights
@@ -111,7 +116,7 @@ class Relaxation:
 
     @property
     def Z(self) -> np.ndarray:
-        return (self._x * self._weights)[self._places].clip(0, 1)
+        return (self._x * self._weights)[self._variable_index].clip(0, 1)
 
     def rounds(self, deadline: float, sse: float) -> Iterator[None]:
         """Raise `bound` towards a known SSE until the deadline, and yield after each round."""
@@ -125,7 +130,7 @@ class Relaxation:
             self.bound = max(self.bound, self._safe_bound())
             yield
             if not self._renew_cuts() and solved:
-                return  # the relaxation has no more to give
+                return  # the relaxation cannot be tightened further
             stalled = sse - self.bound > STALLED * gap and self._step_scale == USUAL_SCALE
             self._step_scale = LONG_STEP_SCALE if stalled else USUAL_SCALE
             overhead = perf_counter() - began - solving
@@ -137,14 +142,14 @@ class Relaxation:
             iterations = int(min(affordable, ITERATIONS_PER_ROUND))
 
     def _safe_bound(self) -> float:
-        _, of_signs, of_cuts, _ = self._multipliers()
-        signs = (of_signs * self._weights)[self._places]
+        _, sign_duals, cut_duals, _ = self._multipliers()
+        signs = (sign_duals * self._weights)[self._variable_index]
         with np.errstate(over="ignore"):
-            multipliers = of_cuts / self._scale, signs / self._scale
+            multipliers = cut_duals / self._scale, signs / self._scale
         return safe_bound(self._costs, self._k, self._cuts, *multipliers)
 
     def _set_up(self, iterations: int) -> tuple[scs.SCS, np.ndarray]:
-        """Return a solver for the present cuts, and the slacks at the present point."""
+        """Return a solver for the current cuts, and the slacks at the current point."""
         n, size = len(self._costs), len(self._x)
         cuts = self._rows(*_entries(self._cuts), _SIGNS)
         A = sparse.vstack([self._fixed, cuts, -sparse.eye_array(size)], format="csc")
@@ -167,9 +172,9 @@ class Relaxation:
         return solver, slacks
 
     def _solve(self, solver: scs.SCS, slacks: np.ndarray) -> bool:
-        """Carry on from the present point. Return whether SCS has converged."""
+        """Continue from the current point. Return whether SCS has converged."""
         solution = solver.solve(x=self._x, y=self._y, s=slacks)
-        if solution["info"]["status_val"] == scs.SIGINT:  # SCS has taken Ctrl-C for itself
+        if solution["info"]["status_val"] == scs.SIGINT:  # SCS has intercepted Ctrl-C
             signal.raise_signal(signal.SIGINT)
         if np.isfinite(solution["x"]).all() and np.isfinite(solution["y"]).all():
             self._x, self._y = solution["x"], solution["y"]
@@ -177,11 +182,11 @@ class Relaxation:
 
     def _renew_cuts(self) -> int:
         """Drop the cuts that are slack, and add some that are violated. Return how many."""
-        of_equations, of_signs, of_cuts, of_cone = self._multipliers()
-        kept = of_cuts > 0
+        equation_duals, sign_duals, cut_duals, cone_duals = self._multipliers()
+        kept = cut_duals > 0
         new = violated_cuts(self.Z, self._k, self._cuts[kept])
         self._cuts = np.concatenate([self._cuts[kept], new])
-        self._y = np.r_[of_equations, of_signs, of_cuts[kept], np.zeros(len(new)), of_cone]
+        self._y = np.r_[equation_duals, sign_duals, cut_duals[kept], np.zeros(len(new)), cone_duals]
         return len(new)
 
     def _multipliers(self) -> list[np.ndarray]:
@@ -192,7 +197,7 @@ class Relaxation:
     ) -> sparse.coo_array:
         """Return a constraint for each row of these indices: the signed sum of those entries."""
         real = columns < len(self._costs)
-        places = self._places[rows[real], columns[real]]
-        values = np.broadcast_to(signs, rows.shape)[real] * self._weights[places]
+        variables = self._variable_index[rows[real], columns[real]]
+        values = np.broadcast_to(signs, rows.shape)[real] * self._weights[variables]
         shape = len(rows), len(self._weights)
-        return sparse.coo_array((values, (np.nonzero(real)[0], places)), shape)
+        return sparse.coo_array((values, (np.nonzero(real)[0], variables)), shape)

@@ -1,21 +1,22 @@
-"""How the lowest SSE found stands to the lower bounds of `prove`, and to `best_sse`."""
+"""The table and sentences that compare the lowest SSE found with its bound and `best_sse`."""
 
 from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from math import isfinite
 
 from kmbench.core.result import Result
-from kmbench.report.blocks import Table, listed, percent, whole
-from kmbench.stats.comparison import Comparison, sse_at_k
+from kmbench.report.blocks import Table
+from kmbench.report.formatting import listed, percent, whole
+from kmbench.stats.comparison import Comparison
 from kmbench.stats.intervals import ROUNDING
-from kmbench.stats.reference import HOW_TO_PROVE, gap_above
+from kmbench.stats.reference import HOW_TO_PROVE, gap_above, sse_at_k
 
-MOST_SPELT_OUT = 4  # data sets in the opening sentence
+MAX_NAMED = 4  # data sets in the opening sentence
 SSE_DIGITS = 8  # enough to show the gap of a proof
 
 
-def standing(comparison: Comparison) -> str:
-    """Return how the lowest SSE found stands to the optimum. Rounding never flatters it."""
+def optimality(comparison: Comparison) -> str:
+    """Return how close the lowest SSE found is to the optimum. The gap is rounded up."""
     if comparison.is_proved:
         return "optimal (proved)"
     gap = gap_above(comparison.lowest_found, comparison.lower_bound)
@@ -24,16 +25,16 @@ def standing(comparison: Comparison) -> str:
     return f"within {Context(2, ROUND_CEILING).create_decimal(100 * gap):f}% of the optimum"
 
 
-def table(comparisons: Sequence[Comparison]) -> Table:
+def optimum_table(comparisons: Sequence[Comparison]) -> Table:
     bounded = [each for each in comparisons if each.proof]
     round_down = Context(SSE_DIGITS, ROUND_FLOOR).create_decimal
     columns = {
         "Data": [each.title for each in bounded],
-        "The best partition is": [standing(each) for each in bounded],
+        "The best partition is": [optimality(each) for each in bounded],
         "Its SSE": [f"{each.lowest_found:.{SSE_DIGITS}g}" for each in bounded],
         "Lower bound": [f"{float(round_down(x.lower_bound)):.{SSE_DIGITS}g}" for x in bounded],
-        "Correct": [whole(each.at_lowest_found("correct")) for each in bounded],
-        "Accuracy": [percent(each.at_lowest_found("accuracy")) for each in bounded],
+        "Correct": [whole(each.value_at_lowest_sse("correct")) for each in bounded],
+        "Accuracy": [percent(each.value_at_lowest_sse("accuracy")) for each in bounded],
     }
     notes = ["No partition into k clusters has an SSE below the bound."]
     if unreached := [each.title for each in bounded if not _reached_by_a_trial(each)]:
@@ -44,18 +45,18 @@ def table(comparisons: Sequence[Comparison]) -> Table:
 
 
 def conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> str:
-    """Return where the optimum is proved and what it scores, or what `prove` lacked."""
+    """Return where the optimum is proved and what it scores, or how to install the solver."""
     if any(result.manifest["config"].get("prove") and not result.proofs for result in results):
         return f"An extra would prove whether the lowest SSE is the optimum: {HOW_TO_PROVE}."
     bounded = [each for each in comparisons if each.proof]
     proved = [each for each in bounded if each.is_proved]
-    if len(bounded) > MOST_SPELT_OUT:
+    if len(bounded) > MAX_NAMED:
         return f"The lowest SSE is proved optimal in {len(proved)} of {len(bounded)} cases."
     sentences = []
     if proved:
         titles = listed([each.title for each in proved])
         scores = [
-            f"{whole(each.at_lowest_found('correct'))} of {len(each.data.samples):,}"
+            f"{whole(each.value_at_lowest_sse('correct'))} of {len(each.data.samples):,}"
             for each in proved
             if each.labelled
         ]
@@ -63,12 +64,12 @@ def conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> 
         sentences.append(f"On {titles}, the partition of lowest SSE is proved optimal{score}.")
     for each in bounded:
         if not each.is_proved:
-            sentences.append(f"On {each.title}, the lowest SSE found is {standing(each)}.")
+            sentences.append(f"On {each.title}, the lowest SSE found is {optimality(each)}.")
     return " ".join(sentences)
 
 
-def records(comparisons: Sequence[Comparison]) -> str:
-    """Return where the lowest SSE found is below the config's `best_sse`, if anywhere."""
+def new_records(comparisons: Sequence[Comparison]) -> str:
+    """Return a sentence if the lowest SSE found is anywhere below the config's `best_sse`."""
     beaten = [
         f"{each.title} ({each.lowest_found:.{SSE_DIGITS}g} against {given.sse:.{SSE_DIGITS}g})"
         for each in comparisons

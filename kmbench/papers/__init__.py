@@ -1,1 +1,1 @@
-"""The two papers' figures and claims, and the regression run that guards them."""
+"""The two papers' published results and claims, and the regression check."""

@@ -1,4 +1,4 @@
-"""The two papers' figures and claims, which are data in papers.toml, judged from the runs."""
+"""The two papers' published results and claims, read from claims.toml and tested on the runs."""
 
 import re
 import tomllib
@@ -16,11 +16,11 @@ from kmbench.core.result import Result, Row
 from kmbench.stats.comparison import Comparison
 from kmbench.stats.intervals import Interval
 from kmbench.stats.measures import MEASURES, SHARE_LOWEST_SSE, Measure
-from kmbench.stats.verdicts import Difference, Measured, Verdict, compare, measured
+from kmbench.stats.verdicts import Difference, RowScores, Verdict, compare, row_scores
 
 Selector = str | dict[str, Any]
 
-# What a claim can be about: the measures, and a few more that only the papers speak of.
+# The measures that a claim can refer to, including a few that only the papers use.
 CLAIM_MEASURES = MEASURES | {
     "iterations": replace(MEASURES["iterations"], better="lower"),
     "reached": SHARE_LOWEST_SSE,
@@ -35,14 +35,14 @@ CLAIM_MEASURES = MEASURES | {
     ),
 }
 # From the verdict on a pair of rows to that on a claim, the least favourable first.
-_OF_AN_ADVANTAGE: dict[Verdict, str] = {
+_SUPERIORITY_VERDICTS: dict[Verdict, str] = {
     "worse": "contradicted",
     "equal": "no difference",
     "untested": "untested",
     "undecided": "undecided",
     "better": "supported",
 }
-_OF_NO_DIFFERENCE: dict[Verdict, str] = {
+_EQUIVALENCE_VERDICTS: dict[Verdict, str] = {
     "worse": "contradicted",
     "better": "contradicted",
     "untested": "untested",
@@ -57,25 +57,25 @@ def papers() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
-class Cell(NamedTuple):
+class PaperCell(NamedTuple):
     """A cell of the first paper's tables, and where it falls among our trials."""
 
     correct: int
     percent: float
-    within: bool  # our 5th to 95th percentile
+    within: bool  # whether it lies between the 5th and 95th percentiles of our trials
     verdict: str
 
 
-def paper_cell(row: Row) -> Cell | None:
-    """Return the paper's cell for this row, if the row repeats the paper's experiment."""
-    printed = papers()["figures"].get(row.data.name, {}).get(row.method.name)
-    if not (printed and row.count and row.method.uses_defaults and _as_published(row)):
+def paper_cell(row: Row) -> PaperCell | None:
+    """Return the paper's cell for this row, if the row replicates the paper's experiment."""
+    published = papers()["figures"].get(row.data.name, {}).get(row.method.name)
+    if not (published and row.count and row.method.uses_defaults and _as_published(row)):
         return None
-    count, percent = printed
+    count, percent = published
     low, high = row.usual_range("correct")
     within = bool(low <= count <= high)
     verdict = "outside" if not within else "reproduced" if low == high else "consistent"
-    return Cell(count, percent, within, verdict)
+    return PaperCell(count, percent, within, verdict)
 
 
 def paper_columns(result: Result) -> pd.DataFrame:
@@ -89,27 +89,28 @@ def paper_columns(result: Result) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def repeated_rows(comparisons: Sequence[Comparison]) -> dict[str, dict[str, Row]]:
-    """Return the fullest row for each cell of the first paper that was repeated, by data set and
-    algorithm, in the paper's order."""
+def replicated_rows(comparisons: Sequence[Comparison]) -> dict[str, dict[str, Row]]:
+    """Return the row with the most trials for each replicated cell of the first paper, by data set
+    and algorithm, in the paper's order."""
     rows = [row for each in comparisons for row in each.rows.values() if paper_cell(row)]
-    fullest = {(row.data.name, row.method.name): row for row in sorted(rows, key=lambda r: r.count)}
+    largest = {(row.data.name, row.method.name): row for row in sorted(rows, key=lambda r: r.count)}
     tables = {
-        dataset: {name: fullest[dataset, name] for name in cells if (dataset, name) in fullest}
+        dataset: {name: largest[dataset, name] for name in cells if (dataset, name) in largest}
         for dataset, cells in papers()["figures"].items()
     }
     return {dataset: table for dataset, table in tables.items() if table}
 
 
 def _as_published(row: Row) -> bool:
-    """False for a user's data, and for the first paper's under another k or any preprocessing."""
-    untouched = (row.data.pipeline, row.k) == ("none", 2)
-    return row.data.builtin and (untouched or row.data.name not in papers()["figures"])
+    """Return whether the row uses built-in data and, if that is the first paper's, k = 2 with no
+    preprocessing."""
+    unchanged = (row.data.pipeline, row.k) == ("none", 2)
+    return row.data.builtin and (unchanged or row.data.name not in papers()["figures"])
 
 
 @dataclass(frozen=True)
 class Claim:
-    """papers.toml explains the fields."""
+    """A claim of one of the papers. claims.toml explains the fields."""
 
     paper: str
     text: str
@@ -122,20 +123,22 @@ class Claim:
     main: bool = False
 
 
-class Finding(NamedTuple):
-    """A verdict on a claim, and the pair of rows that suits the claim least."""
+class ClaimVerdict(NamedTuple):
+    """A verdict on a claim, and the pair of rows that is least favourable to the claim."""
 
     verdict: str  # one of CLAIM_VERDICTS
-    ours: Row
-    rival: Row
+    claimed_better: Row
+    competitor: Row
     difference: Interval
 
 
 class Judgement(NamedTuple):
+    """The verdicts on one claim for one comparison."""
+
     claim: Claim
     comparison: Comparison
-    on_these_samples: Finding
-    on_new_samples: Finding | None  # None for a property of the data at hand, such as its SSE
+    on_these_samples: ClaimVerdict
+    on_new_samples: ClaimVerdict | None  # None for a property of the given data, such as its SSE
 
 
 def judge(comparisons: Sequence[Comparison]) -> list[Judgement]:
@@ -144,18 +147,18 @@ def judge(comparisons: Sequence[Comparison]) -> list[Judgement]:
     judgements: list[Judgement] = []
     for claim in (Claim(**fields) for fields in papers()["claims"]):
         for pattern, comparison in product(claim.data, usable):
-            homes = (each for each in usable if each.data.name == claim.than_on)
-            other = next(homes, None) if claim.than_on else comparison
+            matching = (each for each in usable if each.data.name == claim.than_on)
+            other = next(matching, None) if claim.than_on else comparison
             if other and re.fullmatch(pattern, comparison.data.name):
                 judgements += _judge_on(claim, comparison, other)
     return judgements
 
 
 def _judge_on(claim: Claim, comparison: Comparison, other: Comparison) -> Iterator[Judgement]:
-    ours, rivals = (_measured(each, claim.measure) for each in (comparison, other))
+    scores, other_scores = (_claim_scores(each, claim.measure) for each in (comparison, other))
     pairs = []
     for better, than in product(claim.better, claim.than):
-        candidates = product(_select(better, ours), _select(than, rivals))
+        candidates = product(_select(better, scores), _select(than, other_scores))
         pair = next((pair for pair in candidates if _differ_only_in(better, *pair)), None)
         if pair is None:
             return
@@ -169,9 +172,9 @@ def _judge_on(claim: Claim, comparison: Comparison, other: Comparison) -> Iterat
     )
 
 
-def _measured(comparison: Comparison, measure: str) -> list[Measured]:
+def _claim_scores(comparison: Comparison, measure: str) -> list[RowScores]:
     values_of = _deviations_of_accuracy if measure == "spread" else None
-    return list(measured(comparison, CLAIM_MEASURES[measure], values_of).values())
+    return list(row_scores(comparison, CLAIM_MEASURES[measure], values_of).values())
 
 
 def _deviations_of_accuracy(row: Row) -> np.ndarray:
@@ -179,34 +182,34 @@ def _deviations_of_accuracy(row: Row) -> np.ndarray:
     return abs(accuracy - np.median(accuracy)) if row.count else accuracy
 
 
-def _select(selector: Selector, rows: Sequence[Measured]) -> list[Measured]:
+def _select(selector: Selector, rows: Sequence[RowScores]) -> list[RowScores]:
     """Return the rows that a claim's selector names, the one with the most trials first."""
     wanted = {"name": selector, "uses_defaults": True} if isinstance(selector, str) else selector
     found = []
     for each in rows:
-        facts = each.row.method.parameters | vars(each.row.method)
-        if each.row.count and all(facts.get(key) == value for key, value in wanted.items()):
+        attributes = each.row.method.parameters | vars(each.row.method)
+        if each.row.count and all(attributes.get(key) == value for key, value in wanted.items()):
             found.append(each)
     return sorted(found, key=lambda each: -each.row.count)
 
 
-def _differ_only_in(selector: Selector, a: Measured, b: Measured) -> bool:
-    """Two settings of one method must differ in nothing but what the claim is about."""
+def _differ_only_in(selector: Selector, a: RowScores, b: RowScores) -> bool:
+    """Return whether two configurations differ only in the parameters that the selector names."""
     if isinstance(selector, str):
         return True
-    ours, theirs = a.row.method.parameters, b.row.method.parameters
-    return all(ours[name] == theirs[name] for name in (ours.keys() & theirs) - selector.keys())
+    first, second = a.row.method.parameters, b.row.method.parameters
+    return all(first[name] == second[name] for name in (first.keys() & second) - selector.keys())
 
 
 def _least_favourable(
-    claim: Claim, pairs: Sequence[tuple[Measured, Measured, Difference]], on_new_samples: bool
-) -> Finding:
-    words = _OF_NO_DIFFERENCE if claim.same else _OF_AN_ADVANTAGE
+    claim: Claim, pairs: Sequence[tuple[RowScores, RowScores, Difference]], on_new_samples: bool
+) -> ClaimVerdict:
+    claim_verdicts = _EQUIVALENCE_VERDICTS if claim.same else _SUPERIORITY_VERDICTS
     ranked = []
     for a, b, difference in pairs:
-        verdict = difference.verdict if on_new_samples else difference.verdict_over_seeds
-        interval = difference.resampled if on_new_samples else difference.over_seeds
+        verdict = difference.verdict if on_new_samples else difference.verdict_across_seeds
+        interval = difference.resampled if on_new_samples else difference.across_seeds
         support = -abs(interval.value) if claim.same else a.measure.direction * interval.value
-        finding = Finding(words[verdict], a.row, b.row, interval)
-        ranked.append(((list(words).index(verdict), support), finding))
+        finding = ClaimVerdict(claim_verdicts[verdict], a.row, b.row, interval)
+        ranked.append(((list(claim_verdicts).index(verdict), support), finding))
     return min(ranked, key=lambda each: each[0])[1]

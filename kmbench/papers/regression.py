@@ -1,27 +1,62 @@
-"""Reference tables, and the cells in which a new run departs from them.
+"""The regression check of `kmbench check`: a new run against stored reference tables.
 
-On another CPU, rounding can send single trials another way, as if they were drawn afresh. So a
-mean may move by a few standard errors. Where every trial agrees, that leaves only rounding."""
+On another CPU, rounding can lead single trials to another local optimum, as if they had a new
+seed. A mean may therefore move by a few standard errors. Where all the trials agree, that
+tolerance leaves only rounding errors."""
 
 import io
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
+import kmbench
 from kmbench.core.result import KEYS, Result
 from kmbench.errors import InputError
+from kmbench.shipped_files import REFERENCE
 
 CHECKED = ("k_found", "correct", "ari", "sse", "iterations")
 STANDARD_ERRORS = 4
 ROUNDING = 1e-6
+MAX_FAILURES_LISTED = 5
 
 _KEYS = list(KEYS)
-Cells = dict[tuple[str, str, str, int], dict[str, float]]  # by row and column
+ReferenceValues = dict[tuple[str, str, str, int], dict[str, float]]  # by row and column
 
 
-def accept_as_reference(result: Result, reference: Path) -> None:
+class CheckOutcome(NamedTuple):
+    status: Literal["ok", "accepted", "DIFFERS", "FAILED"]
+    messages: list[str]  # those of the failed trials, and then the values that differ
+
+    @property
+    def passed(self) -> bool:
+        return self.status in ("ok", "accepted")
+
+
+def reference_folder(chosen: Path | None, accept: bool) -> Path:
+    """Return the folder of the reference tables: the chosen one, or else the shipped one."""
+    if accept and not chosen and REFERENCE.is_relative_to(Path(kmbench.__file__).parent):
+        raise InputError("--accept would change the installed package; add --reference DIR")
+    return chosen or REFERENCE
+
+
+def check_result(result: Result, reference: Path, accept: bool = False) -> CheckOutcome:
+    """Compare a result with its reference table.
+
+    With `accept`, the result then replaces the table, unless a trial failed."""
+    differences = [] if accept and not reference.exists() else list(_differences(result, reference))
+    failures = list(result.trials["message"].dropna().unique())
+    if failures:
+        return CheckOutcome("FAILED", failures[:MAX_FAILURES_LISTED] + differences)
+    if accept:
+        _write_reference(result, reference)
+        return CheckOutcome("accepted", differences)
+    return CheckOutcome("DIFFERS" if differences else "ok", differences)
+
+
+def _write_reference(result: Result, reference: Path) -> None:
     if reference.exists():
         _read(reference)  # refuses to replace any other kind of file
     reference.parent.mkdir(parents=True, exist_ok=True)
@@ -36,14 +71,14 @@ def _reference_csv(result: Result) -> bytes:
     table = pd.DataFrame({"trials": groups["sse"].count()})
     for name in CHECKED:
         mean, deviation = groups[name].mean(), groups[name].std().fillna(0)
-        deviation[deviation <= 1e-12 * mean.abs()] = 0  # mere rounding
+        deviation[deviation <= 1e-12 * mean.abs()] = 0  # only rounding errors
         table[name] = mean
         table[f"{name}_sd"] = deviation.map("{:.3g}".format)
     return table.to_csv(float_format="%.10g", lineterminator="\n").encode()
 
 
-def differences(result: Result, reference: Path) -> Iterator[str]:
-    """Yield a line for each cell that has moved, and for each row that has come or gone."""
+def _differences(result: Result, reference: Path) -> Iterator[str]:
+    """Yield a line for each value outside its tolerance, and for each added or removed row."""
     if not reference.is_file():
         yield f"there is no reference table {reference}"
         return
@@ -62,20 +97,20 @@ def differences(result: Result, reference: Path) -> Iterator[str]:
 
 
 def _tolerance(name: str, old: dict[str, float], new: dict[str, float]) -> float:
-    if name == "iterations" and old["trials"] == 1:  # a tie can change the way to the same result
+    if name == "iterations" and old["trials"] == 1:  # a tie can change the path to the same result
         return max(2, old[name] / 2)
     errors = (row[f"{name}_sd"] / math.sqrt(max(row["trials"], 1)) for row in (old, new))
     return STANDARD_ERRORS * math.hypot(*errors) + ROUNDING * abs(old[name]) + 1e-12
 
 
-def _read(reference: Path) -> Cells:
+def _read(reference: Path) -> ReferenceValues:
     try:
         return _rows(reference.read_bytes())
     except (KeyError, ValueError) as error:
         raise InputError(f"{reference} is not a reference table: {error}") from None
 
 
-def _rows(csv: bytes) -> Cells:
+def _rows(csv: bytes) -> ReferenceValues:
     table = pd.read_csv(io.BytesIO(csv), converters=dict.fromkeys(_KEYS[:-1], str))
     numbers = ["trials", *CHECKED, *(f"{name}_sd" for name in CHECKED)]
     return table.set_index(_KEYS)[numbers].astype(float).to_dict("index")

@@ -1,4 +1,4 @@
-"""The papers' figures and claims beside the runs."""
+"""The tables and sentences that compare the papers' results and claims with the runs."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -8,17 +8,18 @@ from kmbench.optimum import report as optimum
 from kmbench.papers.claims import (
     CLAIM_MEASURES,
     CLAIM_VERDICTS,
-    Finding,
+    ClaimVerdict,
     Judgement,
     paper_cell,
     papers,
 )
 from kmbench.report import units
-from kmbench.report.blocks import Table, listed, rounded, span, tally, whole, with_interval
+from kmbench.report.blocks import Table
 from kmbench.report.findings import below_majority
+from kmbench.report.formatting import listed, rounded, span, tally, whole, with_interval
 from kmbench.stats.comparison import Comparison
 
-Repeated = Mapping[str, Mapping[str, Row]]  # by data set and algorithm
+Replicated = Mapping[str, Mapping[str, Row]]  # by data set and algorithm
 
 RECONSTRUCTED = (
     "The paper does not say how it chose its leukemia genes. Both sets are reconstructions, and a "
@@ -36,10 +37,10 @@ def _caveats(names: Sequence[str]) -> list[str]:
     return [RECONSTRUCTED] if any(name.startswith("leukemia-") for name in names) else []
 
 
-def accuracy(repeated: Repeated) -> Table:
+def accuracy_table(replicated: Replicated) -> Table:
     """Return the first paper's counts beside ours."""
     lines = []
-    for dataset, rows in repeated.items():
+    for dataset, rows in replicated.items():
         for name, row in rows.items():
             if cell := paper_cell(row):
                 data = f"{dataset} ({len(row.data.samples)})"
@@ -48,24 +49,24 @@ def accuracy(repeated: Repeated) -> Table:
     headings = ["Data (samples)", "Algorithm", "Paper", "kmbench mean", "kmbench 5-95%"]
     note = "As in the paper, kmeans starts from a random partition. Our range is over seeds."
     title = "Accuracy: samples correctly clustered"
-    return Table(title, [*headings, "The paper is"], lines, [note, *_caveats(list(repeated))], 2)
+    return Table(title, [*headings, "The paper is"], lines, [note, *_caveats(list(replicated))], 2)
 
 
-def convergence(repeated: Repeated) -> Table:
+def convergence_table(replicated: Replicated) -> Table:
     """Return our total iterations beside the order that the first paper gives."""
     order = papers()["convergence"]
-    names = [name for name in order if any(name in rows for rows in repeated.values())]
+    names = [name for name in order if any(name in rows for rows in replicated.values())]
     columns = {"Algorithm": names, "Paper": [order[name] for name in names]}
-    for dataset, rows in repeated.items():
+    for dataset, rows in replicated.items():
         means = {name: rounded(row.mean("total_iterations")) for name, row in rows.items()}
         columns[dataset] = [means.get(name, "") for name in names]
     note = "The paper gives only an order. Our counts include discarded runs."
     return Table.of("Convergence: kmbench's iterations in a trial", columns, [note], 2)
 
 
-def conclusion(repeated: Repeated) -> str:
-    """Return whether the first paper's tables reproduce."""
-    cells = [(name, paper_cell(row)) for rows in repeated.values() for name, row in rows.items()]
+def replication_conclusion(replicated: Replicated) -> str:
+    """Return the sentences on whether the first paper's tables reproduce."""
+    cells = [(name, paper_cell(row)) for rows in replicated.values() for name, row in rows.items()]
     outside = [name for name, cell in cells if cell and not cell.within]
     if not cells:
         return ""
@@ -78,16 +79,16 @@ def conclusion(repeated: Repeated) -> str:
     )
     if 0 < len(outside) < len(cells):
         text += f"; the others are those of {listed(list(dict.fromkeys(outside)))}"
-    below = [below_majority(name, list(rows.values())) for name, rows in repeated.items()]
+    below = [below_majority(name, list(rows.values())) for name, rows in replicated.items()]
     return " ".join(filter(None, [*below, f"{text}."]))
 
 
-def about_the_optimum(results: Sequence[Result], comparisons: Sequence[Comparison]) -> str:
-    """Return what is proved, and where the first paper scores more than the optimum does."""
+def optimum_conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> str:
+    """Return what is proved, and where the first paper reports a higher count than the optimum."""
     sentences = [optimum.conclusion(results, comparisons)]
     for each in (each for each in comparisons if each.is_proved):
         counts = [cell.correct for cell in map(paper_cell, each.rows.values()) if cell]
-        if max(counts, default=0) > each.at_lowest_found("correct"):
+        if max(counts, default=0) > each.value_at_lowest_sse("correct"):
             sentences.append(
                 f"So a better optimiser cannot be what scored the paper's {max(counts)} on "
                 f"{each.title}."
@@ -108,20 +109,20 @@ def claims_conclusion(judgements: Sequence[Judgement]) -> str:
     return text
 
 
-def claims(judgements: Sequence[Judgement]) -> Table:
-    """Return a line for each claim, and for each set of data on which it fares differently."""
-    places: dict[tuple[str, str, str], list[str]] = {}
+def claims_table(judgements: Sequence[Judgement]) -> Table:
+    """Return a line for each claim and group of data sets with the same verdicts."""
+    data_names: dict[tuple[str, str, str], list[str]] = {}
     for each in judgements:
         new = each.on_new_samples.verdict if each.on_new_samples else NOT_RESAMPLED
         outcome = each.claim.text, each.on_these_samples.verdict, new
-        places.setdefault(outcome, []).append(_data_name(each, judgements))
-    texts = [text for text, _, _ in places]
+        data_names.setdefault(outcome, []).append(_data_name(each, judgements))
+    texts = [text for text, _, _ in data_names]
     several = len({each.comparison for each in judgements}) > 1
     columns = {
         "Claim": _without_repeats(texts),
-        "Data": [", ".join(names) for names in places.values()] if several else [],
-        "On these samples": [own for _, own, _ in places],
-        "On new samples": [new for _, _, new in places],
+        "Data": [", ".join(names) for names in data_names.values()] if several else [],
+        "On these samples": [own for _, own, _ in data_names],
+        "On new samples": [new for _, _, new in data_names],
     }
     note = (
         "A claim is supported or contradicted when the difference is at least a margin, such as "
@@ -131,7 +132,7 @@ def claims(judgements: Sequence[Judgement]) -> Table:
     return Table.of("The papers' claims", columns, notes, text_columns=1 + several)
 
 
-def evidence(judgements: Sequence[Judgement]) -> Iterator[Table]:
+def evidence_tables(judgements: Sequence[Judgement]) -> Iterator[Table]:
     """Yield, for each paper, the least favourable comparison behind each verdict."""
     headings = ["Claim", "Data", "On these samples (95% interval)", "On new samples (95% interval)"]
     for paper in dict.fromkeys(each.claim.paper for each in judgements):
@@ -149,24 +150,25 @@ def evidence(judgements: Sequence[Judgement]) -> Iterator[Table]:
         yield Table(paper, headings, lines, _caveats([x.comparison.data.name for x in own]), 4)
 
 
-def _evidence(judgement: Judgement, finding: Finding | None) -> str:
-    if finding is None:
+def _evidence(judgement: Judgement, outcome: ClaimVerdict | None) -> str:
+    if outcome is None:
         return ""
     measure = CLAIM_MEASURES[judgement.claim.measure]
     write = units.number(measure, "+")
     unit = {"%": f"points of {measure.title}", "ms": "ms", "": f"in {measure.title}"}[measure.unit]
-    if not (amount := with_interval(*finding.difference, write)):
-        return finding.verdict
+    if not (difference := with_interval(*outcome.difference, write)):
+        return outcome.verdict
     other_data = judgement.claim.than_on
-    rival = finding.rival.label + (f" on {other_data}" if other_data else "")
-    return f"{finding.verdict}: {finding.ours.label} against {rival}, {amount} {unit}"
+    competitor = outcome.competitor.label + (f" on {other_data}" if other_data else "")
+    pair = f"{outcome.claimed_better.label} against {competitor}"
+    return f"{outcome.verdict}: {pair}, {difference} {unit}"
 
 
 def _data_name(judgement: Judgement, judgements: Sequence[Judgement]) -> str:
-    """Return the data set's name, with its pipeline and k only where that tells two apart."""
+    """Return the data set's name, with its pipeline and k only where the name is ambiguous."""
     name = judgement.comparison.data.name
-    namesakes = {each.comparison for each in judgements if each.comparison.data.name == name}
-    return name if len(namesakes) == 1 else f"({judgement.comparison.title})"
+    same_name = {each.comparison for each in judgements if each.comparison.data.name == name}
+    return name if len(same_name) == 1 else f"({judgement.comparison.title})"
 
 
 def _without_repeats(texts: Sequence[str]) -> list[str]:

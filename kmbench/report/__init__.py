@@ -1,1 +1,1 @@
-"""Tables, figures and the page. Reads results and runs nothing."""
+"""The sentences, tables and figures of a report, and the writers of its output formats."""

@@ -1,11 +1,13 @@
-"""What a report is made of. Every string is plain text: each format escapes it in its own way."""
+"""The blocks that make up a report. Every string is plain text, which the writers escape."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from math import isnan
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
-MOST_NAMED = 4  # in a sentence
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -14,12 +16,12 @@ class Text:
     """A paragraph."""
 
     text: str
-    lead: bool = False  # the finding, set off from the rest
+    lead: bool = False  # a main finding, which is emphasised
 
 
 @dataclass(frozen=True)
 class Lines:
-    """Short lines: one under the other in the terminal, and a list elsewhere."""
+    """Short lines of text. Every format except the terminal shows them as a list."""
 
     lines: Sequence[str]
 
@@ -32,20 +34,24 @@ class Code:
 
 
 @dataclass(frozen=True)
-class Figure:
-    """A rendered figure, shown only on the page. `figures.rendering.render` makes one."""
+class LazyFigure:
+    """A figure, shown only on the page. Drawing is slow, so it is deferred until it is needed.
+
+    `draw` must be called within `figures.style.drawing()`. It may be a closure."""
 
     name: str  # of its files, without the suffix
     caption: str
-    svg: bytes
-    pdf: bytes
+    draw: Callable[[], "Figure"] = field(compare=False)
 
+    def with_notes(self, *notes: str) -> "LazyFigure":
+        """Return the figure with these sentences appended to its caption."""
+        return replace(self, caption=" ".join(filter(None, [self.caption, *notes])))
 
-@dataclass(frozen=True)
-class Illustration:
-    """The place for some figures. They take long to draw, so only the page asks for them."""
+    def __reduce__(self) -> tuple[Any, ...]:
+        from joblib import wrap_non_picklable_objects
 
-    subject: object
+        draw = wrap_non_picklable_objects(self.draw, keep_wrapper=False)
+        return LazyFigure, (self.name, self.caption, draw)
 
 
 class Strong(str):
@@ -60,8 +66,8 @@ class Table:
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
-    text_columns: int = 1  # this many at the left hold words, the rest numbers
-    terminal_notes: bool = True  # False keeps the notes out of the terminal only
+    text_columns: int = 1  # the number of leading columns that hold text; the rest hold numbers
+    terminal_notes: bool = True  # whether the terminal shows the notes
 
     @classmethod
     def of(
@@ -80,7 +86,7 @@ class Table:
         return cls(title, list(kept), rows, notes, text_columns, terminal_notes)
 
     def widths(self, gap: int) -> list[int]:
-        """Return each column's width in characters, with its gap, if its heading wraps."""
+        """Return each column's width in characters, including the gap. Headings may wrap."""
         return [
             gap + max(map(len, [*heading.split(), "", *(row[index] for row in self.rows)]))
             for index, heading in enumerate(self.columns)
@@ -104,16 +110,16 @@ class Table:
             )
 
     def _number_columns_by_part(self, width: int, gap: int) -> list[list[int]]:
-        """Return the indices of the number columns, in runs that fit beside the text columns."""
+        """Return the indices of the number columns, in groups that fit beside the text columns."""
         widths = self.widths(gap)
         text_widths = widths[: self.text_columns]
         # Text columns wrap at a quarter of the line if that avoids a split. If not, they get half.
-        room = width + gap - sum(min(each, width // 4 + gap) for each in text_widths)
-        if sum(widths[self.text_columns :]) > room:
-            room = width + gap - min(sum(text_widths), width // 2)
+        available = width + gap - sum(min(each, width // 4 + gap) for each in text_widths)
+        if sum(widths[self.text_columns :]) > available:
+            available = width + gap - min(sum(text_widths), width // 2)
         parts: list[list[int]] = [[]]
         for index in range(self.text_columns, len(widths)):
-            if parts[-1] and sum(widths[each] for each in [*parts[-1], index]) > room:
+            if parts[-1] and sum(widths[each] for each in [*parts[-1], index]) > available:
                 parts.append([])
             parts[-1].append(index)
         return parts
@@ -121,10 +127,10 @@ class Table:
 
 @dataclass(frozen=True)
 class PaperTable(Table):
-    """A table that also gets files of its own. Its title is a whole caption."""
+    """A table for publication, also exported on its own. Its title is a full caption."""
 
     label: str = ""  # for LaTeX's \ref; only letters, digits, colons and hyphens
-    summary_rows: int = 0  # this many at the foot are ruled off
+    summary_rows: int = 0  # the number of final rows that are set below a rule
 
 
 @dataclass(frozen=True)
@@ -133,14 +139,14 @@ class Section:
 
     title: str
     blocks: Sequence["Block"]
-    folded: bool = False  # closed on the page, and left out of the terminal
+    folded: bool = False  # collapsed on the page, and left out of the terminal
 
 
-Block = Text | Lines | Code | Figure | Illustration | Table | Section
+Block = Text | Lines | Code | LazyFigure | Table | Section
 
 
 def walk(blocks: Iterable[Block], depth: int = 0) -> Iterator[tuple[Block, int]]:
-    """Yield every block in reading order, with the number of sections around it."""
+    """Yield every block in reading order, with its nesting depth."""
     for block in blocks:
         yield block, depth
         if isinstance(block, Section):
@@ -148,52 +154,11 @@ def walk(blocks: Iterable[Block], depth: int = 0) -> Iterator[tuple[Block, int]]
 
 
 def nonempty(*blocks: Block) -> list[Block]:
-    """Return the blocks that have something to show."""
+    """Return the blocks that have content."""
     contents = ("text", "lines", "rows", "blocks")
     return [each for each in blocks if all(getattr(each, name, True) for name in contents)]
 
 
 def printable(text: object) -> str:
-    """Replace line breaks, and what steers a terminal or the direction of writing, by spaces."""
+    """Replace line breaks, control characters and bidirectional overrides by spaces."""
     return _UNPRINTABLE.sub(" ", str(text))
-
-
-def formatter(pattern: str, scale: float = 1) -> Callable[[float], str]:
-    """Return a function that writes a number by this pattern, and NaN as an empty cell."""
-    return lambda value: "" if isnan(value) else pattern.format(value * scale)
-
-
-whole = formatter("{:,.0f}")
-percent = formatter("{:z.1%}")
-decimals = formatter("{:z.3f}")
-precise = formatter("{:z.6g}")
-
-
-def rounded(value: float, sign: str = "") -> str:
-    """Write three significant digits, or all of those before the point."""
-    digits = ",.0f" if abs(value) >= 100 else ".3g"
-    return formatter(f"{{:{sign}z{digits}}}")(value)
-
-
-def span(low: float, high: float, write: Callable[[float], str], between: str = " to ") -> str:
-    """Write a range, or one number if both ends are written alike."""
-    return write(low) if write(low) == write(high) else write(low) + between + write(high)
-
-
-def with_interval(value: float, low: float, high: float, write: Callable[[float], str]) -> str:
-    """Write a value, and its limits unless they are unknown or add nothing."""
-    limits = span(low, high, write)
-    return write(value) if limits in ("", write(value)) else f"{write(value)} ({limits})"
-
-
-def tally(words: Sequence[str], *kinds: str) -> str:
-    """Count each of the `kinds` that occurs among the words, as in "2 better, 1 worse"."""
-    return ", ".join(f"{words.count(kind)} {kind}" for kind in kinds if kind in words)
-
-
-def listed(names: Sequence[str]) -> str:
-    """Return names as they stand in a sentence."""
-    if len(names) > MOST_NAMED:
-        names = [*names[: MOST_NAMED - 1], f"{len(names) - MOST_NAMED + 1} others"]
-    comma = "; " if any(", " in name for name in names) else ", "
-    return " and ".join(filter(None, [comma.join(names[:-1]), names[-1]]))

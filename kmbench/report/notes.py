@@ -1,5 +1,5 @@
-"""What a table or figure must say beside its numbers: how they are defined, and which times are
-not of a kind."""
+"""Notes and labels that tables and figures share: the definitions of gap and success, the caveat
+on times from different implementations, and short labels for a sweep over seedings."""
 
 import re
 from collections import defaultdict
@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from kmbench.report.blocks import Table, listed
-from kmbench.stats.comparison import Comparison
+from kmbench.report.blocks import Table
+from kmbench.report.formatting import listed
+from kmbench.stats.comparison import Comparison, rows_of
 from kmbench.stats.intervals import MIN_TRIALS
 from kmbench.stats.measures import Measure
 
@@ -26,66 +27,73 @@ _REFERENCES = {
 
 
 class TimingCaveats:
-    """The rows that did not run as the baseline did, so that their times say more than which
-    algorithm is quicker."""
+    """Marks the rows whose implementation differs from the baseline's, since their times reflect
+    the implementation as well as the algorithm."""
 
     def __init__(self, comparisons: Sequence[Comparison]) -> None:
         self._ran_as: dict[str, str] = {}
         self.note = ""
         for each in comparisons:
             timed = {label: row for label, row in each.rows.items() if row.count} or each.rows
-            standard = timed.get(each.baseline) or next(iter(timed.values()))
-            unlike = {
-                label: row.ran_as for label, row in timed.items() if row.ran_as != standard.ran_as
+            baseline = timed.get(each.baseline) or next(iter(timed.values()))
+            different = {
+                label: row.ran_as for label, row in timed.items() if row.ran_as != baseline.ran_as
             }
-            if unlike:
-                self._ran_as |= unlike
-                kinds = "; ".join(f"{listed(x)} ({kind})" for kind, x in _by_value(self._ran_as))
+            if different:
+                self._ran_as |= different
+                kinds = "; ".join(
+                    f"{listed(x)} ({kind})" for kind, x in _keys_by_value(self._ran_as)
+                )
                 self.note = (
-                    f"{MARK} Not run like {standard.label} ({standard.ran_as}), so that times "
+                    f"{MARK} Not run like {baseline.label} ({baseline.ran_as}), so that times "
                     f"compare implementations too: {kinds}."
                 )
 
     def mark(self, label: str) -> str:
         return MARK if label in self._ran_as else ""
 
-    def keyed(self, by_label: Mapping[str, Value]) -> dict[str, Value]:
-        """Return the mapping with the marks on its keys."""
+    def mark_keys(self, by_label: Mapping[str, Value]) -> dict[str, Value]:
+        """Return the mapping with the mark appended to the affected labels."""
         return {label + self.mark(label): value for label, value in by_label.items()}
 
-    def marked(self, table: Table) -> Table:
-        """Return a table that has an algorithm in each row, with the marks and the note."""
+    def short_marked_labels(self, labels: Collection[str]) -> dict[str, str]:
+        """Return `short_labels` with the mark appended to the affected ones."""
+        return {label: short + self.mark(label) for label, short in short_labels(labels).items()}
+
+    def mark_table(self, table: Table) -> Table:
+        """Add the marks and the note to a table whose first column holds the labels."""
         rows = [[label + self.mark(label), *cells] for label, *cells in table.rows]
         return replace(table, rows=rows, notes=[*table.notes, self.note]) if self.note else table
 
 
-def unlike_in(comparisons: Sequence[Comparison], measure: Measure) -> TimingCaveats:
-    """Return the rows to mark where they are compared in a measure: none, unless it is time."""
+def timing_caveats(comparisons: Sequence[Comparison], measure: Measure) -> TimingCaveats:
+    """Return the caveats on a comparison by this measure. There are none unless it is a time."""
     return TimingCaveats(comparisons if measure.is_time else [])
 
 
 def too_few_trials(comparisons: Sequence[Comparison]) -> bool:
-    """Return whether a random method has too few trials for a test over seeds."""
-    rows = (row for each in comparisons for row in each.rows.values())
+    """Return whether a randomised method has too few trials for a test across seeds."""
+    rows = rows_of(comparisons)
     return any(0 < row.count < MIN_TRIALS and not row.method.deterministic for row in rows)
 
 
 def definition(comparisons: Sequence[Comparison], measure: Measure) -> str:
-    """Return what the gap or success means on these data sets; nothing for another measure."""
+    """Return the definition on these data sets of a measure that depends on the reference SSE,
+    that is, the gap or success. For any other measure, return an empty string."""
+    if not measure.from_reference:
+        return ""
 
     def meaning(each: Comparison) -> str:
         reference = _REFERENCES[each.reference.origin]
-        if measure.name == "gap":
+        if not measure.is_binary:
             return f"to {reference}"
-        if each.success_tolerance is None:
+        if each.reference.success_tolerance is None:
             return "a centroid index of 0"
-        return f"an SSE at most {100 * each.success_tolerance:g}% above {reference}"
+        return f"an SSE at most {100 * each.reference.success_tolerance:g}% above {reference}"
 
-    subject = {"gap": "The gap is", "success": "Success is"}.get(measure.name)
-    if not subject:
-        return ""
+    subject = "Success is" if measure.is_binary else "The gap is"
     *rarer, (commonest, _) = sorted(
-        _by_value({each.title: meaning(each) for each in comparisons}), key=lambda x: len(x[1])
+        _keys_by_value({each.title: meaning(each) for each in comparisons}), key=lambda x: len(x[1])
     )
     exceptions = [f"on {'; '.join(titles)} it is {text}" for text, titles in rarer]
     return f"{subject} {', but '.join([commonest, *exceptions])}."
@@ -100,12 +108,12 @@ def short_labels(labels: Collection[str]) -> dict[str, str]:
 
 
 def common_method(labels: Iterable[str]) -> str | None:
-    """Return the method whose starts these labels sweep, if they are nothing else."""
+    """Return the method that all the labels share, if they differ only in `init`."""
     methods = {found[1] if (found := _SWEPT_START.match(label)) else None for label in labels}
     return methods.pop() if len(methods) == 1 else None
 
 
-def _by_value(mapping: dict[str, str]) -> list[tuple[str, list[str]]]:
+def _keys_by_value(mapping: dict[str, str]) -> list[tuple[str, list[str]]]:
     keys = defaultdict(list)
     for key, value in mapping.items():
         keys[value].append(key)

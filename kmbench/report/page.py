@@ -1,14 +1,17 @@
-"""report.html and its figures: what every command's page has in common."""
+"""report.html and the files of its figures, for every command that writes a page."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import yaml
+
 from kmbench.errors import InputError
-from kmbench.report.blocks import Block, Section
+from kmbench.report.blocks import Block, Code, LazyFigure, Section, walk
+from kmbench.report.figures.rendering import render_all
 from kmbench.validation import validate_value
 
-# What to write beside the stored result: nothing, the tables, or those and the page.
+# What to write beside the stored result: nothing, the tables, or the tables and the page.
 Export = Literal["tables", "page"] | None
 
 
@@ -22,16 +25,30 @@ def exported_names(export: Export, tables: Iterable[str], out: str | Path | None
 
 
 def page_files(
-    title: str, blocks: Sequence[Block], manifests: Sequence[Mapping[str, Any]]
+    title: str, blocks: Sequence[Block], manifests: Sequence[Mapping[str, Any]], jobs: int | None
 ) -> dict[str, bytes]:
-    """Return report.html, which ends with each manifest, and the files of its figures."""
-    from kmbench.report.html import as_yaml, html_files
+    """Draw the figures, and return their files and report.html, which ends with the manifests."""
+    from kmbench.report.writers.html import html
 
-    provenance = []
+    figures = [block for block, _ in walk(blocks) if isinstance(block, LazyFigure)]
+    rendered = render_all(figures, jobs)
+    provenance = Section("Config and provenance", list(_manifest_sections(manifests)))
+    svgs = {name: formats["svg"] for name, formats in rendered.items()}
+    files = {"report.html": html(title, [*blocks, provenance], svgs).encode()}
+    for name, formats in rendered.items():
+        files |= {f"figures/{name}.{suffix}": content for suffix, content in formats.items()}
+    return files
+
+
+def _manifest_sections(manifests: Iterable[Mapping[str, Any]]) -> Iterator[Section]:
     for manifest in manifests:
-        rest = {key: value for key, value in manifest.items() if key != "config"}
-        provenance += [
-            as_yaml(f"The config of {manifest['name']}", manifest["config"]),
-            as_yaml(f"The data, versions and machine of {manifest['name']}", rest),
-        ]
-    return html_files(title, [*blocks, Section("Config and provenance", provenance)])
+        metadata = {key: value for key, value in manifest.items() if key != "config"}
+        yield _yaml_section(f"The config of {manifest['name']}", manifest["config"])
+        yield _yaml_section(f"The data, versions and machine of {manifest['name']}", metadata)
+
+
+def _yaml_section(title: str, content: Mapping[str, Any]) -> Section:
+    text = yaml.safe_dump(
+        dict(content), sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
+    return Section(title, [Code(text)], folded=True)

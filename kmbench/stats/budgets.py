@@ -1,29 +1,35 @@
-"""What restarting a method buys."""
+"""The expected benefit of restarting a method, by number of restarts or by time budget."""
 
 import numpy as np
 
 from kmbench.core.result import Row
-from kmbench.stats.comparison import Comparison, sse_at_k
+from kmbench.stats.comparison import Comparison
 from kmbench.stats.intervals import ALPHA, ROUNDING
+from kmbench.stats.reference import sse_at_k
 
 
-def trials_needed(share: float) -> float:
-    """Return the trials after which an outcome of this share has come up, with 95% confidence."""
-    if not share > 0:
+def trials_needed(probability: float) -> float:
+    """Return the number of trials after which an outcome has occurred, with 95% confidence."""
+    if not probability > 0:
         return np.nan
-    return 1.0 if share >= 1 else float(np.ceil(np.log(ALPHA) / np.log1p(-share) - ROUNDING))
+    return (
+        1.0
+        if probability >= 1
+        else float(np.ceil(np.log(ALPHA) / np.log1p(-probability) - ROUNDING))
+    )
 
 
 def expected_best(values: np.ndarray, restarts: np.ndarray) -> np.ndarray:
-    """Return the expected minimum of each number of independent draws from `values`."""
+    """Return, for each number of restarts, the expected minimum of that many independent values
+    from the empirical distribution of `values`."""
     levels, counts = np.unique(values, return_counts=True)
-    share_above = 1 - np.cumsum(counts)[:-1] / len(values)
-    return np.array([levels[0] + np.diff(levels) @ share_above**count for count in restarts])
+    survival = 1 - np.cumsum(counts)[:-1] / len(values)
+    return np.array([levels[0] + np.diff(levels) @ survival**count for count in restarts])
 
 
 def excess_within(row: Row, lowest_sse: float, budgets: np.ndarray) -> np.ndarray:
-    """Return the expected best SSE, as a share above the lowest, when the method restarts until
-    each budget of seconds is spent. NaN where not one run fits."""
+    """Return the relative excess of the expected best SSE over the lowest, when the method restarts
+    until each budget (in seconds) is spent. It is NaN for a budget shorter than one run."""
     sse = sse_at_k(row)
     if not (sse.size and lowest_sse > 0 and row.mean("seconds") > 0):
         return np.full(len(budgets), np.nan)
@@ -32,7 +38,8 @@ def excess_within(row: Row, lowest_sse: float, budgets: np.ndarray) -> np.ndarra
 
 
 def budget_range(comparison: Comparison) -> tuple[float, float] | None:
-    """Return powers of ten of seconds, from one run of the fastest row to three of the slowest."""
+    """Return the range of budgets in log10(seconds): from one run of the fastest row to about
+    three runs of the slowest."""
     times = [row.mean("seconds") for row in comparison.rows.values() if sse_at_k(row).size]
     if not (times and min(times) > 0 and comparison.lowest_sse > 0):
         return None

@@ -1,4 +1,4 @@
-"""The measures: what a trial is judged by.
+"""The measures by which trials are scored and compared.
 
 To add one, add a `Measure` to MEASURES. It becomes a column of trials.csv, a mean and an interval
 in summary.csv, a column of the table "Other scores" and, if it has a `better`, a value of the
@@ -13,11 +13,11 @@ import numpy as np
 from kmbench.core.result import Row, nan_mean, nan_median
 from kmbench.errors import InputError, unknown
 from kmbench.stats import scores
+from kmbench.stats.reference import Reference
 from kmbench.stats.scores import Contingency
 
 if TYPE_CHECKING:
     from kmbench.core.problem import Problem
-    from kmbench.stats.comparison import Comparison
 
 
 def _twice_the_mean(row: Row, mean: float) -> tuple[float, float]:
@@ -28,34 +28,42 @@ def _zero_to_one(row: Row, mean: float) -> tuple[float, float]:
     return 0.0, 1.0
 
 
-def _a_hundredth(row: Row, mean: float) -> float:
+def _fixed_margin(row: Row, mean: float) -> float:
     return 0.01
 
 
 @dataclass(frozen=True)
 class Measure:
-    name: str  # of its column
-    title: str  # as it stands inside a sentence
-    digits: str | None = ".3f"  # its format in tables; None for three significant digits
-    unit: Literal["", "%", "ms"] = ""  # in which tables write it
-    better: Literal["higher", "lower"] | None = None  # None: verdicts cannot go by it
+    """A number for each trial: how it is computed, formatted and compared."""
 
-    in_units: bool = False  # its size depends on the data set, so only ratios carry across them
+    name: str  # of its column
+    title: str  # as it is written inside a sentence
+    digits: str | None = ".3f"  # its format in tables; None for three significant digits
+    unit: Literal["", "%", "ms"] = ""  # in which tables show it
+    better: Literal["higher", "lower"] | None = None  # None if verdicts cannot be based on it
+
+    # Whether its magnitude depends on the data set, so that only ratios compare across data sets.
+    scale_dependent: bool = False
+    significant_digits: int = 3  # of a scale-dependent measure, in the main table
+    is_binary: bool = False  # whether each trial scores 0 or 1, so that the mean is a rate
+    # Whether it is the number or the proportion of correctly clustered samples. Such a measure is
+    # shown beside the majority-class baseline and the published counts.
+    counts_correct_samples: bool = False
 
     # How each trial's value is computed. With none of these, the method or the runner reports it.
-    # One that is `from_classes` is tested on draws of the samples, any other over seeds.
+    # A measure `from_classes` is tested across subsamples, and any other across random seeds.
     from_classes: Callable[[Contingency], np.ndarray] | None = None
     from_labels: Callable[["Problem", np.ndarray], np.ndarray] | None = None  # trials x samples
     from_both: Callable[["Problem", np.ndarray, np.ndarray], np.ndarray] | None = None
-    # Never stored, since it depends on what the other rows found.
-    from_comparison: Callable[["Comparison", Row], np.ndarray] | None = None
+    # These values are never stored, since the reference depends on the other rows.
+    from_reference: Callable[[Reference, Row], np.ndarray] | None = None
 
-    # The least difference that counts, given a row and its mean.
+    # The smallest difference of practical importance, given a row and its mean.
     margin: Callable[[Row, float], float] = lambda row, mean: 0.01 * abs(mean)
-    # How low and how high a trial that has not been seen might lie, given a row and its mean.
+    # Plausible lower and upper limits of an unobserved trial, given a row and its mean.
     extremes: Callable[[Row, float], tuple[float, float]] = _twice_the_mean
-    # Whether a row's values may be set against those of other rows.
-    is_fair: Callable[[Row], bool] = lambda row: True
+    # Whether a row's values may be compared with those of other rows.
+    is_comparable: Callable[[Row], bool] = lambda row: True
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         if MEASURES.get(self.name) is self:  # by name, since lambdas cannot be pickled
@@ -71,13 +79,13 @@ class Measure:
         return self.from_classes is not None
 
     @property
-    def follows_the_sse(self) -> bool:
-        """Whether it means something else under another pipeline or k, as the SSE does."""
-        return bool(self.from_labels or self.from_comparison)
+    def depends_on_pipeline(self) -> bool:
+        """Whether its values are not comparable across pipelines, as with the SSE."""
+        return bool(self.from_labels or self.from_reference)
 
     @property
     def is_time(self) -> bool:
-        """Whether its error is the machine's, and not the seeds'."""
+        """Whether this is a wall-clock time."""
         return self.unit == "ms"
 
     @property
@@ -94,7 +102,7 @@ class Measure:
 
 
 def _accuracy_extremes(row: Row, mean: float) -> tuple[float, float]:
-    """The best matching gets at least one sample in so many clusters or classes right."""
+    """The best matching has an accuracy of at least 1 / max(clusters, classes)."""
     return 1 / max(row.k, len(row.data.class_sizes)), 1.0
 
 
@@ -104,10 +112,10 @@ def _correct_extremes(row: Row, mean: float) -> tuple[float, float]:
 
 
 def _sse_extremes(row: Row, mean: float) -> tuple[float, float]:
-    """A failure wastes a centre. That loses its share of what the clusters explain, and is taken
-    to at most double the SSE."""
-    explained = max(row.data.total_sse - mean, 0)
-    return mean, mean + min(mean, explained / row.k)
+    """A poor local optimum wastes a centre. That loses 1 / k of the between-cluster sum of
+    squares, and is assumed to at most double the SSE."""
+    between_ss = max(row.data.total_sse - mean, 0)
+    return mean, mean + min(mean, between_ss / row.k)
 
 
 def _gap_extremes(row: Row, mean: float) -> tuple[float, float]:
@@ -116,7 +124,7 @@ def _gap_extremes(row: Row, mean: float) -> tuple[float, float]:
 
 
 def _clusters_all_samples_in_k(row: Row) -> bool:
-    """More clusters, or samples set aside as outliers, lower the SSE at no merit."""
+    """Extra clusters and excluded outliers lower the SSE without a better optimisation."""
     return not ((row.values("k_found") > row.k) | (row.values("outliers") > 0)).any()
 
 
@@ -128,6 +136,7 @@ MEASURES = {
             "samples correct",
             ",.1f",
             from_classes=lambda table: table.correct,
+            counts_correct_samples=True,
             extremes=_correct_extremes,
         ),
         Measure(
@@ -137,6 +146,7 @@ MEASURES = {
             "%",
             better="higher",
             from_classes=lambda table: table.correct / table.n,
+            counts_correct_samples=True,
             margin=lambda row, mean: 1 / len(row.data.samples),
             extremes=_accuracy_extremes,
         ),
@@ -145,7 +155,7 @@ MEASURES = {
             "ARI",
             better="higher",
             from_classes=scores.adjusted_rand,
-            margin=_a_hundredth,
+            margin=_fixed_margin,
             extremes=_zero_to_one,
         ),
         Measure(
@@ -153,7 +163,7 @@ MEASURES = {
             "NMI",
             better="higher",
             from_classes=scores.normalised_mutual_information,
-            margin=_a_hundredth,
+            margin=_fixed_margin,
             extremes=_zero_to_one,
         ),
         Measure("purity", "purity", ".1f", "%", from_classes=scores.purity, extremes=_zero_to_one),
@@ -162,11 +172,12 @@ MEASURES = {
             "SSE",
             ".6g",
             better="lower",
-            in_units=True,
+            scale_dependent=True,
+            significant_digits=4,
             from_labels=lambda problem, labels: problem.sse(labels),
             margin=lambda row, mean: 1e-4 * mean,
             extremes=_sse_extremes,
-            is_fair=_clusters_all_samples_in_k,
+            is_comparable=_clusters_all_samples_in_k,
         ),
         Measure(
             "gap",
@@ -174,10 +185,10 @@ MEASURES = {
             ".2f",
             "%",
             better="lower",
-            from_comparison=lambda comparison, row: comparison.gaps(row),
+            from_reference=Reference.trial_gaps,
             margin=lambda row, mean: 1e-4,
             extremes=_gap_extremes,
-            is_fair=_clusters_all_samples_in_k,
+            is_comparable=_clusters_all_samples_in_k,
         ),
         Measure(
             "centroid_index",
@@ -185,7 +196,7 @@ MEASURES = {
             ".2f",
             better="lower",
             from_both=scores.centroid_index,
-            margin=_a_hundredth,
+            margin=_fixed_margin,
             extremes=lambda row, mean: (mean, max(2 * mean, mean + 1)),
         ),
         Measure(
@@ -194,25 +205,32 @@ MEASURES = {
             ".1f",
             "%",
             better="higher",
-            from_comparison=lambda comparison, row: comparison.successes(row),
-            margin=_a_hundredth,
+            is_binary=True,
+            from_reference=Reference.successes,
+            margin=_fixed_margin,
             extremes=_zero_to_one,
         ),
         Measure("initial_sse", "initial SSE", ".6g"),
         Measure("iterations", "iterations", ",.2f"),
-        Measure("total_iterations", "total iteration count", ",.1f", better="lower", in_units=True),
-        Measure("distances", "distance count", ",.0f", better="lower", in_units=True),
+        Measure(
+            "total_iterations",
+            "total iteration count",
+            ",.1f",
+            better="lower",
+            scale_dependent=True,
+        ),
+        Measure("distances", "distance count", ",.0f", better="lower", scale_dependent=True),
         Measure("converged", "share converged", ".1f", "%", extremes=_zero_to_one),
-        Measure("seconds", "time", None, "ms", better="lower", in_units=True),
+        Measure("seconds", "time", None, "ms", better="lower", scale_dependent=True),
         Measure("seeding_seconds", "time of seeding", None, "ms"),
     )
 }
-# Not among MEASURES, since `success` with a tolerance of 0 says nearly the same.
+# Not among MEASURES, since `success` with a tolerance of 0 is nearly the same.
 SHARE_LOWEST_SSE = replace(
     MEASURES["success"],
     name="share_lowest_sse",
     title="share at the lowest SSE",
-    from_comparison=lambda comparison, row: comparison.reached_lowest(row),
+    from_reference=Reference.reached_lowest,
 )
 
 
@@ -221,7 +239,7 @@ def _named(name: str) -> Measure:
 
 
 def find_measure(name: object) -> Measure:
-    """Return the measure that verdicts are to go by."""
+    """Return the named measure, which must be one that verdicts can be based on."""
     choices = {key: measure for key, measure in MEASURES.items() if measure.better}
     if (measure := choices.get(str(name).lower())) is None:
         raise InputError(unknown("measure", name, choices), key="measure")
@@ -234,7 +252,7 @@ def require_measurable(name: str | None, any_labelled: bool) -> None:
 
 
 def measure_for(name: str | None, labelled: bool) -> Measure:
-    """Return the measure of one data set: the one named if it can be had, else the default."""
+    """Return the measure of one data set: the named one, or the SSE if labels are missing."""
     measure = MEASURES[name or "accuracy"]
     return MEASURES["sse"] if measure.needs_classes and not labelled else measure
 

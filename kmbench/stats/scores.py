@@ -1,4 +1,4 @@
-"""Scores from labels, for many trials at once. The label -1 marks an outlier."""
+"""Clustering scores, for many trials at once. The label -1 marks an outlier."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,13 +8,13 @@ import numpy as np
 if TYPE_CHECKING:
     from kmbench.core.problem import Problem
 
-SILHOUETTE_SAMPLES = 3000  # it takes a table of all pairs, so larger data is sampled
-CELLS_AT_ONCE = 2**21  # of the tables of clusters by classes, to bound their memory
-_MOST_SUBSET_STEPS = 256  # beyond these, SciPy's solver is quicker than trying subsets
+SILHOUETTE_SAMPLES = 3000  # it needs all pairwise distances, so larger data is subsampled
+CELLS_AT_ONCE = 2**21  # of the contingency tables, to bound their memory
+_MAX_SUBSET_STEPS = 256  # beyond this, SciPy's solver is faster than dynamic programming
 
 
 class Contingency:
-    """How the clusters of several trials overlap the classes.
+    """The contingency tables of clusters by classes, for several trials.
 
     `labels` is trials x samples. `classes` has each sample's class, from 0, and may have a row for
     each trial too."""
@@ -36,19 +36,19 @@ class Contingency:
 
     @cached_property
     def correct(self) -> np.ndarray:
-        """The samples that are right under the best one-to-one matching of clusters to classes."""
+        """The number of correct samples under the best one-to-one matching with the classes."""
         return matched(self.clustered)
 
     @cached_property
     def sizes(self) -> tuple[np.ndarray, ...]:
-        """For each trial, the sizes of the cells, the groups, the classes and the whole."""
+        """For each trial, the sizes of the cells, the groups, the classes and the data set."""
         cells = self.counts.reshape(len(self.counts), -1)
-        whole = np.full((len(cells), 1), self.n)
-        return cells, self.counts.sum(axis=2), self.counts.sum(axis=1), whole
+        total = np.full((len(cells), 1), self.n)
+        return cells, self.counts.sum(axis=2), self.counts.sum(axis=1), total
 
 
 def crosstab(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Return one partition's counts, as clusters x classes."""
+    """Return one partition's contingency table, as clusters x classes."""
     return Contingency(labels[None], classes).clustered[0]
 
 
@@ -59,33 +59,35 @@ def cluster_sizes(labels: np.ndarray, k: int) -> np.ndarray:
 
 
 def clusters_found(labels: np.ndarray) -> np.ndarray:
-    """Return the number of clusters with a sample in them, for each trial."""
+    """Return the number of non-empty clusters for each trial."""
     return np.count_nonzero(cluster_sizes(labels, int(labels.max()) + 1), axis=1)
 
 
 def matched(tables: np.ndarray) -> np.ndarray:
-    """Return, for each table, the most that a one-to-one pairing of rows and columns covers."""
+    """Return, for each table, the largest total of a one-to-one matching of rows to columns."""
     if tables.shape[1] < tables.shape[2]:
         tables = tables.transpose(0, 2, 1)
     trials, rows, columns = tables.shape
-    if rows * 2**columns > _MOST_SUBSET_STEPS:
+    if rows * 2**columns > _MAX_SUBSET_STEPS:
         from scipy.optimize import linear_sum_assignment
 
         return np.array([each[linear_sum_assignment(each, maximize=True)].sum() for each in tables])
-    # Small tables are solved all at once: best[s] is the best pairing within the column set s.
+    # Small tables are solved all at once: best[s] is the best matching within the column set s.
     subsets = np.arange(2**columns)
     best = np.zeros((len(subsets), trials), np.int64)
     for row in range(rows):
         before = best.copy()
         for column in range(columns):
             bit = 1 << column
-            having = subsets[subsets & bit > 0]
-            best[having] = np.maximum(best[having], before[having - bit] + tables[:, row, column])
+            containing = subsets[subsets & bit > 0]
+            best[containing] = np.maximum(
+                best[containing], before[containing - bit] + tables[:, row, column]
+            )
     return best[-1]
 
 
 def purity(table: Contingency) -> np.ndarray:
-    """Return the accuracy of giving each cluster its most frequent class."""
+    """Return the accuracy of giving each cluster its maximum frequent class."""
     return table.clustered.max(axis=2).sum(axis=1) / table.n
 
 
@@ -96,37 +98,37 @@ def adjusted_rand(table: Contingency) -> np.ndarray:
         (sizes * (sizes - 1) // 2).sum(axis=1).astype(float) for sizes in table.sizes
     )
     above_chance = both * pairs - clusters * classes
-    most = (clusters * (pairs - classes) + classes * (pairs - clusters)) / 2
-    return np.divide(above_chance, most, out=np.ones(len(most)), where=most > 0)
+    maximum = (clusters * (pairs - classes) + classes * (pairs - clusters)) / 2
+    return np.divide(above_chance, maximum, out=np.ones(len(maximum)), where=maximum > 0)
 
 
 def ari_of_counts(counts: np.ndarray) -> float:
-    """Return the adjusted Rand index of the two groupings that a table of counts crosses."""
+    """Return the adjusted Rand index of a contingency table."""
     rows, columns = (np.repeat(index.ravel(), counts.ravel()) for index in np.indices(counts.shape))
     return float(adjusted_rand(Contingency(rows[None], columns))[0])
 
 
 def normalised_mutual_information(table: Contingency) -> np.ndarray:
-    """Return the mutual information over the mean of the two entropies."""
-    # cumsum adds in order, so the empty rows that other trials bring cannot change the rounding.
-    both, clusters, classes, whole = (
+    """Return the mutual information divided by the mean of the two entropies."""
+    # cumsum adds in order, so empty rows from other trials' clusters cannot change the rounding.
+    both, clusters, classes, total = (
         (sizes * np.log(np.maximum(sizes, 1))).cumsum(axis=1)[:, -1] for sizes in table.sizes
     )
-    shared = (both - classes) + (whole - clusters)
-    entropy = ((whole - clusters) + (whole - classes)) / 2
+    shared = (both - classes) + (total - clusters)
+    entropy = ((total - clusters) + (total - classes)) / 2
     return np.divide(shared, entropy, out=np.ones(len(entropy)), where=entropy > 0).clip(0, 1)
 
 
 def centroid_index(problem: "Problem", labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Return, for each trial, how many clusters are misplaced (Fränti, Rezaei and Zhao 2014).
 
-    Each cluster's mean picks the nearest class mean, and each class mean the nearest cluster's.
-    The index is the larger of the two numbers of means that nothing picks."""
+    Each cluster mean is mapped to the nearest class mean, and each class mean to the nearest
+    cluster mean. The index is the larger of the two counts of means that nothing is mapped to."""
     from kmbench.engine.starts import means_of_each  # here, so that reports load no kernels
 
     X = problem.coords
     truth = means_of_each(X, classes.astype(np.int32)[None], int(classes.max()) + 1)[0]
-    origin = truth.mean(axis=0)  # near the data, so that the products below keep their digits
+    origin = truth.mean(axis=0)  # near the data, to avoid cancellation in the products below
     truth -= origin
     k = max(int(labels.max()), 0) + 1
     step = max(1, CELLS_AT_ONCE // (k * max(truth.shape)))
@@ -137,16 +139,16 @@ def centroid_index(problem: "Problem", labels: np.ndarray, classes: np.ndarray) 
         squared -= 2 * centres @ truth.T  # trials x clusters x classes
         used = cluster_sizes(part, k) > 0
         squared[~used] = np.inf
-        picks_class = squared.argmin(axis=2)[..., None] == np.arange(len(truth))
-        picks_cluster = squared.argmin(axis=1)[..., None] == np.arange(k)
-        missed = ~(picks_class & used[..., None]).any(axis=1)
-        spare = used & ~picks_cluster.any(axis=1)
-        indices.append(np.maximum(missed.sum(axis=1), spare.sum(axis=1)))
+        nearest_class = squared.argmin(axis=2)[..., None] == np.arange(len(truth))
+        nearest_cluster = squared.argmin(axis=1)[..., None] == np.arange(k)
+        orphan_classes = ~(nearest_class & used[..., None]).any(axis=1)
+        orphan_clusters = used & ~nearest_cluster.any(axis=1)
+        indices.append(np.maximum(orphan_classes.sum(axis=1), orphan_clusters.sum(axis=1)))
     return np.concatenate(indices)
 
 
 class Silhouette:
-    """Gives the mean silhouette width of partitions of one data set, or NaN where it is undefined.
+    """Computes the mean silhouette width of partitions of one data set; NaN if undefined.
 
     scikit-learn has this too, but takes longer to import than a paper's config takes to run."""
 
@@ -166,7 +168,7 @@ class Silhouette:
         _, own, sizes = np.unique(labels[kept], return_inverse=True, return_counts=True)
         if not 1 < len(sizes) < len(own):
             return np.nan
-        # A far outlier would cost the others' distances their digits.
+        # A distant outlier would cause cancellation in the distances between the other samples.
         table = self._distances if kept.all() else _distance_table(self._points[kept])
         return _mean_width(table, own, sizes)
 

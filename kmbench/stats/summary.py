@@ -1,4 +1,4 @@
-"""One line of numbers for each row of the tables. Means rest on the successful trials."""
+"""The table of summary.csv, with one line for each row. Means are over the successful trials."""
 
 from typing import Any
 
@@ -15,14 +15,12 @@ from kmbench.stats.verdicts import (
     against_baseline,
     against_first_pipeline,
     by_pipeline,
-    measured,
+    row_scores,
 )
-
-Line = dict[str, Any]
 
 
 def details_of(result: Result) -> list[str]:
-    """Return the columns that single algorithms add."""
+    """Return the names of the columns that only some of the methods report."""
     return [name for name in result.further_columns if name not in MEASURES]
 
 
@@ -47,7 +45,7 @@ def summarise(result: Result) -> pd.DataFrame:
     return pd.DataFrame(lines.values())
 
 
-def _describe(row: Row) -> Line:
+def _describe(row: Row) -> dict[str, Any]:
     low, high = row.usual_range("correct")
     return dict(zip(KEYS, row.key, strict=True)) | {
         "method": row.method.name,
@@ -66,9 +64,11 @@ def _describe(row: Row) -> Line:
     }
 
 
-def _add_means(comparison: Comparison, lines: dict[Row, Line]) -> None:
-    tables = [measured(comparison, each) for each in (*MEASURES.values(), SHARE_LOWEST_SSE)]
-    optimum_accuracy = comparison.at_lowest_found("accuracy") if comparison.is_proved else np.nan
+def _add_means(comparison: Comparison, lines: dict[Row, dict[str, Any]]) -> None:
+    tables = [row_scores(comparison, each) for each in (*MEASURES.values(), SHARE_LOWEST_SSE)]
+    optimum_accuracy = (
+        comparison.value_at_lowest_sse("accuracy") if comparison.is_proved else np.nan
+    )
     for label, row in comparison.rows.items():
         line = lines[row]
         for each in (table[label] for table in tables):
@@ -84,19 +84,19 @@ def _add_means(comparison: Comparison, lines: dict[Row, Line]) -> None:
         line["optimum_accuracy"] = optimum_accuracy
 
 
-def _time_columns(name: str, row: Row) -> Line:
+def _time_columns(name: str, row: Row) -> dict[str, Any]:
     low, median, high = row.quartiles(name)
     return {name: row.mean(name), f"{name}_q1": low, f"{name}_median": median, f"{name}_q3": high}
 
 
-def _difference_columns(difference: Difference, prefix: str = "") -> Line:
+def _difference_columns(difference: Difference, prefix: str = "") -> dict[str, Any]:
     columns = {
         "verdict": difference.verdict,
-        **_interval_columns("difference", "difference", difference.over_seeds),
+        **_interval_columns("difference", "difference", difference.across_seeds),
         **_interval_columns("resampled_difference", "resampled", difference.resampled),
     }
     return {prefix + name: value for name, value in columns.items()}
 
 
-def _interval_columns(name: str, stem: str, interval: Interval) -> Line:
+def _interval_columns(name: str, stem: str, interval: Interval) -> dict[str, Any]:
     return {name: interval.value, f"{stem}_low": interval.low, f"{stem}_high": interval.high}

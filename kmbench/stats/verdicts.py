@@ -1,7 +1,7 @@
-"""Is one row better than another?
+"""Verdicts on whether one row is significantly better than another.
 
-Agreement with the classes is a question about new samples, so draws of the samples decide it.
-SSE and work are properties of the data at hand, so seeds do."""
+Agreement with the classes should generalise to new samples, so it is tested across subsamples. The
+SSE and the costs are properties of the given data, so they are tested across random seeds."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,9 +17,9 @@ from kmbench.stats.intervals import (
     MIN_SUBSAMPLES,
     ROUNDING,
     Interval,
-    Sample,
-    resampled_difference,
+    TrialValues,
     seed_difference,
+    subsample_difference,
     time_difference,
     welch_difference,
 )
@@ -30,12 +30,12 @@ VERDICTS = ("better", "worse", "equal", "undecided", "untested")
 
 
 @dataclass(frozen=True, eq=False)
-class Measured:
+class RowScores:
     """A row's trials in one measure."""
 
     row: Row
     measure: Measure
-    sample: Sample
+    sample: TrialValues
 
     @property
     def average(self) -> float:
@@ -43,72 +43,74 @@ class Measured:
 
     @property
     def margin(self) -> float:
-        """The least difference from this row that counts."""
+        """The smallest difference from this row that is of practical importance."""
         return self.measure.margin(self.row, self.average) * (1 - ROUNDING)
 
     @property
     def is_comparable(self) -> bool:
-        return bool(self.sample.values.size) and self.measure.is_fair(self.row)
+        return bool(self.sample.values.size) and self.measure.is_comparable(self.row)
 
 
 class Difference(NamedTuple):
-    """One row less another."""
+    """One row minus another, with the verdict."""
 
     verdict: Verdict
-    over_seeds: Interval = Interval()
+    across_seeds: Interval = Interval()
     resampled: Interval = Interval()
-    verdict_over_seeds: Verdict = "untested"  # holds for these samples alone
+    verdict_across_seeds: Verdict = "untested"  # holds only for these samples
 
 
-def measured(
+def row_scores(
     comparison: Comparison,
     measure: Measure | None = None,
     values_of: Callable[[Row], np.ndarray] | None = None,
-) -> dict[str, Measured]:
+) -> dict[str, RowScores]:
     """Return each row's trials in a measure: by default the comparison's own."""
     measure = measure or comparison.measure
     values_of = values_of or partial(comparison.values, measure=measure)
     values = {label: values_of(row) for label, row in comparison.rows.items()}
-    # What one method has reached, another might with a lucky seed.
-    fair = [values[label] for label, row in comparison.rows.items() if measure.is_fair(row)]
-    lowest = np.fmin.reduce(np.concatenate([[np.inf], *fair]))
+    # With another seed, any method might reach the lowest value that one of them reached.
+    comparable = [
+        values[label] for label, row in comparison.rows.items() if measure.is_comparable(row)
+    ]
+    lowest = np.fmin.reduce(np.concatenate([[np.inf], *comparable]))
     found = {}
     for label, row in comparison.rows.items():
         known = ~np.isnan(values[label])
         low, high = measure.extremes(row, nan_mean(values[label]))
         extremes = min(low, lowest), high
         trials = row.values("trial")[known]
-        sample = Sample(values[label][known], trials, extremes, row.method.deterministic)
-        found[label] = Measured(row, measure, sample)
+        sample = TrialValues(values[label][known], trials, extremes, row.method.deterministic)
+        found[label] = RowScores(row, measure, sample)
     return found
 
 
-def compare(a: Measured, b: Measured, comparisons: int = 1) -> Difference:
-    """Return how `a` stands to `b`, in one of `comparisons` tests that are to hold together."""
+def compare(a: RowScores, b: RowScores, comparisons: int = 1) -> Difference:
+    """Return `a` minus `b` and its verdict, corrected for this number of `comparisons`."""
     if not (a.is_comparable and b.is_comparable):
         return Difference("untested")
     measure = a.measure
     if measure.is_time:
-        over_seeds = time_difference(a.sample.values, b.sample.values)
+        across_seeds = time_difference(a.sample.values, b.sample.values)
     else:
-        over_seeds = seed_difference(a.sample, b.sample, comparisons)
-    on_these_samples = _verdict(over_seeds, b)
+        across_seeds = seed_difference(a.sample, b.sample, comparisons)
+    on_these_samples = _verdict(across_seeds, b)
     if not measure.judged_on_subsamples:
-        return Difference(on_these_samples, over_seeds, Interval(), on_these_samples)
+        return Difference(on_these_samples, across_seeds, Interval(), on_these_samples)
 
-    draws = a.row.subsample_values(measure.name), b.row.subsample_values(measure.name)
-    resampled = resampled_difference(*draws, comparisons)
+    subsamples = a.row.subsample_values(measure.name), b.row.subsample_values(measure.name)
+    resampled = subsample_difference(*subsamples, comparisons)
     verdict = _verdict(resampled, b)
     if np.isnan(resampled.value):
         verdict = "untested"
-    elif verdict in ("better", "worse") and resampled.sign * over_seeds.value < b.margin:
-        verdict = "undecided"  # a gain that shows only on half the samples is no gain
-    return Difference(verdict, over_seeds, resampled, on_these_samples)
+    elif verdict in ("better", "worse") and resampled.sign * across_seeds.value < b.margin:
+        verdict = "undecided"  # the difference must also appear on the full data
+    return Difference(verdict, across_seeds, resampled, on_these_samples)
 
 
-def _verdict(difference: Interval, rival: Measured) -> Verdict:
-    """Return the verdict on a row that differs from its rival by so much."""
-    margin, direction = rival.margin, rival.measure.direction
+def _verdict(difference: Interval, other: RowScores) -> Verdict:
+    """Return the verdict on a row that has this difference from the other row."""
+    margin, direction = other.margin, other.measure.direction
     if difference == (0, 0, 0) or (-margin < difference.low and difference.high < margin):
         return "equal"
     if difference.sign and abs(difference.value) >= margin:
@@ -117,8 +119,8 @@ def _verdict(difference: Interval, rival: Measured) -> Verdict:
 
 
 def against_baseline(comparison: Comparison) -> dict[str, Difference]:
-    """Return how each row stands to the baseline."""
-    rows = measured(comparison)
+    """Return each row's difference from the baseline."""
+    rows = row_scores(comparison)
     baseline = rows[comparison.baseline]
     return {
         label: Difference("baseline")
@@ -130,16 +132,17 @@ def against_baseline(comparison: Comparison) -> dict[str, Difference]:
 
 def by_pipeline(comparisons: Sequence[Comparison]) -> list[list[Comparison]]:
     """Group the comparisons that differ only in their pipeline. Since a pipeline changes the
-    units of the SSE, those that go by a measure of the data itself each stand alone."""
+    units of the SSE, a comparison whose measure depends on them forms its own group."""
     groups: dict[object, list[Comparison]] = defaultdict(list)
     for each in comparisons:
-        groups[each if each.measure.follows_the_sse else (each.data.name, each.k)].append(each)
+        groups[each if each.measure.depends_on_pipeline else (each.data.name, each.k)].append(each)
     return list(groups.values())
 
 
 def against_first_pipeline(group: Sequence[Comparison]) -> dict[Row, Difference]:
-    """Return how each row of a `by_pipeline` group stands to its method under the first one."""
-    first, *others = map(measured, group)
+    """Return, for a `by_pipeline` group, each row's difference from the same method under the
+    first pipeline."""
+    first, *others = map(row_scores, group)
     found = {each.row: Difference("baseline") for each in first.values()}
     for rows in others:
         for label, each in rows.items():
@@ -148,7 +151,7 @@ def against_first_pipeline(group: Sequence[Comparison]) -> dict[Row, Difference]
 
 
 class BestRows(NamedTuple):
-    """The rows with the best average, and how the first of them stands to each of the others."""
+    """The rows with the best average, and the verdicts on the first of them against the rest."""
 
     rows: list[Row]
     average: float
@@ -156,8 +159,8 @@ class BestRows(NamedTuple):
 
 
 def best_rows(group: Sequence[Comparison]) -> BestRows | None:
-    """Return the best of all the rows of a `by_pipeline` group, if any row compares."""
-    rows = [each for one in group for each in measured(one).values() if each.is_comparable]
+    """Return the best of all the rows of a `by_pipeline` group, if any row is comparable."""
+    rows = [each for one in group for each in row_scores(one).values() if each.is_comparable]
     if not rows:
         return None
     best = max(rows, key=lambda each: each.measure.direction * each.average).average
@@ -168,27 +171,28 @@ def best_rows(group: Sequence[Comparison]) -> BestRows | None:
 
 
 def among_the_best(comparison: Comparison) -> set[str]:
-    """Return the labels of the best row and of those that cannot be told from it.
+    """Return the labels of the best row and of those that are not significantly worse.
 
-    Over seeds that is by Welch's test, which a reader can check from means and deviations."""
-    rows = {label: each for label, each in measured(comparison).items() if each.is_comparable}
+    Across seeds this uses Welch's test, which a reader can check from the means and the standard
+    deviations."""
+    rows = {label: each for label, each in row_scores(comparison).items() if each.is_comparable}
     if not rows:
         return set()
-    measure, rivals = comparison.measure, len(rows) - 1
+    measure, comparisons = comparison.measure, len(rows) - 1
     best = max(rows.values(), key=lambda each: measure.direction * each.average)
 
-    def is_beaten(other: Measured) -> bool:
+    def is_beaten(other: RowScores) -> bool:
         if measure.is_time or is_decided_by_subsamples(comparison):
-            return compare(best, other, rivals).verdict == "better"
-        return _verdict(welch_difference(best.sample, other.sample, rivals), other) == "better"
+            return compare(best, other, comparisons).verdict == "better"
+        return _verdict(welch_difference(best.sample, other.sample, comparisons), other) == "better"
 
     return {label for label, each in rows.items() if each is best or not is_beaten(each)}
 
 
 def is_decided_by_subsamples(comparison: Comparison) -> bool:
-    """Return whether the measure is judged on draws, and every row with a result has enough."""
-    draws = [row.subsample_count for row in comparison.rows.values() if row.count]
+    """Return whether the measure is tested across subsamples, and every row has enough of them."""
+    subsamples = [row.subsample_count for row in comparison.rows.values() if row.count]
     return (
         comparison.measure.judged_on_subsamples
-        and min(draws, default=MIN_SUBSAMPLES) >= MIN_SUBSAMPLES
+        and min(subsamples, default=MIN_SUBSAMPLES) >= MIN_SUBSAMPLES
     )

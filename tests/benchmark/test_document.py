@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from kmbench.benchmark.document import report_of, report_of_several
+from kmbench.benchmark.result import report_of_several
 from kmbench.report.blocks import Table, Text, walk
-from kmbench.report.markdown import markdown
+from kmbench.report.writers.markdown import markdown
 from tests.handmade import result, row
 
 
@@ -23,13 +23,11 @@ def prose(blocks):
 
 def test_the_papers_tables():
     data = {"dataset": "colon-2000"}
-    blocks = report_of(
-        result(
-            row("kmeans", correct=[31, 33, 35], iterations=[4, 5, 9], sse=[10, 10, 11], **data),
-            row("global-kmeans", correct=[33], iterations=[2], deterministic=True, **data),
-            classes=("tumour",) * 40 + ("normal",) * 22,
-        )
-    )
+    blocks = result(
+        row("kmeans", correct=[31, 33, 35], iterations=[4, 5, 9], sse=[10, 10, 11], **data),
+        row("global-kmeans", correct=[33], iterations=[2], deterministic=True, **data),
+        classes=("tumour",) * 40 + ("normal",) * 22,
+    ).report
     found = by_title(blocks)
     lines = [list(line.values()) for line in found["Accuracy"].values()]
     assert lines == [
@@ -48,7 +46,7 @@ def test_failures_gaps_and_notes():
         row("a", correct=[8], iterations=[3], notes=["stopped at k_max"]),
         row("plug-in", correct=[7, np.nan, np.nan], **failed),
     )
-    found = by_title(report_of(made))
+    found = by_title(made.report)
     assert found["Accuracy"]["plug-in"]["Trials"] == "1/3"
     assert found["Convergence"]["plug-in"]["Iterations"] == ""
     assert list(found["Failed trials"]["toy"].values()) == ["toy", "plug-in", "error: boom", "2"]
@@ -58,7 +56,7 @@ def test_failures_gaps_and_notes():
 
 def test_without_labels_more_clusters_do_not_win():
     made = result(row("a", sse=[12]), row("free", sse=[3], k_found=5), classes=None)
-    blocks = report_of(made)
+    blocks = made.report
     assert "Accuracy" not in by_title(blocks)
     assert by_title(blocks)["Quality"]["free"]["k found"] == "5"
     assert blocks[0].text.startswith("On toy, the best mean SSE is 12, by a.")
@@ -67,22 +65,22 @@ def test_without_labels_more_clusters_do_not_win():
 def test_a_result_in_which_all_failed():
     for classes in (None, "AABB"):
         made = result(row("a", status=["error"], message="no", sse=np.nan), classes=classes)
-        assert report_of(made)[0].text == "On toy, every trial failed."
+        assert made.report[0].text == "On toy, every trial failed."
 
 
 def test_a_sweep_over_k_leads_with_its_extremes():
     made = result(*(row("a", k=k, correct=[count]) for k, count in enumerate((6, 9, 5, 7), 2)))
     lead = "Mean accuracy runs from 50.0% (a on toy, k = 4) to 90.0% (a on toy, k = 3)."
-    assert report_of(made)[0].text == lead
+    assert made.report[0].text == lead
 
 
 @pytest.mark.parametrize(
-    ("draws", "standing"), [([5] * 8, "That stands out"), ([1, 5] * 4, "None stands out")]
+    ("subsamples", "standing"), [([5] * 8, "That stands out"), ([1, 5] * 4, "None stands out")]
 )
-def test_the_headline_names_the_best_pair_of_pipeline_and_method(draws, standing):
+def test_the_headline_names_the_best_pair_of_pipeline_and_method(subsamples, standing):
     plain = [("a", "raw"), ("b", "raw"), ("a", "log")]
-    rows = [row(label, preprocess=name, correct=[6], draws=[3] * 8) for label, name in plain]
-    blocks = report_of(result(*rows, row("b", preprocess="log", correct=[10], draws=draws)))
+    rows = [row(label, preprocess=name, correct=[6], subsamples=[3] * 8) for label, name in plain]
+    blocks = result(*rows, row("b", preprocess="log", correct=[10], subsamples=subsamples)).report
     assert blocks[0].text.startswith("On toy, the best mean accuracy is 100.0%, by b after log;")
     assert standing in blocks[0].text
     assert "Accuracy (%) on toy at k = 2, against the pipeline raw" in by_title(blocks)
@@ -120,17 +118,17 @@ def test_leukemia_verdicts_come_with_their_caveat():
     assert "reconstructions" in prose(report_of_several([result(*rows)]))
 
 
-def test_a_claim_across_data_sets_names_the_rival_and_its_data():
+def test_a_claim_across_data_sets_names_the_competitor_and_its_data():
     counts = {"leukemia-50": 9, "leukemia-3859": 6}
     made = result(*(row("kmeans", dataset=name, correct=[counts[name]] * 9) for name in counts))
-    assert "kmeans against kmeans on leukemia-3859, +30.0" in markdown(report_of(made))
+    assert "kmeans against kmeans on leukemia-3859, +30.0" in markdown(made.report)
 
 
 def test_without_labels_extra_clusters_and_outliers_earn_no_rank_or_verdict():
     kinds = {"a": {"sse": [12] * 50}, "b": {"sse": [15] * 50}}
     kinds |= {"many": {"sse": [0] * 5, "k_found": 9}, "trims": {"sse": [0] * 5, "outliers": 7}}
     rows = [row(label, dataset=name, **kinds[label]) for name in "xy" for label in kinds]
-    blocks = report_of(result(*rows, classes=None))
+    blocks = result(*rows, classes=None).report
     found = by_title(blocks)
     ranks = {label: line["Mean rank"] for label, line in found["Ranks over 2 studies"].items()}
     assert ranks == {"a": "1.00", "b": "2.00"}
@@ -142,7 +140,7 @@ def test_without_labels_extra_clusters_and_outliers_earn_no_rank_or_verdict():
 
 def test_the_finding_owns_up_to_failed_trials():
     made = result(row("a", correct=[9, np.nan], status=["ok", "error"], message="no"))
-    assert report_of(made)[0].text.endswith("The means leave out 1 failed trial.")
+    assert made.report[0].text.endswith("The means leave out 1 failed trial.")
 
 
 def test_a_comparison_shows_convergence():

@@ -6,12 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kmbench.benchmark import exports
-from kmbench.report.csv import csv_files
+from kmbench.report.writers.csv import csv_files
 from tests.handmade import hostile, result, row
-
-
-def table_files(made):
-    return exports.run_tables(made, [])
 
 
 def cells(write):
@@ -20,7 +16,7 @@ def cells(write):
 
 
 def test_no_cell_is_a_formula():
-    for name, data in table_files(hostile()).items():
+    for name, data in exports.run_tables(hostile()).items():
         if name.endswith(".csv"):
             found = {cell for line in cells(data) for cell in line}
             assert "'=1+1" in found
@@ -56,13 +52,13 @@ def test_harmless_tables_are_written_as_pandas_would(lines, width):
 
 def test_trials_come_back_unrounded():
     made = result(row("a", sse=[1 / 3, 1.8634484850123e11]))
-    header, *lines = cells(table_files(made)["trials.csv"])
+    header, *lines = cells(exports.run_tables(made)["trials.csv"])
     assert [float(line[header.index("sse")]) for line in lines] == list(made.trials["sse"])
 
 
 def test_assignments_have_a_column_for_each_row():
     made = result(row("sample", sse=[1]), row("dead", status=["error"]), classes="AAB")
-    assert cells(table_files(made)["assignments.csv"]) == [
+    assert cells(exports.run_tables(made)["assignments.csv"]) == [
         ["sample", "sample (cluster)", "dead"],
         *(["0", "0", ""], ["1", "1", ""], ["2", "0", ""]),
     ]
@@ -73,5 +69,6 @@ def test_assignments_have_a_column_for_each_row():
 
 def test_a_comparison_names_each_lines_config():
     results = {name: result(row("a", correct=[7]), name=name) for name in ("one", "two")}
-    lines = cells(exports.comparison_files(results, [])["summary.csv"])
+    _, tables = exports.comparison_files(results, "tables")
+    lines = cells(tables["summary.csv"])
     assert [line[0] for line in lines] == ["config", "one", "two"]

@@ -1,5 +1,3 @@
-import sys
-
 import pandas as pd
 import pytest
 
@@ -62,6 +60,6 @@ def test_a_row_that_goes_is_named(check, capsys):
 
 def test_accept_leaves_an_installed_package_alone(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(kmbench, "__file__", str(tmp_path / "__init__.py"))
-    monkeypatch.setattr(sys.modules["kmbench.cli.check"], "REFERENCE", tmp_path / "shipped")
+    monkeypatch.setattr("kmbench.papers.regression.REFERENCE", tmp_path / "shipped")
     assert invoke(["check", "leukemia50", "--accept"]) == 2
     assert "--reference" in capsys.readouterr().err and not list(tmp_path.iterdir())

@@ -13,13 +13,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import kmbench
-from kmbench.benchmark import exports
-from kmbench.benchmark.document import report_of
+from kmbench.benchmark import exports, plan
 from kmbench.optimum import proof
 from kmbench.optimum import report as optimum
 from kmbench.optimum.relaxation import partition_matrix, violated_cuts
-from kmbench.report.markdown import markdown
-from kmbench.runner import plan
+from kmbench.report.writers.markdown import markdown
 
 SOLVE = scs.SCS.solve
 seeded = settings(max_examples=30, deadline=None, derandomize=True, database=None)
@@ -118,7 +116,7 @@ def test_a_run_reports_the_optimum_that_its_trials_missed_and_stores_it(tmp_path
     assert (line["reference"], line["share_lowest_sse"]) == ("optimum", 0)
     assert line["optimum_accuracy"] == 33 / 62
     assert len(result.trials) == 2
-    text = markdown(report_of(kmbench.load_result(tmp_path)))
+    text = markdown(kmbench.load_result(tmp_path).report)
     assert "optimal (proved)" in text and "no trial did" in text
     X, labels = kmbench.load_dataset("colon-2000").X, exports.assignments(result)["proof"]
     sse = sum(X[labels == j].var(axis=0).sum() * (labels == j).sum() for j in range(2))
@@ -132,10 +130,10 @@ def test_an_open_gap_is_rounded_up_and_a_wrong_best_sse_is_named():
     dataset = {"name": "colon-2000", "best_sse": 1e6}
     result = kmbench.run(COLON | {"dataset": dataset, "prove": 1e-9}, jobs=1)
     [comparison] = result.comparisons
-    stated = float(optimum.standing(comparison).split()[1].rstrip("%")) / 100
+    stated = float(optimum.optimality(comparison).split()[1].rstrip("%")) / 100
     gap = comparison.lowest_found / comparison.lower_bound - 1
     assert gap <= stated < 1.1 * gap
-    assert "is below the bound, and so is wrong" in markdown(report_of(result))
+    assert "is below the bound, and so is wrong" in markdown(result.report)
 
 
 def test_a_run_refuses_too_many_samples_and_goes_on_without_the_extra(monkeypatch):
@@ -145,4 +143,4 @@ def test_a_run_refuses_too_many_samples_and_goes_on_without_the_extra(monkeypatc
     monkeypatch.setattr(plan, "can_prove", lambda: False)
     result = kmbench.run(config)
     assert result.summary["lower_bound"].isna().all()
-    assert "pip install" in markdown(report_of(result))
+    assert "pip install" in markdown(result.report)

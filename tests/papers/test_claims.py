@@ -60,13 +60,13 @@ def test_verdicts_follow_the_runs(correct, expected):
 
 
 @pytest.mark.parametrize(
-    ("draws", "expected"),
+    ("subsamples", "expected"),
     [([20, 21] * 20, "contradicted"), ([25, 36] * 20, "undecided"), ([], "untested")],
 )
-def test_a_claim_on_accuracy_gets_a_second_verdict_for_new_samples(draws, expected):
+def test_a_claim_on_accuracy_gets_a_second_verdict_for_new_samples(subsamples, expected):
     rows = [
-        leukemia("kmeans", correct=NOISY, draws=[32] * 40),
-        leukemia("kmeans++", correct=[50] * 200, draws=draws),
+        leukemia("kmeans", correct=NOISY, subsamples=[32] * 40),
+        leukemia("kmeans++", correct=[50] * 200, subsamples=subsamples),
     ]
     accuracy, lowest_sse = papers.judge(comparisons_of([result(*rows, classes=PATIENTS)]))
     assert accuracy.on_these_samples.verdict == "contradicted"
@@ -79,9 +79,9 @@ def test_less_than_a_sample_contradicts_nothing():
     assert verdicts(rows)["k-means++ is more accurate than k-means"] == "no difference"
 
 
-def test_one_better_rival_contradicts_a_claim_about_all():
-    rivals = {"kmeans": 50, "efficient-kmeans": 50, "xmeans": 50, "global-kmeans": 72}
-    rows = [leukemia(name, correct=[count] * 200) for name, count in rivals.items()]
+def test_one_better_competitor_contradicts_a_claim_about_all():
+    competitors = {"kmeans": 50, "efficient-kmeans": 50, "xmeans": 50, "global-kmeans": 72}
+    rows = [leukemia(name, correct=[count] * 200) for name, count in competitors.items()]
     found = verdicts([*rows, leukemia("kmeans++", correct=NOISY)])
     assert found["k-means++ is the most accurate of the five"] == "contradicted"
 

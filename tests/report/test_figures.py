@@ -1,4 +1,4 @@
-"""The figures, from plain data."""
+"""The figures, from plain arrays and hand-made results."""
 
 from itertools import combinations
 from xml.etree import ElementTree
@@ -10,9 +10,21 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 
 from kmbench.clustering import figures as clusters
-from kmbench.report.figures import partitions, style, suite, trials
+from kmbench.report.figures import partitions, style
+from kmbench.report.figures.centres import centres_figure
+from kmbench.report.figures.confusion import confusion_figure
+from kmbench.report.figures.descent import descent_figure
+from kmbench.report.figures.frontier import frontier_figure
+from kmbench.report.figures.heat_map import heat_map_figure
 from kmbench.report.figures.partitions import Grouping
+from kmbench.report.figures.pca_scatter import pca_figure
+from kmbench.report.figures.ranks import ranks_figure
 from kmbench.report.figures.rendering import render
+from kmbench.report.figures.spread import spread_figure
+from kmbench.report.figures.time_budget import time_figure
+from kmbench.report.figures.time_by_size import time_by_size_figure
+from kmbench.stats.ranking import ranking_of
+from tests.handmade import result, row
 
 pytestmark = pytest.mark.filterwarnings("error")  # such as a layout that collapsed
 
@@ -27,26 +39,33 @@ def settings():
         yield
 
 
+def comparison_of(*rows, **options):
+    [comparison] = result(*rows, **options).comparisons
+    return comparison
+
+
 def trial_drawings(labels, scale=1.0):
+    """The first label is also the name of a data set. `scale` is the range of the SSE."""
     rng = np.random.default_rng(0)
     palette = style.palette_for(labels)
-    values = {label: 5 + scale * rng.random(9) for label in labels}
-    excess = {label: scale * np.sort(rng.random(5))[::-1] for label in labels}
-    timing = {
-        label: trials.Timing(1e-3, np.geomspace(1e-3, 0.1, 5), excess[label], 0.5)
-        for label in labels
-    }
-    points = {label: (1e-3 + rng.random(), values[label][0]) for label in labels}
-    quartiles = {label: np.sort(values[label]).reshape(3, 3) for label in labels}
-    ranks = {label: index + 1 for index, label in enumerate(labels)}
-    return [
-        trials.spread(values, palette, name="sse", axis_title="SSE", title=labels[0], majority=5),
-        trials.descent(excess, palette),
-        trials.against_time(timing, palette),
-        suite.critical_difference(ranks, palette, difference=1.5, studies=8),
-        suite.frontier(points, palette, axis_title="Gap", direction=-1),
-        suite.scaling(np.array([10, 100, 1000]), quartiles, palette, axis_title="n"),
+
+    def random_row(label, dataset, k):
+        sse, seconds = 5 + scale * rng.random(5), 10 ** rng.uniform(-3, -1)
+        return row(label, dataset=dataset, k=k, sse=sse, seconds=seconds, correct=[7] * 5)
+
+    cases = (labels[0], 2), ("other", 2), ("other", 8)
+    rows = [random_row(label, *case) for case in cases for label in labels]
+    comparisons = result(*rows, measure="sse").comparisons
+    ranking = ranking_of(comparisons)
+    drawings = [
+        spread_figure(comparisons[0], palette, {}),
+        descent_figure(comparison_of(*(row(label, sse=[5]) for label in labels)), palette),
+        time_figure(comparisons[0], palette),
+        time_by_size_figure(comparisons, palette, "k"),
     ]
+    if len(labels) > 1:
+        drawings += [ranks_figure(ranking, palette), frontier_figure(comparisons, palette)]
+    return drawings
 
 
 def partition_drawings(names, k, n_features, scale=1.0):
@@ -59,10 +78,10 @@ def partition_drawings(names, k, n_features, scale=1.0):
     panels = {f"Clusters of {found[0].title()}": found[0].clusters, "Classes": classes}
     features = np.resize(names, n_features)
     drawings = [
-        partitions.scatter(values[:, [0, -1]], [0.5, 0.3], panels),
-        partitions.confusion(found, classes, style.palette_for(labels)),
-        partitions.heat_map(values, features, classes, name="heat-map", caption=""),
-        partitions.centres(values, found),
+        pca_figure(values[:, [0, -1]], [0.5, 0.3], panels),
+        confusion_figure(found, classes, style.palette_for(labels)),
+        heat_map_figure(values, features, classes, "class"),
+        centres_figure(values, found),
     ]
     return [drawing for drawing in drawings if drawing]
 
@@ -109,7 +128,8 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_no_text_overlaps_or_is_cut_off(case):
-    for figure, name, _ in CASES[case]():
+    for lazy in CASES[case]():
+        figure, name = lazy.draw(), lazy.name
         boxes = [(text.get_text(), text.get_window_extent()) for text in drawn_texts(figure)]
         assert boxes
         overlapping = [(a, b) for (a, one), (b, two) in combinations(boxes, 2) if one.overlaps(two)]
@@ -121,15 +141,17 @@ def test_no_text_overlaps_or_is_cut_off(case):
 def test_names_stay_text():
     of_samples = partition_drawings(AWKWARD, 2, 6)[:3] + marker_drawings(AWKWARD, 6, 1)
     for drawing in trial_drawings(AWKWARD) + of_samples:
-        texts = set(ElementTree.fromstring(render(drawing).svg).itertext())
+        texts = set(ElementTree.fromstring(render(drawing)["svg"]).itertext())
         assert set(AWKWARD) <= texts, drawing.name
 
 
 def test_files_are_reproducible_and_embed_truetype_fonts():
-    first, second = (render(trials.descent({"a": np.ones(2)}, PALETTE)) for _ in range(2))
+    first, second = (
+        render(descent_figure(comparison_of(row("a", sse=[10])), PALETTE)) for _ in range(2)
+    )
     assert first == second
-    assert b"/FontFile2" in first.pdf
-    assert b"/Type3" not in first.pdf
+    assert b"/FontFile2" in first["pdf"]
+    assert b"/Type3" not in first["pdf"]
 
 
 def test_algorithms_keep_their_colours_and_do_not_share_them():
@@ -139,33 +161,31 @@ def test_algorithms_keep_their_colours_and_do_not_share_them():
 
 
 def test_the_spread_marks_the_means_the_paper_and_the_majority_class():
-    values = {"a": np.array([1, 1, 4, np.nan]), "b": np.array([np.nan]), "c": np.array([3.0])}
-    drawing = trials.spread(
-        values, PALETTE, name="gap", axis_title="Gap (%)", majority=2.5, paper={"c": 3.5}
-    )
-    (axes,) = drawing.figure.axes
+    failed = row("b", status=["error"], message="no")
+    comparison = comparison_of(row("a", correct=[1, 1, 4]), failed, row("c", correct=[3]))
+    drawing = spread_figure(comparison, PALETTE, {"a": np.nan, "b": 9, "c": 5})
+    (axes,) = drawing.draw().axes
     marks = {line.get_label(): line.get_xdata() for line in axes.lines}
-    expected = {"mean": [2, 3], "paper": [np.nan, 3.5], "majority class": [2.5, 2.5]}
+    expected = {"mean": [20, 30], "paper": [np.nan, 50], "majority class": [60, 60]}
     np.testing.assert_equal(marks, expected)
     assert [text.get_text() for text in axes.texts] == ["a", "c"]
-    assert axes.collections[0].get_offsets().tolist() == [[1, 0], [4, 0]]
-    assert drawing.caption.startswith("Gap over trials.")
+    assert axes.collections[0].get_offsets().tolist() == [[10, 0], [40, 0]]
+    assert drawing.caption.startswith("Accuracy over trials.")
 
 
 def test_nothing_to_draw_gives_no_figure():
-    assert trials.spread({"a": np.array([np.nan])}, PALETTE, name="x", axis_title="x") is None
-    assert trials.descent({}, PALETTE) is None
-    assert trials.against_time({}, PALETTE) is None
+    comparison = comparison_of(row("a", status=["error"], message="no"))
+    assert spread_figure(comparison, PALETTE, {}) is None
+    assert descent_figure(comparison, PALETTE) is None
+    assert time_figure(comparison, PALETTE) is None
 
 
 def test_a_confusion_matrix_counts_each_distinct_partition_that_fits():
     classes = Grouping.of_classes(["A"] * 20 + ["B"] * 10)
     split = np.repeat([1, 0], [17, 13])
     labels = {"a": split, "b": 1 - split, "c": np.arange(30)}
-    drawing = partitions.confusion(
-        partitions.distinct_partitions(labels, classes), classes, PALETTE
-    )
-    (axes,) = drawing.figure.axes
+    drawing = confusion_figure(partitions.distinct_partitions(labels, classes), classes, PALETTE)
+    (axes,) = drawing.draw().axes
     assert [text.get_text() for text in axes.texts] == ["17", "3", "10", "a and 1 more", "A", "B"]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "0"]
     assert drawing.caption.endswith("The same partition: a, b. There is no room for 1 other.")
@@ -174,12 +194,12 @@ def test_a_confusion_matrix_counts_each_distinct_partition_that_fits():
 def test_a_heat_map_sorts_samples_by_group_and_features_by_where_they_are_high():
     values = np.array([[9.0, 0.0], [1.0, 4.0], [9.0, 0.0], [1.0, 4.0]])
     groups = Grouping.of_classes(list("BABA"))
-    axes = partitions.heat_map(values, ["x", "y"], groups, name="", caption="").figure.axes[0]
+    axes = heat_map_figure(values, ["x", "y"], groups, "class").draw().axes[0]
     np.testing.assert_allclose(axes.images[0].get_array(), [[1, 1, -1, -1], [-1, -1, 1, 1]])
     assert [text.get_text() for text in axes.texts] == ["y", "x"]
 
 
 def test_a_figure_names_only_the_font_that_everyone_has():
-    figure = render(trials.descent({"a": np.ones(2)}, PALETTE))
-    assert b"font-family: 'DejaVu Sans'," in figure.svg
-    assert b"Basic" not in figure.svg + figure.pdf
+    files = render(descent_figure(comparison_of(row("a", sse=[10])), PALETTE))
+    assert b"font-family: 'DejaVu Sans'," in files["svg"]
+    assert b"Basic" not in files["svg"] + files["pdf"]

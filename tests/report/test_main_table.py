@@ -6,12 +6,11 @@ from scipy.stats import studentized_range
 
 import kmbench
 from kmbench.benchmark import exports
-from kmbench.benchmark.document import report_of
 from kmbench.core.result import objectives, typical_and_worst
-from kmbench.report.blocks import Figure, Strong, walk
-from kmbench.report.illustrator import illustrated
-from kmbench.report.main_table import main_tables
-from kmbench.report.markdown import markdown
+from kmbench.report.blocks import LazyFigure, Strong, walk
+from kmbench.report.figures.rendering import render
+from kmbench.report.tables.main_table import main_tables
+from kmbench.report.writers.markdown import markdown
 from kmbench.stats.comparison import comparisons_of
 from kmbench.stats.ranking import critical_difference
 from tests.handmade import hostile, result, row
@@ -56,7 +55,7 @@ def test_the_main_table_compiles_in_a_paper(tmp_path):
         for a in range(10)
     ]
     for name, made in ("wide", result(*wide, classes=None)), ("hostile", hostile()):
-        files = exports.run_tables(made, report_of(made))
+        files = exports.run_tables(made)
         (tmp_path / f"{name}.tex").write_bytes(files["main-table.tex"])
     preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
     body = r"\begin{document}\ref{tab:test-sse}\input{wide}\input{hostile}\end{document}"
@@ -100,14 +99,15 @@ def test_planar_rows_keep_their_typical_and_worst_trials(suite):
         assert to_starts.sum() == pytest.approx(ours.values("initial_sse")[trial])
 
 
-def test_unlike_rows_are_marked_wherever_times_meet(suite, monkeypatch):
-    monkeypatch.setattr("kmbench.report.illustrator.MOST_WITH_ONE_FIGURE", 0)
-    blocks = [block for block, _ in walk(illustrated(report_of(suite)))]
-    figures = {each.name: each for each in blocks if isinstance(each, Figure)}
-    assert list(figures) == ["ranks", "frontier", "time-by-n", "3-moons-trials"]
-    assert not any(b"/Type3" in figure.pdf for figure in figures.values())
+def test_other_implementations_are_marked_wherever_times_are_compared(suite):
+    blocks = [block for block, _ in walk(suite.report)]
+    figures = {each.name: each for each in blocks if isinstance(each, LazyFigure)}
+    assert list(figures)[:3] == ["ranks", "frontier", "time-by-n"]
+    assert [name for name in figures if name.endswith("trials")] == ["3-moons-trials"]
+    assert b"final centre" in render(figures["3-moons-trials"])["svg"]
     for name in "ranks", "frontier", "time-by-n":
-        assert "KMeans†" in figures[name].svg.decode() and "(scikit-learn)" in figures[name].caption
+        assert "KMeans†" in render(figures[name])["svg"].decode()
+        assert "(scikit-learn)" in figures[name].caption
     timed = re.compile("Median time|Ranks|Time|Convergence|Equal budgets")
     tables = [each for each in blocks if hasattr(each, "rows") and timed.match(each.title)]
     assert len(tables) == 3 + 3 * 3

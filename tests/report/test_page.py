@@ -1,23 +1,31 @@
+import pickle
+import subprocess
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import joblib
 import matplotlib as mpl
 import numpy as np
 import pytest
 
 import kmbench
 from kmbench.benchmark import exports
-from kmbench.benchmark.document import report_of, report_of_several
-from kmbench.report import illustrator
+from kmbench.report.blocks import LazyFigure, walk
 from kmbench.report.figures import style
-from kmbench.stats.comparison import comparisons_of
+from kmbench.report.figures.rendering import preloading_workers
 from tests.handmade import HOSTILE, hostile, result, row
 
 FIGURES = ["accuracy", "descent", "time", "pca", "confusion", "heat-map", "centres"]
 
 
-def page_files(made):
-    return exports.page_of(made, report_of(made))(1)
+def page_files(made, jobs=1):
+    _, page = exports.run_files(made, "page", jobs)
+    return page
+
+
+def figures_of(made):
+    return {each.name: each for each, _ in walk(made.report) if isinstance(each, LazyFigure)}
 
 
 class Parsed(HTMLParser):
@@ -58,10 +66,30 @@ def test_names_stay_text_in_figures(files, name):
     assert set(HOSTILE) <= set(ElementTree.fromstring(files[f"figures/{name}.svg"]).itertext())
 
 
+def test_the_page_is_the_same_with_any_workers(files):
+    with preloading_workers(2):
+        assert page_files(hostile(), jobs=2) == files
+    with joblib.parallel_config("threading"):
+        assert page_files(hostile(), jobs=2) == files
+
+
+def test_drawing_needs_no_pandas_and_the_report_no_matplotlib():
+    def modules_after(code, stdin=None):
+        command = [sys.executable, "-c", f"import pickle, sys\n{code}\nprint(*sys.modules)"]
+        done = subprocess.run(command, input=stdin, capture_output=True, check=True)
+        return set(done.stdout.decode().split())
+
+    pickled = pickle.dumps(list(figures_of(hostile()).values()))
+    assert not {"pandas", "scipy", "numba"} & modules_after(
+        "pickle.load(sys.stdin.buffer)", pickled
+    )
+    assert "matplotlib" not in modules_after("from tests.handmade import hostile; hostile().report")
+
+
 def test_a_comparison_has_the_rank_diagram():
     results = [result(*(row(a, dataset=name, correct=[7]) for a in "ab")) for name in "xy"]
-    by_name, blocks = dict(zip("xy", results, strict=True)), report_of_several(results)
-    assert "figures/ranks.svg" in exports.comparison_page(by_name, blocks)(1)
+    *_, page = exports.comparison_files(dict(zip("xy", results, strict=True)), "page", 1)
+    assert "figures/ranks.svg" in page
 
 
 @pytest.mark.filterwarnings("error")
@@ -83,10 +111,10 @@ def test_the_figures_show_the_winner_by_the_measure(measure, winner):
         "algorithms": ["swap-kmeans", "GaussianMixture"],
         "measure": measure,
     }
-    [comparison] = comparisons_of([kmbench.run(config, trials=3, resamples=0, jobs=1)])
+    made = kmbench.run(config, trials=3, resamples=0, jobs=1)
     with style.drawing():
-        drawing = next(illustrator._partitions(comparison, style.palette_for(comparison.rows)))()
-    assert drawing.figure.axes[0].get_title("left") == f"Clusters of {winner}"
+        figure = figures_of(made)["pca"].draw()
+    assert figure.axes[0].get_title("left") == f"Clusters of {winner}"
 
 
 @pytest.mark.parametrize("steps", [["standardize"], ["log2", "minmax", {"pca": 3}]])

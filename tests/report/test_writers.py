@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from kmbench.report.blocks import Code, Figure, Lines, Section, Table, Text, printable
-from kmbench.report.html import html_files
-from kmbench.report.latex import latex
-from kmbench.report.markdown import grid, markdown
-from kmbench.report.terminal import renderables
+from kmbench.report.blocks import Code, LazyFigure, Lines, Section, Table, Text, printable
+from kmbench.report.writers.html import html
+from kmbench.report.writers.latex import latex
+from kmbench.report.writers.markdown import grid, markdown
+from kmbench.report.writers.terminal import renderables
 
 AWKWARD = ['"><b>x', "a_b%&", "$x$", "a|b", "[red]y", "*z", "\\input{z}#^~", "TNF\u03b1 é 中"]
 BLOCKS = [
@@ -128,7 +128,7 @@ class Page(HTMLParser):
         self.links = []
         self.texts = []
         self.tags_by_id = {}
-        self.feed(html_files("Title", blocks)["report.html"].decode())
+        self.feed(html("Title", blocks, {"f": b"svg"}))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
@@ -141,14 +141,13 @@ class Page(HTMLParser):
 
 
 def test_the_page_stands_alone_and_names_stay_text():
-    blocks = [*BLOCKS, Code("<b>"), Figure("f", "<b>", b"svg", b"pdf")]
+    blocks = [*BLOCKS, Code("<b>"), LazyFigure("f", "<b>", None)]
     page = Page(blocks)
     for tag in ("li", "a", "h2", "h3", "th", "td", "p"):
         assert {(tag, name) for name in AWKWARD} <= set(page.texts)
     assert not {"b", "script"} & set(page.tags)
     assert all(re.match(r"data:|#section-\d+$", link) for link in page.links)
-    files = html_files("Title", blocks)
-    assert (files["figures/f.svg"], files["figures/f.pdf"]) == (b"svg", b"pdf")
+    assert "data:image/svg+xml;base64,c3Zn" in page.links
 
 
 def test_the_contents_follow_the_findings_and_headings_nest():

@@ -5,17 +5,17 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from kmbench.stats.intervals import (
-    Sample,
+    TrialValues,
     mean_interval,
-    resampled_difference,
     seed_difference,
+    subsample_difference,
     time_difference,
     welch_difference,
 )
 
 
 def sample(values, extremes=(0, 100), deterministic=False):
-    return Sample(np.array(values, float), np.arange(len(values)), extremes, deterministic)
+    return TrialValues(np.array(values, float), np.arange(len(values)), extremes, deterministic)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -79,28 +79,28 @@ def test_equal_algorithms_rarely_differ_over_seeds(sizes, shared):
 def test_the_resampled_interval_by_hand():
     # The deviation is sqrt(2.5) points, and t with 4 degrees of freedom is 2.776445.
     reach = 0.02776445 * np.sqrt(2.5 + 2.5 / 5)
-    found = resampled_difference(np.arange(1, 6)[:, None] / 100, np.zeros((5, 1)))
+    found = subsample_difference(np.arange(1, 6)[:, None] / 100, np.zeros((5, 1)))
     assert found == pytest.approx((0.03, 0.03 - reach, 0.03 + reach))
 
 
-def test_the_noise_of_seeds_is_not_taken_for_variation_between_draws():
+def test_the_noise_of_seeds_is_not_taken_for_variation_between_subsamples():
     rng = np.random.default_rng(0)
     a = rng.normal(0, 0.02, (4000, 1)) + rng.normal(0, 0.1, (4000, 10))
-    mean, _, high = resampled_difference(a, np.zeros((4000, 1)))
+    mean, _, high = subsample_difference(a, np.zeros((4000, 1)))
     assert high - mean == pytest.approx(1.96 * 0.02, rel=0.1)
 
 
 @pytest.mark.parametrize("seeds", [1, 10])
-def test_equal_algorithms_rarely_differ_over_draws(seeds):
+def test_equal_algorithms_rarely_differ_over_subsamples(seeds):
     rng = np.random.default_rng(0)
     pairs = rng.choice([0.5, 0.7, 0.9], (1000, 2, 40, seeds))
-    assert np.mean([resampled_difference(a, b).sign != 0 for a, b in pairs]) <= 0.05
+    assert np.mean([subsample_difference(a, b).sign != 0 for a, b in pairs]) <= 0.05
 
 
 def test_failed_draws_are_left_out_and_too_few_give_nothing():
     a = np.array([[0.1]] * 5 + [[np.nan]])
-    assert resampled_difference(a, np.zeros((6, 1))) == pytest.approx((0.1, 0.1, 0.1))
-    assert np.isnan(resampled_difference(a[1:], np.zeros((5, 1))).value)
+    assert subsample_difference(a, np.zeros((6, 1))) == pytest.approx((0.1, 0.1, 0.1))
+    assert np.isnan(subsample_difference(a[1:], np.zeros((5, 1))).value)
 
 
 def test_times_need_a_wide_gap():
@@ -116,6 +116,6 @@ def test_times_need_a_wide_gap():
 def test_welchs_interval_is_scipys():
     rng = np.random.default_rng(0)
     a, b = rng.normal(0, 3, 12), rng.normal(1, 1, 30)
-    found = welch_difference(*(Sample(x, np.arange(len(x)), (0, 0)) for x in (a, b)), 5)
+    found = welch_difference(*(TrialValues(x, np.arange(len(x)), (0, 0)) for x in (a, b)), 5)
     expected = stats.ttest_ind(a, b, equal_var=False).confidence_interval(0.99)
     assert found[1:] == pytest.approx(expected)

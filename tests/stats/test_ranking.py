@@ -36,7 +36,7 @@ def test_all_ties_and_too_few_studies():
     tied = rank(pd.DataFrame(0.5, range(8), list("abc")), "a")
     assert (tied.friedman_p, tied.table["p"]["b"], tied.table["ties"]["b"]) == (1, 1, 8)
     few = rank(pd.DataFrame({"a": [0.1] * 5, "b": [0.9] * 5}), "a")
-    assert not few.decidable
+    assert not few.testable
     assert few.table["p"].isna().all()
 
 

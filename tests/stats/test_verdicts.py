@@ -17,7 +17,7 @@ def verdict(ours, baseline, **options):
 
 
 @pytest.mark.parametrize(
-    ("correct", "draws", "expected"),
+    ("correct", "subsamples", "expected"),
     [
         (170, [84, 86] * 10, "better"),
         (130, [64, 66] * 10, "worse"),
@@ -27,9 +27,9 @@ def verdict(ours, baseline, **options):
         (170, [], "untested"),
     ],
 )
-def test_agreement_with_the_classes_is_judged_on_the_draws(correct, draws, expected):
-    baseline = {"correct": [150], "draws": [75] * 20}
-    assert verdict({"correct": [correct], "draws": draws}, baseline) == expected
+def test_agreement_with_the_classes_is_judged_on_the_subsamples(correct, subsamples, expected):
+    baseline = {"correct": [150], "subsamples": [75] * 20}
+    assert verdict({"correct": [correct], "subsamples": subsamples}, baseline) == expected
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,8 @@ def test_sse_is_judged_over_seeds_with_a_margin(sse, expected):
 
 def test_less_than_one_sample_is_never_better():
     rows = [
-        row("base", correct=[150] * 5000, draws=[75] * 40),
-        row("ours", correct=[150, 151] * 2500, draws=[75.25] * 40),
+        row("base", correct=[150] * 5000, subsamples=[75] * 40),
+        row("ours", correct=[150, 151] * 2500, subsamples=[75.25] * 40),
     ]
     line = result(*rows, classes=CLASSES).summary.iloc[1]
     assert line["difference_low"] > 0 and line["resampled_low"] > 0
@@ -51,7 +51,7 @@ def test_less_than_one_sample_is_never_better():
 
 def test_pipelines_are_compared_like_methods():
     def under(pipeline, correct):
-        return row("a", preprocess=pipeline, correct=[correct] * 5, draws=[correct / 2] * 9)
+        return row("a", preprocess=pipeline, correct=[correct] * 5, subsamples=[correct / 2] * 9)
 
     made = result(under("raw", 150), under("log", 190), under("same", 150), classes=CLASSES)
     assert made.summary["pipeline_verdict"].tolist() == ["baseline", "better", "equal"]
@@ -63,7 +63,7 @@ def test_a_measure_that_needs_labels_is_refused_without():
         result(row("a", sse=[1]), classes=None).by_measure("ARI")
 
 
-def test_copies_of_a_method_are_equal_and_untested_without_draws():
+def test_copies_of_a_method_are_equal_and_untested_without_subsamples():
     copies = ["kmeans++", {"name": "kmeans++", "label": "copy"}]
     config = {"dataset": "iris", "algorithms": copies, "trials": 20}
     assert kmbench.run(config).summary["verdict"].tolist() == ["baseline", "equal"]

@@ -1,6 +1,6 @@
-"""The figures' font, cut down to its commonest characters.
+"""The figures' font, subset to its most common characters.
 
-Each PDF embeds the glyphs that it uses. Picking them from the whole font takes as long as drawing.
+Each PDF embeds the glyphs that it uses. Subsetting the full font takes as long as drawing.
 """
 
 from functools import cache
@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 from fontTools import subset
 from matplotlib import font_manager
 
-_WHOLE = "DejaVu Sans"  # comes with matplotlib, as its first "sans-serif"
+_FULL = "DejaVu Sans"  # comes with matplotlib, as its first "sans-serif"
 _BASIC = "DejaVu Sans Basic"
 _CHARACTERS = [*range(0x20, 0x7F), *range(0xC0, 0x100), *map(ord, "\N{MINUS SIGN}…†")]
-_NAMES = {1: _BASIC, 2: "Regular"}  # the family and the style, by their numbers in a font
+_NAMES = {1: _BASIC, 2: "Regular"}  # the family and the style, by their OpenType name IDs
 
 
 def font_families() -> list[str]:
@@ -21,7 +21,7 @@ def font_families() -> list[str]:
 
     The first has no bold, so bold text must name "sans-serif" alone."""
     path = Path(_folder().name, "basic.ttf")
-    if not path.exists():  # a long run may also outlast the system's temporary files
+    if not path.exists():  # the system may delete temporary files during a long run
         _write_basic_font(path)
         font_manager.fontManager.addfont(path)
     return [_BASIC, "sans-serif"]
@@ -33,7 +33,7 @@ def _folder() -> TemporaryDirectory[str]:
 
 
 def without_basic_font(svg: bytes) -> bytes:
-    """Return an SVG that does not ask for that font, which no editor or browser has."""
+    """Return an SVG that does not name the subset font, which no editor or browser has."""
     return svg.replace(f"font-family: '{_BASIC}', ".encode(), b"font-family: ")
 
 
@@ -41,7 +41,7 @@ def _write_basic_font(path: Path) -> None:
     options = subset.Options(legacy_kern=True, hinting=False, name_IDs=[*_NAMES, 0, 6])
     options.drop_tables += ["GPOS", "GSUB", "GDEF", "MATH", "FFTM"]
     path.parent.mkdir(parents=True, exist_ok=True)
-    with subset.load_font(font_manager.findfont(_WHOLE), options) as font:
+    with subset.load_font(font_manager.findfont(_FULL), options) as font:
         subsetter = subset.Subsetter(options)
         subsetter.populate(unicodes=_CHARACTERS)
         subsetter.subset(font)

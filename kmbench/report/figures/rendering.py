@@ -1,53 +1,75 @@
-"""Saving figures as SVG and PDF, in parallel."""
+"""Drawing figures and saving them as SVG and PDF, in joblib's worker processes."""
 
+import gc
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from importlib import import_module
 from io import BytesIO
 
 from joblib.externals.loky import BrokenProcessPool
-from matplotlib.backends.backend_pdf import FigureCanvasPdf
-from matplotlib.backends.backend_svg import FigureCanvasSVG
 
 from kmbench.errors import InputError
-from kmbench.parallel import parallel_map, worker_count
-from kmbench.report.blocks import Figure
+from kmbench.parallel import parallel_map, preloading, worker_count
+from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
-from kmbench.report.figures.font import without_basic_font
-from kmbench.report.figures.style import Drawing
-
-Sketch = Callable[[], Drawing | None]  # draws a figure, unless there is nothing to show
 
 MAX_WORKERS = 8  # a page has too few figures to need more
+_PRELOADED_MODULES = (
+    "matplotlib.backends.backend_pdf",
+    "matplotlib.backends.backend_svg",
+    "kmbench.report.figures.font",
+)
 
 _drawing = threading.Lock()  # matplotlib's settings are global, and the backend may use threads
 
 
-def render(drawn: Drawing) -> Figure:
-    """Save a drawing as SVG and PDF, with no date in either."""
-    svg = BytesIO()
-    no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
-    FigureCanvasSVG(drawn.figure).print_svg(svg, metadata=no_metadata)
-    drawn.figure.set_layout_engine("none")  # layout is slow, so the PDF reuses the SVG's
-    pdf = BytesIO()
-    FigureCanvasPdf(drawn.figure).print_pdf(pdf, metadata={"CreationDate": None})
-    return Figure(drawn.name, drawn.caption, without_basic_font(svg.getvalue()), pdf.getvalue())
+def render(lazy: LazyFigure) -> dict[str, bytes]:
+    """Draw a figure, and return its files by suffix. They hold no date, so they are repeatable."""
+    from matplotlib.backends.backend_pdf import FigureCanvasPdf
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
+
+    from kmbench.report.figures.font import without_basic_font
+
+    svg, pdf = BytesIO(), BytesIO()
+    with _drawing, style.drawing():
+        figure = lazy.draw()
+        no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        FigureCanvasSVG(figure).print_svg(svg, metadata=no_metadata)
+        figure.set_layout_engine("none")  # layout is slow, so the PDF reuses that of the SVG
+        FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None})
+    return {"svg": without_basic_font(svg.getvalue()), "pdf": pdf.getvalue()}
 
 
-def render_all(sketches: Sequence[Sketch], jobs: int | None) -> list[Figure | None]:
-    """Draw and render each sketch, in joblib's worker processes."""
-    workers = min(worker_count(jobs), MAX_WORKERS) if len(sketches) > 1 else 1
-    # In reverse order, since the slowest figures tend to come last.
-    calls = reversed(list(enumerate(sketches)))
+def render_all(figures: Sequence[LazyFigure], jobs: int | None) -> dict[str, dict[str, bytes]]:
+    """Render the figures in parallel, and return their files by name and suffix."""
+    workers = _worker_count(jobs) if len(figures) > 1 else 1
+    calls = [(figure,) for figure in reversed(figures)]  # the slowest figures tend to come last
     try:
-        figures = dict(parallel_map(_render_numbered, calls, workers, "processes"))
+        rendered = dict(parallel_map(_render_named, calls, workers, "processes"))
     except BrokenProcessPool:
         raise InputError(
             "the tables are saved, but a process died while drawing the page"
         ) from None
-    return [figures[number] for number in range(len(sketches))]
+    return {figure.name: rendered[figure.name] for figure in figures}
 
 
-def _render_numbered(number: int, sketch: Sketch) -> tuple[int, Figure | None]:
-    with _drawing, style.drawing():
-        drawn = sketch()
-        return number, render(drawn) if drawn else None
+def preloading_workers(jobs: int | None) -> AbstractContextManager[None]:
+    """Return a context in which the workers of `render_all` load matplotlib in the background."""
+    return preloading(_import_matplotlib, _worker_count(jobs))
+
+
+def _worker_count(jobs: int | None) -> int:
+    return min(worker_count(jobs), MAX_WORKERS)
+
+
+def _render_named(figure: LazyFigure) -> tuple[str, dict[str, bytes]]:
+    return figure.name, render(figure)
+
+
+def _import_matplotlib() -> None:
+    gc.disable()  # importing creates many objects, none of which is garbage
+    for module in _PRELOADED_MODULES:
+        import_module(module)
+    gc.freeze()
+    gc.enable()

@@ -1,29 +1,30 @@
-"""How figures look."""
+"""The style of the figures: colours, markers, matplotlib settings, legends and axes."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.transforms import ScaledTranslation
 from rich.cells import cell_len
 
 from kmbench.report import blocks
-from kmbench.report.figures.font import font_families
+from kmbench.report.formatting import rounded
 
-WIDTH = 7.0  # inches: the text of a page, or both columns of a journal's
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+WIDTH = 7.0  # inches: the text width of a page, or both columns of a journal
+LINE_WIDTH = 80  # characters that fit across a figure, beside the names of its rows
+_MIN_EXCESS = 1e-3  # per cent; an axis that ended lower would magnify rounding errors
 _NAME_GAP = 0.06  # inches between a row and its name
 INK = "#222222"
 GREY = "#777777"
 FAINT = "#bbbbbb"
-# Okabe and Ito's colours, then Paul Tol's. Twenty cannot all be told apart, so shapes differ too.
+# Okabe and Ito's colours, then Paul Tol's. Twenty cannot all be told apart, so markers vary too.
 COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#332288"),
     *("#999933", "#882255", "#44aa99", "#aa4499", "#117733", "#cc6677", "#777777", "#663333"),
@@ -43,7 +44,7 @@ _SETTINGS = {
     "text.parse_math": False,  # a name such as $x$ stays text
     "axes.titlesize": 8.5,
     "axes.titlelocation": "left",
-    "axes.titley": 1.0,  # a fixed place saves measuring the ticks at each drawing
+    "axes.titley": 1.0,  # a fixed position avoids measuring the ticks at each draw
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.linewidth": 0.6,
@@ -62,19 +63,13 @@ _SETTINGS = {
 Palette = Mapping[str, int]  # for each algorithm's label, the index of its colour and marker
 
 
-class Drawing(NamedTuple):
-    figure: Figure
-    name: str  # of its files, without the suffix
-    caption: str
-
-    def noting(self, *notes: str) -> "Drawing":
-        """Return the drawing with these sentences added to its caption."""
-        return self._replace(caption=" ".join(filter(None, [self.caption, *notes])))
-
-
 @contextmanager
 def drawing() -> Iterator[None]:
     """Apply kmbench's matplotlib settings in place of the user's own."""
+    import matplotlib as mpl
+
+    from kmbench.report.figures.font import font_families
+
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_SETTINGS)  # type: ignore[arg-type]
@@ -100,7 +95,8 @@ def marker(index: int) -> str:
 
 
 def shorten(text: object, width: int = 30) -> str:
-    """Cut a name to about `width` Latin letters, in the middle, since sweeps differ at the end."""
+    """Shorten a name to about `width` Latin letters. The middle is elided, since the labels of a
+    sweep differ at the end."""
     text = blocks.printable(text)
     if cell_len(text) <= width:
         return text
@@ -113,14 +109,18 @@ def evenly_spaced(size: int, limit: int) -> np.ndarray:
     return np.linspace(0, size - 1, min(size, limit)).round().astype(int)
 
 
-def new_figure(height: float) -> Figure:
+def new_figure(height: float) -> "Figure":
     """Return an empty figure of this height in inches."""
+    from matplotlib.figure import Figure
+
     return Figure((WIDTH, height), dpi=72, layout="constrained")
 
 
-def name_rows(axes: Axes, names: Sequence[str], size: float | None = None) -> None:
+def name_rows(axes: "Axes", names: Sequence[str], size: float | None = None) -> None:
     """Name the rows at y = 0, 1, ..., from the top down."""
-    axes.yaxis.set_visible(False)  # plain text is drawn far sooner than ticks' labels
+    from matplotlib.transforms import ScaledTranslation
+
+    axes.yaxis.set_visible(False)  # plain text is much faster to draw than tick labels
     gap = ScaledTranslation(-_NAME_GAP, 0, axes.figure.dpi_scale_trans)
     beside = axes.get_yaxis_transform() + gap
     for y, name in enumerate(names):
@@ -129,9 +129,59 @@ def name_rows(axes: Axes, names: Sequence[str], size: float | None = None) -> No
     axes.spines["left"].set_visible(False)
 
 
-def side_legend(axes: Axes, handles: Sequence[Artist], names: Sequence[str], limit: int) -> None:
+def side_legend(
+    axes: "Axes", handles: Sequence["Artist"], names: Sequence[str], limit: int
+) -> None:
     """Put a legend of at most `limit` lines to the right; the last counts what is left out."""
     if len(names) > limit:
-        handles = [*handles[: limit - 1], Line2D([], [], linestyle="none")]
+        handles = [*handles[: limit - 1], legend_handle(linestyle="none")]
         names = [*names[: limit - 1], f"+{len(names) - limit + 1}"]
     axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), borderpad=0)
+
+
+def legend_handle(**properties: Any) -> "Artist":
+    """Return an empty line with these properties, as an entry of a legend."""
+    from matplotlib.lines import Line2D
+
+    return Line2D([], [], **properties)
+
+
+def line_style(index: int) -> dict[str, Any]:
+    return {"color": colour(index), "marker": marker(index), "ms": 4.5, "lw": 1.2}
+
+
+def figure_with_legend(labels: Sequence[str], palette: Palette, lines: bool = True) -> "Figure":
+    """Return a figure tall enough for the legend of these algorithms at its right."""
+    figure = new_figure(max(2.6, 0.3 + 0.2 * len(labels)))
+    line: dict[str, Any] = {} if lines else {"linestyle": "none"}
+    handles = [legend_handle(**line, **line_style(palette[label])) for label in labels]
+    names = [shorten(label, 26) for label in labels]
+    figure.legend(handles, names, loc="outside right upper")
+    return figure
+
+
+def set_excess_sse_axis(axes: "Axes", curves: Sequence[np.ndarray]) -> None:
+    """Set up the y axis for `curves` of relative excess SSE, which are plotted in per cent.
+
+    The axis is linear near 0 and logarithmic above, as the values span orders of magnitude."""
+    axes.set_ylabel("SSE above the lowest (%)")
+    largest = np.fmax.reduce(100 * np.concatenate(curves), initial=_MIN_EXCESS)
+    power = np.floor(np.log10(largest))
+    ticks = 10 ** np.arange(power - 2, power + 1)
+    axes.set_yscale("symlog", linthresh=ticks[0], linscale=0.7)
+    axes.minorticks_off()
+    axes.set_yticks([0, *ticks], ["0", *map(rounded, ticks)])
+    axes.set_ylim(-0.2 * ticks[0], 1.5 * largest)
+
+
+def set_log_scale(axes: "Axes", side: Literal["x", "y"]) -> None:
+    """Make an axis logarithmic, with a few ticks in plain numbers."""
+    from matplotlib.ticker import LogLocator
+
+    axes.set(**{f"{side}scale": "log"})
+    axes.minorticks_off()
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    few_decades = high / low < 100  # so fewer than two powers of ten may be in view
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=7))
+    axis.set_major_formatter("{x:,.12g}")

@@ -1,4 +1,4 @@
-"""Blocks for the terminal."""
+"""Blocks as text for the terminal, through rich."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from kmbench.report.blocks import Block, Lines, Section, Table, Text, printable
 
 
 def renderables(blocks: Iterable[Block]) -> Iterator[RenderableType]:
-    """Yield what rich should print. Figures, code and folded sections are left out."""
+    """Yield the objects for rich to print. Figures, code and folded sections are left out."""
     for block in blocks:
         match block:
             case Section(folded=False):
@@ -22,10 +22,10 @@ def renderables(blocks: Iterable[Block]) -> Iterator[RenderableType]:
                 yield from ("", _text(block.text, "bold" if block.lead else ""))
             case Lines() if block.lines:
                 yield ""
-                # Unwrapped, so that each stays one line in a log.
+                # The lines are not wrapped, so that each stays one line in a log.
                 yield from (Segments([Segment(printable(line) + "\n")]) for line in block.lines)
             case Table():
-                yield _FittedTable(block)
+                yield _SplitTable(block)
 
 
 def _text(text: str, style: str = "") -> rich.text.Text:
@@ -34,8 +34,8 @@ def _text(text: str, style: str = "") -> rich.text.Text:
 
 
 @dataclass(frozen=True)
-class _FittedTable:
-    """A table that is split to the terminal's width, so that no number is cut short."""
+class _SplitTable:
+    """A table that is split to the terminal's width, so that no number is truncated."""
 
     table: Table
 

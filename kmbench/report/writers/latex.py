@@ -38,16 +38,20 @@ _OPENING = r"""% Compile this file as it is, or \input it in a document that loa
   \def\kmbenchwidest#1{#1\kill}\def\kmbenchendhead{\endhead}
 \fi\fi"""
 _CLOSING = r"\endgroup\kmbenchclose"
+_FLOATS_OPENING = r"% \input this file in a document that loads booktabs and graphicx."
+_SHRINK_TO_FIT = (
+    r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\box0}}\fi\fi"
+)
 _LINE_WIDTH = 96  # characters of small type across the page
 _COLUMN_GAP = 3  # characters
-_NARROWEST_COLUMN = 12  # characters; below that, text would wrap at every word
-_MOST_UNBROKEN_ROWS = 25  # about half a page; a longer table may break across pages
-_HEADING_WIDTH = {"l": 22, "r": 9}  # characters at which a heading wraps, over words and numbers
+_MIN_COLUMN_WIDTH = 12  # characters; below that, text would wrap at every word
+_MAX_UNBROKEN_ROWS = 25  # about half a page; a longer table may break across pages
+_HEADING_WIDTH = {"l": 22, "r": 9}  # characters at which a heading wraps, by alignment
 _FLOAT_WIDTH = 160  # characters; a wider table would have to shrink until it could not be read
-_FLOAT_ROWS = 45  # that fit on a page
+_FLOAT_ROWS = 45  # rows that fit on a page
 _SPECIAL = {
     **{char: "\\" + char for char in "&%$#_{}"},
-    **{char: "{" + char + "}" for char in "[]*`"},  # these would join the command before them
+    **{char: "{" + char + "}" for char in "[]*`"},  # TeX would parse these with a preceding command
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -73,7 +77,7 @@ _GREEK = re.compile(r"GREEK SMALL LETTER (?!OMICRON)(\w+)")
 
 
 def escape(text: str) -> str:
-    """Return LaTeX that shows this text as it is, or the code points of what pdflatex lacks."""
+    """Return LaTeX that shows this text literally. Unsupported characters become code points."""
     composed = unicodedata.normalize("NFC", printable(text))
     return re.sub("-(?=-)", "-{}", "".join(map(_escape_character, composed)))
 
@@ -86,21 +90,21 @@ def _escape_character(char: str) -> str:
         return char
     if "\u03b1" <= char <= "\u03c9" and (greek := _GREEK.fullmatch(unicodedata.name(char))):
         return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
-    return f"(U+{ord(char):04X})"  # pdflatex would stop at it
+    return f"(U+{ord(char):04X})"  # pdflatex would fail on this character
 
 
 def _wrapped_columns(table: Table) -> dict[int, float]:
-    """Return the share of the line for each text column that has to wrap, by its index."""
+    """Return the fraction of the line width for each text column that has to wrap, by its index."""
     widths = table.widths(_COLUMN_GAP)
-    room = _LINE_WIDTH - sum(widths[table.text_columns :])
-    shares = {}
+    available = _LINE_WIDTH - sum(widths[table.text_columns :])
+    fractions = {}
     narrowest_first = sorted(range(table.text_columns), key=widths.__getitem__)
     for done, index in enumerate(narrowest_first):
-        allowed = max(room // (table.text_columns - done), _NARROWEST_COLUMN)
+        allowed = max(available // (table.text_columns - done), _MIN_COLUMN_WIDTH)
         if widths[index] > allowed:
-            shares[index] = (allowed - _COLUMN_GAP) / _LINE_WIDTH
-        room -= min(widths[index], allowed)
-    return shares
+            fractions[index] = (allowed - _COLUMN_GAP) / _LINE_WIDTH
+        available -= min(widths[index], allowed)
+    return fractions
 
 
 def _heading(text: str, alignment: str) -> str:
@@ -111,59 +115,60 @@ def _heading(text: str, alignment: str) -> str:
 
 def _row(cells: Sequence[str], wrapped: Mapping[int, float]) -> str:
     texts = [rf"\textbf{{{escape(x)}}}" if isinstance(x, Strong) else escape(x) for x in cells]
-    for index, share in wrapped.items():
-        texts[index] = rf"\parbox[t]{{{share:.2f}\linewidth}}{{\raggedright {texts[index]}\strut}}"
+    for index, fraction in wrapped.items():
+        texts[index] = (
+            rf"\parbox[t]{{{fraction:.2f}\linewidth}}{{\raggedright {texts[index]}\strut}}"
+        )
     return " & ".join(texts)
 
 
-def _table(table: Table) -> Iterator[str]:
-    """Yield the lines of a table. A long one repeats its title and headings on each page."""
+def _tabular(table: Table, wrapped: Mapping[int, float]) -> tuple[str, str, list[str]]:
+    """Return a table's column specification, its line of headings, and its lines of cells."""
     alignments = "l" * table.text_columns + "r" * (len(table.columns) - table.text_columns)
+    headings = " & ".join(map(_heading, table.columns, alignments)) + r" \\ \midrule"
+    return alignments, headings, [_row(row, wrapped) + r" \\" for row in table.rows]
+
+
+def _inline_table(table: Table) -> Iterator[str]:
+    """Yield the lines of a table. A long one repeats its title and headings on each page."""
     wrapped = _wrapped_columns(table)
+    alignments, headings, rows = _tabular(table, wrapped)
     title = rf"\parbox[b]{{\linewidth}}{{\normalsize\bfseries {escape(table.title)}\strut}}"
-    head = [
-        rf"\multicolumn{{1}}{{@{{}}l}}{{\rlap{{{title}}}}} \\ \toprule",
-        " & ".join(map(_heading, table.columns, alignments)) + r" \\ \midrule",
-    ]
+    head = [rf"\multicolumn{{1}}{{@{{}}l}}{{\rlap{{{title}}}}} \\ \toprule", headings]
     environment = "kmbenchtable"
-    if len(table.rows) > _MOST_UNBROKEN_ROWS or (wrapped and table.rows):
+    if len(rows) > _MAX_UNBROKEN_ROWS or (wrapped and rows):
         environment = "kmbenchlong"
         # Without this hidden row, longtable needs a second run to align headings and cells.
         widest = [max(column, key=len) for column in zip(*table.rows, strict=True)]
         head = [rf"\kmbenchwidest{{{_row(widest, wrapped)}}}", *head, r"\kmbenchendhead"]
     yield rf"\begin{{{environment}}}{{{alignments}}}"
-    yield from head
-    yield from (_row(row, wrapped) + r" \\" for row in table.rows)
+    yield from (*head, *rows)
     yield rf"\bottomrule\end{{{environment}}}"
     yield from (rf"{{\footnotesize\noindent {escape(note)}\par}}" for note in table.notes)
 
 
+def _floating_table(table: PaperTable) -> Iterator[str]:
+    """Yield the lines of a table as one float, or as several if it is too large for a page."""
+    caption = rf"\caption{{{escape(table.title)}}}\label{{{table.label}}}"
+    for part in table.split(_FLOAT_WIDTH, _COLUMN_GAP):
+        alignments, headings, rows = _tabular(part, {})
+        if table.summary_rows:
+            rows[-table.summary_rows] = r"\midrule " + rows[-table.summary_rows]
+        for first in range(0, len(rows), _FLOAT_ROWS):
+            yield from (r"\begin{table*}[tp]\centering", caption)
+            yield r"\smallskip\footnotesize\tabcolsep=4pt"
+            yield rf"\sbox0{{\begin{{tabular}}{{@{{}}{alignments}@{{}}}}\toprule"
+            yield from (headings, *rows[first : first + _FLOAT_ROWS])
+            yield from (r"\bottomrule\end{tabular}}%", _SHRINK_TO_FIT, r"\usebox0\par")
+            yield from (rf"\smallskip {escape(note)}\par" for note in table.notes)
+            yield r"\end{table*}"
+            caption = rf"\caption{{Table~\ref{{{table.label}}}, continued.}}"
+
+
 def floats(tables: Iterable[PaperTable]) -> str:
-    """Return the tables as floats to input in a paper. One too large for a page becomes several."""
-    lines = ["% \\input this file in a document that loads booktabs and graphicx."]
-    for table in tables:
-        caption = rf"\caption{{{escape(table.title)}}}\label{{{table.label}}}"
-        for part in table.split(_FLOAT_WIDTH, _COLUMN_GAP):
-            rows = [_row(row, {}) + r" \\" for row in part.rows]
-            if table.summary_rows:
-                rows[-table.summary_rows] = r"\midrule " + rows[-table.summary_rows]
-            for first in range(0, len(rows), _FLOAT_ROWS):
-                lines += _float(part, caption, rows[first : first + _FLOAT_ROWS], table.notes)
-                caption = rf"\caption{{Table~\ref{{{table.label}}}, continued.}}"
-    return "\n".join([*lines, ""])
-
-
-def _float(table: Table, caption: str, rows: Sequence[str], notes: Sequence[str]) -> Iterator[str]:
-    alignments = "l" + "r" * (len(table.columns) - 1)
-    yield from (r"\begin{table*}[tp]\centering", caption, r"\smallskip\footnotesize\tabcolsep=4pt")
-    yield rf"\sbox0{{\begin{{tabular}}{{@{{}}{alignments}@{{}}}}\toprule"
-    yield " & ".join(map(_heading, table.columns, alignments)) + r" \\ \midrule"
-    yield from rows
-    yield r"\bottomrule\end{tabular}}%"
-    yield r"\ifdefined\resizebox\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\box0}}\fi\fi"
-    yield r"\usebox0\par"
-    yield from (rf"\smallskip {escape(note)}\par" for note in notes)
-    yield r"\end{table*}"
+    """Return the tables as floats, in a file to input in a paper."""
+    lines = [line for table in tables for line in _floating_table(table)]
+    return "\n".join([_FLOATS_OPENING, *lines, ""])
 
 
 def latex(blocks: Iterable[Block]) -> str:
@@ -181,8 +186,8 @@ def latex(blocks: Iterable[Block]) -> str:
             case PaperTable():
                 lines.append(rf"\par\medskip\noindent {escape(block.title)}\par")
                 for part in replace(block, title="").split(_LINE_WIDTH, _COLUMN_GAP):
-                    lines += _table(part)
+                    lines += _inline_table(part)
             case Table():
                 for part in block.split(_LINE_WIDTH, _COLUMN_GAP):
-                    lines += _table(part)
+                    lines += _inline_table(part)
     return "\n".join([*lines, _CLOSING, ""])

@@ -1,4 +1,4 @@
-"""Blocks as GitHub's Markdown."""
+"""Blocks as GitHub Flavored Markdown."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -15,13 +15,13 @@ from kmbench.report.blocks import (
     walk,
 )
 
-# Inline markup, what would turn into a link or an emoji, and a list's or heading's mark.
+# Inline markup, text that would become a link or an emoji, and list or heading markers.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|$~#@]|&(?=\S)|:(?=\S)|(?<=www)\.|^[-+=](?![\d.])")
 _LIST_NUMBER = re.compile(r"^\d+(?=[.)]( |$))")  # the "12" of "12. ", which would start a list
 
 
 def escape(text: str) -> str:
-    """Return Markdown that shows this text as it is."""
+    """Return Markdown that shows this text literally."""
     text = _MARKUP.sub(r"\\\g<0>", printable(text).strip())
     return _LIST_NUMBER.sub(r"\g<0>\\", text)
 

@@ -10,21 +10,22 @@ import pandas as pd
 
 from kmbench.store.folder import Content
 
-# What a spreadsheet would evaluate, also after a separator that it may take for the file's own.
+# The start of a formula, also after a character that a spreadsheet may treat as the separator.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=\s*[=+\-@])(?![+-]\d+\.?\d*\Z)")
 _NEEDS_QUOTES = re.compile('[,"\n]')
-_LINES_AT_ONCE = 20_000
+_LINES_PER_CHUNK = 20_000
 
 
 def csv_files(frames: Mapping[str, pd.DataFrame]) -> dict[str, Content]:
+    """Return, for each file name, a function that writes the table to an open file."""
     return {name: partial(_write_csv, frame) for name, frame in frames.items()}
 
 
 def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> None:
-    """Write what `to_csv` would, with an apostrophe before text that a spreadsheet would run."""
+    """Write the table as `to_csv` does, with an apostrophe before text that is like a formula."""
     _write_lines([[_cell(name)] for name in frame.columns], file)
-    for start in range(0, len(frame), _LINES_AT_ONCE):
-        part = frame.iloc[start : start + _LINES_AT_ONCE]
+    for start in range(0, len(frame), _LINES_PER_CHUNK):
+        part = frame.iloc[start : start + _LINES_PER_CHUNK]
         _write_lines([_cells(column) for _, column in part.items()], file)
 
 
@@ -34,7 +35,7 @@ def _write_lines(columns: Sequence[Sequence[str]], file: BinaryIO) -> None:
 
 
 def _cells(column: pd.Series) -> list[str]:
-    """Return a column as text. Trials repeat few values, so each is written out only once."""
+    """Return a column as text. Values repeat often, so each distinct one is formatted once."""
     if not pd.api.types.is_numeric_dtype(column):
         return list(map(lru_cache(None, typed=True)(_cell), column.tolist()))
     codes, values = pd.factorize(column)

@@ -1,4 +1,4 @@
-"""The tables that span data sets."""
+"""The tables across data sets: averages, total iterations, ranks and failed trials."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,32 +8,32 @@ from dataclasses import replace
 from kmbench.core.result import Result, Row
 from kmbench.core.trials import Trials
 from kmbench.report import units
-from kmbench.report.blocks import Table, formatter, rounded, whole
-from kmbench.report.findings import p_value
-from kmbench.report.notes import NOT_COMPARED, definition, unlike_in
-from kmbench.stats.comparison import Comparison, by_measure, comparisons_of
+from kmbench.report.blocks import Table
+from kmbench.report.formatting import formatter, p_value, rounded, whole
+from kmbench.report.notes import NOT_COMPARED, definition, timing_caveats
+from kmbench.stats.comparison import Comparison, by_measure, comparisons_of, rows_of
 from kmbench.stats.measures import Measure
 from kmbench.stats.ranking import Ranking
 
-MESSAGES_SHOWN = 3  # for each row; the CSV files have them all
-MESSAGE_LENGTH = 300
+MAX_MESSAGES = 3  # for each row; the CSV files hold all the messages
+MAX_MESSAGE_LENGTH = 300
 _BEFORE_A_SETTING = re.compile(r"(?=\[\w+=)|(?<=,)(?=\w+=)")  # in a generated data set's name
 
 
-def matrices(comparisons: Sequence[Comparison]) -> Iterator[Table]:
-    """Yield algorithms by data sets, for each measure that the data sets go by."""
+def average_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
+    """Yield a table of algorithms by data sets for each measure that is in use."""
     for measure, group in by_measure(comparisons):
-        yield unlike_in(group, measure).marked(_means(group))
+        yield timing_caveats(group, measure).mark_table(_averages(group))
 
 
-def _means(comparisons: Sequence[Comparison]) -> Table:
+def _averages(comparisons: Sequence[Comparison]) -> Table:
     measure = comparisons[0].measure
     title, write = _heading(measure), units.number(measure)
     table = _matrix(title, comparisons, lambda each, row: write(each.average(row)))
-    if measure.name == "accuracy":
+    if measure.counts_correct_samples:
         majority = [write(each.data.majority_accuracy) for each in comparisons]
         table = replace(table, rows=[*table.rows, ["(majority class)", *majority]])
-    if not all(measure.is_fair(row) for each in comparisons for row in each.rows.values()):
+    if not all(map(measure.is_comparable, rows_of(comparisons))):
         table = replace(table, notes=[*table.notes, NOT_COMPARED])
     if note := definition(comparisons, measure):
         table = replace(table, notes=[*table.notes, note])
@@ -44,7 +44,7 @@ def _heading(measure: Measure) -> str:
     return units.heading(measure, "average" if measure.unit == "%" else measure.average)
 
 
-def convergence(comparisons: Sequence[Comparison]) -> Table:
+def total_iterations_table(comparisons: Sequence[Comparison]) -> Table:
     title = "Total iterations in a trial, discarded runs included"
     return _matrix(title, comparisons, lambda _, row: rounded(row.mean("total_iterations")))
 
@@ -64,7 +64,7 @@ def _matrix(
 
 
 def _headings(comparisons: Sequence[Comparison]) -> tuple[list[str], list[str]]:
-    """Return the titles, and notes that take over a data set's only pipeline to save width."""
+    """Return the headings and notes. To save width, a data set's only pipeline is in a note."""
     uses = Counter(each.data.name for each in comparisons)
     headings, moved = [], defaultdict(list)
     for each in comparisons:
@@ -76,7 +76,7 @@ def _headings(comparisons: Sequence[Comparison]) -> tuple[list[str], list[str]]:
     return headings, [f"After {pipeline}: {', '.join(moved[pipeline])}." for pipeline in moved]
 
 
-def ranks(ranking: Ranking) -> Table:
+def ranks_table(ranking: Ranking) -> Table:
     table, measure = ranking.table, ranking.measure
     heading, write = _heading(measure), units.number(measure)
     columns = {
@@ -92,10 +92,10 @@ def ranks(ranking: Ranking) -> Table:
         f"Wins, ties and losses are against {ranking.baseline}."
     )
     ranked = Table.of(f"Ranks over {len(ranking.studies)} studies", columns, [note])
-    return unlike_in(ranking.comparisons, measure).marked(ranked)
+    return timing_caveats(ranking.comparisons, measure).mark_table(ranked)
 
 
-def failures(results: Iterable[Result]) -> Table:
+def failures_table(results: Iterable[Result]) -> Table:
     lines = []
     for result in results:
         titles = {(each.data, each.k): each.title for each in comparisons_of([result])}
@@ -103,15 +103,15 @@ def failures(results: Iterable[Result]) -> Table:
             (titles[row.data, row.k], row.label, where + message, f"{count:,}")
             for row in (*result.rows, *result.proofs)
             for where, trials in (("", row.trials), ("on draws, ", row.resamples))
-            for message, count in _commonest_failures(trials).items()
+            for message, count in _most_common_failures(trials).items()
         ]
     return Table("Failed trials", ["Data", "Algorithm", "Message", "Trials"], lines, text_columns=3)
 
 
-def _commonest_failures(trials: Trials) -> dict[str, int]:
+def _most_common_failures(trials: Trials) -> dict[str, int]:
     outcomes = zip(trials.columns.get("status", ()), trials.columns.get("message", ()), strict=True)
-    counts = Counter(f"{status}: {text[:MESSAGE_LENGTH]}" for status, text in outcomes if text)
-    shown = dict(counts.most_common(MESSAGES_SHOWN))
+    counts = Counter(f"{status}: {text[:MAX_MESSAGE_LENGTH]}" for status, text in outcomes if text)
+    shown = dict(counts.most_common(MAX_MESSAGES))
     if rest := counts.total() - sum(shown.values()):
         shown["other messages: see the CSV files"] = rest
     return shown

@@ -1,0 +1,48 @@
+"""The figure "centres": the cluster means of the best trials, feature by feature."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kmbench.report.blocks import LazyFigure
+from kmbench.report.figures import style
+from kmbench.report.figures.partitions import Partition, group_means
+from kmbench.report.figures.style import FAINT, colour
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_PARTITIONS = 3
+
+
+def centres_figure(values: np.ndarray, partitions: Sequence[Partition]) -> LazyFigure:
+    """Plot the cluster means of `values` (samples x features) for the first few partitions."""
+    partitions = partitions[:MAX_PARTITIONS]
+
+    def draw() -> "Figure":
+        from matplotlib.collections import LineCollection
+
+        figure = style.new_figure(0.5 + 1.4 * len(partitions))
+        panels = figure.subplots(len(partitions), sharex=True, sharey=True, squeeze=False)[:, 0]
+        x = np.arange(1, values.shape[1] + 1)
+        for axes, partition in zip(panels, partitions, strict=True):
+            means = group_means(values, partition.clusters.codes)
+            shades = [colour(code) for code in range(len(means))]
+            lines = [np.column_stack([x, mean]) for mean in means]
+            axes.add_collection(LineCollection(lines, colors=shades, lw=1))
+            if len(x) == 1:  # a line through one point is invisible
+                axes.scatter(x.repeat(len(means)), means[:, 0], c=shades)
+            axes.autoscale_view()
+            axes.grid(axis="y", color=FAINT, lw=0.4)
+            axes.set_title(partition.title(60), loc="center")  # the axis offset is at the left
+            names = [f"cluster {name}" for name in partition.clusters.names]
+            handles = [style.legend_handle(color=shade) for shade in shades]
+            style.side_legend(axes, handles, names, limit=6)
+        panels[-1].set(xlabel="Feature, in the order of the data", xlim=(0.5, len(x) + 0.5))
+        panels[-1].locator_params("x", nbins=5, integer=True, min_n_ticks=1)
+        panels[-1].locator_params("y", nbins=3)
+        return figure
+
+    caption = "Each cluster's centre over the features of the heat map, in the best trials."
+    return LazyFigure("centres", caption, draw)

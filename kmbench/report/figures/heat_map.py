@@ -1,0 +1,78 @@
+"""The figure "heat-map", and the image of z-scores that every heat map is drawn with."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from rich.cells import cell_len
+
+from kmbench.errors import counted
+from kmbench.report.blocks import LazyFigure
+from kmbench.report.figures import style
+from kmbench.report.figures.partitions import Grouping, group_means
+from kmbench.report.figures.style import INK
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.image import AxesImage
+
+MAX_SAMPLES = 400  # so that each is about a point wide
+MAX_NAMED_GROUPS = 20  # more groups are neither separated by lines nor named
+
+
+def heat_map_figure(
+    values: np.ndarray, features: Sequence[str], groups: Grouping, group_kind: str
+) -> LazyFigure:
+    """Plot standardised `values` (samples x features), with the samples sorted by group.
+
+    The features are sorted by the group in which their mean is highest. `group_kind` is "class" or
+    "cluster"."""
+    order = np.argsort(groups.codes, kind="stable")
+    order = order[style.evenly_spaced(len(order), MAX_SAMPLES)]
+    codes, scores, names = groups.codes[order], standardised(values[order]), groups.names
+    means = group_means(scores, codes)
+    rows = np.lexsort((-means.max(axis=0), means.argmax(axis=0)))
+
+    def draw() -> "Figure":
+        figure = style.new_figure(0.9 + max(1.2, 0.1 * len(rows)))
+        axes = figure.add_subplot(frame_on=False, xticks=[])
+        image = show_z_scores(axes, scores[:, rows], limit=3)
+        style.name_rows(axes, [style.shorten(features[row], 24) for row in rows], size=6)
+        if len(names) <= MAX_NAMED_GROUPS:
+            _name_columns(axes, codes, names)
+        bar = figure.colorbar(image, location="bottom", shrink=0.3, pad=0.04, ticks=[-3, 0, 3])
+        bar.set_label("Standard deviations from the mean")
+        return figure
+
+    shown = counted(len(features), "feature")
+    caption = f"The {shown} of most variance, over the samples by {group_kind}."
+    return LazyFigure("heat-map", caption, draw)
+
+
+def show_z_scores(axes: "Axes", scores: np.ndarray, limit: float, **options: Any) -> "AxesImage":
+    """Draw `scores` (samples x features) with a row for each feature, clipped to ±`limit`."""
+    return axes.imshow(
+        scores.T, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none", **options
+    )
+
+
+def standardised(values: np.ndarray) -> np.ndarray:
+    """Return each column's z-scores, or zeros if it is constant."""
+    largest = np.abs(values).max(axis=0)
+    values = values / np.where(largest, largest, 1)  # the squares could overflow or underflow
+    return (values - values.mean(axis=0)) / np.where(np.ptp(values, 0), values.std(axis=0), 1)
+
+
+def _name_columns(axes: "Axes", codes: np.ndarray, names: Sequence[str]) -> None:
+    """Draw lines between the groups of sorted `codes`, and name those that are wide enough."""
+    edges = np.searchsorted(codes, np.arange(len(names) + 1)) - 0.5
+    axes.vlines(edges[1:-1], *axes.get_ylim(), color=INK, lw=0.8)
+    ticks = {}
+    for name, start, end in zip(names, edges[:-1], edges[1:], strict=True):
+        # The factor allows for class names in capitals, which are wider.
+        width = int(0.9 * style.LINE_WIDTH * (end - start) / len(codes))
+        if width >= min(cell_len(name), 4):
+            ticks[(start + end) / 2] = style.shorten(name, width)
+    axes.tick_params("x", bottom=False, labelbottom=False, labeltop=True, pad=0)
+    axes.set_xticks(list(ticks), list(ticks.values()))

@@ -1,0 +1,53 @@
+"""The figure "pca": the samples on their principal components."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kmbench.report.blocks import LazyFigure
+from kmbench.report.figures import style
+from kmbench.report.figures.partitions import Grouping
+from kmbench.report.figures.style import colour, marker
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_POINTS = 1500  # more would hide each other and enlarge the files
+
+
+def pca_figure(
+    components: np.ndarray,
+    explained: np.ndarray,
+    panels: Mapping[str, Grouping],
+    pairs: Sequence[Sequence[int]] = (),
+) -> LazyFigure:
+    """Plot the component scores (samples x components), coloured by each panel's grouping.
+
+    `explained` holds the components' explained variance ratios. `pairs` says which two components
+    each panel shows; by default the first two."""
+    shown = style.evenly_spaced(len(components), MAX_POINTS)
+
+    def draw() -> "Figure":
+        lines = (len(panels) + 1) // 2
+        figure = style.new_figure(0.3 + 2.6 * lines if len(panels) > 1 else 3.6)
+        size = 4.5 if len(shown) < 300 else 2.5
+        for index, (title, groups) in enumerate(panels.items()):
+            pair = list(pairs[index]) if pairs else [0, 1]
+            axes = figure.add_subplot(lines, min(len(panels), 2), index + 1, xticks=[], yticks=[])
+            xlabel, ylabel = (f"PC {j + 1} ({explained[j]:.0%})" for j in pair)
+            axes.set(title=style.shorten(title, 44), xlabel=xlabel, ylabel=ylabel, box_aspect=1)
+            for code in np.unique(groups.codes[shown]):
+                x, y = components[shown[groups.codes[shown] == code]][:, pair].T
+                axes.plot(x, y, marker(code), color=colour(code), ms=size, mew=0, alpha=0.8)
+            handles = [
+                style.legend_handle(color=colour(code), marker=marker(code), ms=5, linestyle="none")
+                for code in range(len(groups.names))
+            ]
+            style.side_legend(axes, handles, groups.names, limit=12)
+        return figure
+
+    caption = "The samples on the first two principal components, with their shares of variance."
+    if len(shown) < len(components):
+        caption += f" {len(shown):,} samples are drawn."
+    return LazyFigure("pca", caption, draw)

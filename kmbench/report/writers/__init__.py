@@ -1,0 +1,1 @@
+"""One writer for each output format. Each escapes the text that it is given."""
