@@ -12,7 +12,7 @@ from kmbench.benchmark.dataset_specs import DatasetSpec
 from kmbench.core.result import nan_mean, succeeded
 from kmbench.core.trials import Trials
 from kmbench.engine.thread_limits import single_threaded
-from kmbench.engine.threads import pass_work
+from kmbench.engine.threads import iteration_work
 from kmbench.errors import InputError
 from kmbench.optimum.proof import can_prove, prover
 from kmbench.runner.jobs import Workload
@@ -30,7 +30,9 @@ MIN_SAMPLES_PER_CLUSTER = 4
 MAX_SAMPLES = 10_000
 MAX_VALUES_BEFORE_STEPS = 20_000_000  # this and the next apply if the steps must be refitted
 MAX_VALUES_AFTER_STEPS = 3_000_000
-MAX_SUBSAMPLE_WORK = 2e12  # of one row, in the units of `pass_work`: about two minutes of one core
+MAX_SUBSAMPLE_WORK = (
+    2e12  # of one row, in the units of `iteration_work`: about two minutes of one core
+)
 
 
 class PlannedRow(NamedTuple):
@@ -156,5 +158,5 @@ def _work_per_trial(row: PlannedRow, trials: Trials) -> float:
     n, d = row.data.problem.coords.shape
     for column in "total_iterations", "iterations":
         if (iterations := nan_mean(trials.columns.get(column, np.empty(0)))) > 0:
-            return iterations * pass_work(n, d, row.k)
-    return pass_work(n, d, n)
+            return iterations * iteration_work(n, d, row.k)
+    return iteration_work(n, d, n)

@@ -19,7 +19,7 @@ from kmbench.engine.distance_tables import distances_to
 from kmbench.errors import InputError
 from kmbench.methods.auto import trials_for
 from kmbench.methods.registry import find
-from kmbench.methods.xmeans import Criterion, information
+from kmbench.methods.xmeans import Criterion, information_criterion
 from kmbench.numerics.pca import pca
 from kmbench.runner.jobs import Workload
 from kmbench.runner.prepared import PreparedData, Subsampling
@@ -183,7 +183,7 @@ def _bic(labels: np.ndarray, sse: float, n_features: int) -> float:
     """Return the BIC of a partition, or NaN where it is undefined."""
     if not sse > 0:
         return np.nan
-    bic = information(np.bincount(labels + 1)[1:], sse, Criterion(n_features, False, 0.0))
+    bic = information_criterion(np.bincount(labels + 1)[1:], sse, Criterion(n_features, False, 0.0))
     return bic if np.isfinite(bic) else np.nan
 
 

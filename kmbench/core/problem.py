@@ -6,7 +6,7 @@ import numpy as np
 
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.clusters import means, sse_of_each
-from kmbench.engine.distance_tables import distances_within
+from kmbench.engine.distance_tables import pairwise_distances
 from kmbench.engine.kdtree import Tree, build_tree
 from kmbench.engine.rows import distinct_rows
 from kmbench.errors import InputError
@@ -93,13 +93,13 @@ class Problem:
         return self.d == 2 and not self.reduced
 
     @property
-    def whole(self) -> "Problem":
+    def parent(self) -> "Problem":
         """The problem that this one is a subset of, or else this problem."""
         return self
 
     @property
     def rows(self) -> np.ndarray:
-        """Each sample's row in `whole`."""
+        """Each sample's row in `parent`."""
         return np.arange(self.n)
 
     @cached_property
@@ -117,7 +117,7 @@ class Problem:
 
     def take(self, rows: np.ndarray) -> "Problem":
         """Return the problem on these rows, which may repeat. It needs no new reduction."""
-        return _Subset(self.whole, self.rows[rows])
+        return _Subset(self.parent, self.rows[rows])
 
     def count_distinct(self, limit: int) -> int:
         """Return the number of distinct samples, or `limit` if there are more."""
@@ -135,7 +135,7 @@ class Problem:
 
     def pairwise(self) -> np.ndarray:
         """Return the n x n distances between the rows of `coords`."""
-        return distances_within(self.coords, roots=True)
+        return pairwise_distances(self.coords, roots=True)
 
     def sse(self, labellings: np.ndarray) -> np.ndarray:
         """Return the SSE of each row of labels, in the data's units. Outliers (-1) are left out."""
@@ -162,36 +162,36 @@ class Problem:
 class _Subset(Problem):
     """A subset of a problem's rows. Each form of the data is copied on first use."""
 
-    def __init__(self, whole: Problem, rows: np.ndarray) -> None:
-        self._whole = whole
+    def __init__(self, parent: Problem, rows: np.ndarray) -> None:
+        self._parent = parent
         self._rows = rows
         self.n = len(rows)
-        self.d = whole.d
-        self.reduced = whole.reduced
+        self.d = parent.d
+        self.reduced = parent.reduced
 
     @cached_property
     def _X(self) -> np.ndarray:
-        return self._whole.X[self._rows]
+        return self._parent.X[self._rows]
 
     @cached_property
     def _scaled(self) -> ScaledData:
-        return ScaledData(self.scaling, self._whole.unreduced[self._rows])
+        return ScaledData(self.scaling, self._parent.unreduced[self._rows])
 
     @cached_property
     def _coords(self) -> np.ndarray:
-        return self._whole.coords[self._rows] if self.reduced else self.unreduced
+        return self._parent.coords[self._rows] if self.reduced else self.unreduced
 
     @property
     def scaling(self) -> Scaling:
-        return self._whole.scaling
+        return self._parent.scaling
 
     @property
     def scatter(self) -> float:
         return np.nan
 
     @property
-    def whole(self) -> Problem:
-        return self._whole
+    def parent(self) -> Problem:
+        return self._parent
 
     @property
     def rows(self) -> np.ndarray:

@@ -240,7 +240,7 @@ class Step:
     parameters: dict[str, Any]
 
     @property
-    def learns(self) -> bool:
+    def requires_fit(self) -> bool:
         """Whether a sample's result depends on the other samples, so that subsamples refit it."""
         return self._has(STEPS[self.name].requires_fit)
 
@@ -250,9 +250,9 @@ class Step:
         return self._has(STEPS[self.name].takes_sparse)
 
     @property
-    def levels_features(self) -> bool:
+    def rescales_features(self) -> bool:
         """Whether it equalises the features' spreads, or replaces them with components."""
-        return self.learns and self.name in ("standardize", "minmax", "pca")
+        return self.requires_fit and self.name in ("standardize", "minmax", "pca")
 
     def __call__(self, data: Dataset) -> Dataset:
         return self.fit(data)[0]

@@ -51,7 +51,7 @@ def argmin(values: np.ndarray) -> int:
 
 
 @kernel(allocates=False)
-def least_entry(table: np.ndarray, row_minima: np.ndarray) -> tuple[int, int]:
+def argmin_2d(table: np.ndarray, row_minima: np.ndarray) -> tuple[int, int]:
     """Return the row and column of the first minimum of a table.
 
     `row_minima` holds a lower bound on each row's minimum, so that most rows need not be searched.

@@ -88,7 +88,7 @@ def assign_within_bounds(
 
 
 @kernel
-def assign_afresh(
+def assign_without_bounds(
     X: np.ndarray, centres: np.ndarray, workspace: Workspace
 ) -> tuple[np.ndarray, Bounds]:
     """Compute all n x k distances. Return the labels (n), and bounds in Hamerly's form."""

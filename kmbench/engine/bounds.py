@@ -42,7 +42,7 @@ class Assignment(NamedTuple):
 
 @inline
 def bounds_per_sample(X: np.ndarray, k: int) -> int:
-    """Return how many lower bounds each sample should have in a run of several passes: 1 or k."""
+    """Return how many lower bounds a sample has in a run of several iterations: 1 or k."""
     n, d = X.shape
     is_faster = d >= WIDE_FEATURES and k * float(d) * d * d >= _MIN_ELKAN_SIZE and not is_small(X)
     fits = k <= d or n * k <= _ALWAYS_ALLOWED_BOUNDS

@@ -6,31 +6,31 @@ import numpy as np
 
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.diameter import farthest_pair
-from kmbench.engine.direct import MAX_SAMPLES, NARROW_FEATURES, is_small
+from kmbench.engine.direct import MAX_SMALL_SAMPLES, NARROW_FEATURES, is_small
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.packing import WIDE_FEATURES
 from kmbench.engine.rows import copy_row
-from kmbench.engine.starts import plus_plus
+from kmbench.engine.starts import kmeans_plusplus
 
 # With this many features, loops are split into tasks and k-means++ screens its candidates. With
 # this many centres, wide data uses Elkan's bounds.
 _FEATURES = 48
 _SMALL_FEATURES = 32  # the maximum for which MAX_SAMPLES samples count as small data
-_CENTRES = MAX_SAMPLES
+_CENTRES = MAX_SMALL_SAMPLES
 
 
 def warm_up_deferred(X: np.ndarray) -> None:
     """Load the deferred kernels that a fit on X (n x d) may call but a small subset would not."""
     if is_small.py_func(X):
-        _warm_up_shape(MAX_SAMPLES, _SMALL_FEATURES)
+        _warm_up_shape(MAX_SMALL_SAMPLES, _SMALL_FEATURES)
         return
     # Methods may project wide data to few features.
-    _warm_up_shape(MAX_SAMPLES + 1, NARROW_FEATURES)
+    _warm_up_shape(MAX_SMALL_SAMPLES + 1, NARROW_FEATURES)
     if X.shape[1] > NARROW_FEATURES:
-        _warm_up_shape(MAX_SAMPLES + 1, _FEATURES)
+        _warm_up_shape(MAX_SMALL_SAMPLES + 1, _FEATURES)
     if X.shape[1] >= WIDE_FEATURES:
-        _warm_up_shape(MAX_SAMPLES + 1, WIDE_FEATURES)
+        _warm_up_shape(MAX_SMALL_SAMPLES + 1, WIDE_FEATURES)
 
 
 @cache
@@ -43,6 +43,6 @@ def _warm_up_shape(n: int, d: int) -> None:
 
 @kernel
 def _seed_and_fit(X: np.ndarray, stream: np.ndarray, centres: np.ndarray) -> None:
-    plus_plus(X, stream, centres, 2)
+    kmeans_plusplus(X, stream, centres, 2)
     copy_row(centres, 0, centres, 1)  # a duplicate centre leaves a cluster empty
     lloyd_from(X, centres, None)

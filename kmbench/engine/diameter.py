@@ -8,12 +8,12 @@ sample's largest distance instead.
 import numpy as np
 
 from kmbench.engine.arrays import round_up
-from kmbench.engine.direct import MAX_SAMPLES
+from kmbench.engine.direct import MAX_SMALL_SAMPLES
 from kmbench.engine.jit import deferred, inline, kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.packing import ERROR, NORM, SCALE, origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, squared_distance, take_rows
+from kmbench.engine.rows import TIE_FACTOR, squared_distance, take_rows
 from kmbench.engine.screen import (
     TILE,
     Screen,
@@ -121,7 +121,8 @@ def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[i
 
     max_distances = empty(round_up(count, TILE), np.float32)
     screened = (
-        count > MAX_SAMPLES and _candidate_fraction(rows, radii, diameter) > _MIN_SCREENED_FRACTION
+        count > MAX_SMALL_SAMPLES
+        and _candidate_fraction(rows, radii, diameter) > _MIN_SCREENED_FRACTION
     )
     if screened:
         _screen_max_distances(X, rows, max_distances)
@@ -140,7 +141,7 @@ def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[i
         for j in rows[position + 1 :]:
             if (
                 radii[i] + radii[j] >= diameter
-                and squared < squared_distance(X, i, X, j) * CLEARLY_LESS
+                and squared < squared_distance(X, i, X, j) * TIE_FACTOR
             ):
                 a, b = i, j
                 squared = squared_distance(X, i, X, j)

@@ -28,7 +28,7 @@ from kmbench.engine.simd import (
     store_first,
 )
 
-MAX_SAMPLES = 512
+MAX_SMALL_SAMPLES = 512
 _MAX_VALUES = 2**14  # samples x features; data this small almost fits in the L1 cache
 NARROW_FEATURES = 4  # up to this width, a distance is faster to compute than a screen score
 _STEP = 2 * SINGLES
@@ -40,7 +40,7 @@ _UNDERFLOW = 1e-16  # exceeds what a distance can lose where its squares underfl
 
 @inline
 def is_small(X: np.ndarray) -> bool:
-    return len(X) <= MAX_SAMPLES and X.size <= _MAX_VALUES
+    return len(X) <= MAX_SMALL_SAMPLES and X.size <= _MAX_VALUES
 
 
 @inline

@@ -177,7 +177,7 @@ def distances_to(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return table
 
 
-def distances_within(X: np.ndarray, roots: bool = False) -> np.ndarray:
+def pairwise_distances(X: np.ndarray, roots: bool = False) -> np.ndarray:
     """Return the squared distances (n x n) between the samples or, with `roots`, the distances."""
     table = np.empty((len(X), len(X)))
     fill_distances(kernel_input(X), kernel_input(X), table, True)

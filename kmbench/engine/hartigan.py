@@ -13,7 +13,7 @@ from kmbench.engine.clusters import has_cancelled, mark_clusters, set_mean, sum_
 from kmbench.engine.distance_tables import ROWS_AT_ONCE, four_distances
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import (
-    MAX_PASSES,
+    MAX_ITER,
     LloydState,
     Outcome,
     between_sum_of_squares,
@@ -21,7 +21,7 @@ from kmbench.engine.lloyd import (
 )
 from kmbench.engine.numba_internals import copy_into, empty
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, add_row, squared_distance
+from kmbench.engine.rows import ROW_WORK, TIE_FACTOR, add_row, squared_distance
 from kmbench.engine.simd import DOUBLES, store
 
 # A sweep is busy if more than one in this many samples moves. Tight bounds then skip too few
@@ -52,9 +52,9 @@ def _best_cluster(
     for j in range(k):
         cost = squared[j] * join_factors[j]
         min_cost = cost if cost < min_cost else min_cost
-    if size > 1 and min_cost * (size - 1) < to_own * size * CLEARLY_LESS:
+    if size > 1 and min_cost * (size - 1) < to_own * size * TIE_FACTOR:
         best = 0
-        while min_cost < squared[best] * join_factors[best] * CLEARLY_LESS:
+        while min_cost < squared[best] * join_factors[best] * TIE_FACTOR:
             best += 1
         return best
     return own
@@ -164,7 +164,7 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
             for j in range(k):
                 set_mean(state.centres, j, state.sums, state.sizes)
                 drift[j] = sqrt_up(squared_distance(state.centres, j, centres_at_start, j))
-        if sweeps <= MAX_PASSES:
+        if sweeps <= MAX_ITER:
             state.between_ss[sweeps - 1] = between_sum_of_squares(X, state.centres, state.sizes)
         if _merge_equal_clusters(X, state, marks):
             update_centres(X, state, sweeps)  # refills the clusters that this has emptied

@@ -7,7 +7,7 @@ import numpy as np
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, is_nearer, squared_distance
+from kmbench.engine.rows import ROW_WORK, TIE_FACTOR, is_nearer, squared_distance
 
 # The columns of `Tree.nodes`. A node holds the samples order[start:stop].
 _START = 0
@@ -76,7 +76,7 @@ def _filter(
             corner = high[t] if centres[j, t] > centres[closest, t] else low[t]
             from_candidate += (corner - centres[j, t]) ** 2
             from_closest += (corner - centres[closest, t]) ** 2
-        if from_closest >= from_candidate * CLEARLY_LESS:
+        if from_closest >= from_candidate * TIE_FACTOR:
             survivors[count] = j
             count += 1
     return count

@@ -9,18 +9,18 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from kmbench.engine.arrays import least_entry
-from kmbench.engine.distance_tables import distances_within
+from kmbench.engine.arrays import argmin_2d
+from kmbench.engine.distance_tables import pairwise_distances
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import (
     DOUBLES,
     broadcast,
-    least_lane,
     load,
     load_broadcast,
     load_first,
+    min_lane,
     minimum,
     store,
 )
@@ -86,7 +86,7 @@ def _fill_costs(
         block_minimum = broadcast(np.inf)
         for position in range(0, _BLOCK, DOUBLES):
             block_minimum = minimum(load(row, position), block_minimum)
-        row_minima[block] = least_lane(block_minimum)
+        row_minima[block] = min_lane(block_minimum)
 
 
 @inline
@@ -153,7 +153,7 @@ def _merge_all(
             if link != length - 2:
                 costs.flat[chain[link]] = np.inf
         nearest = chain[length - 2] if length > 1 else tip
-        block, position = least_entry(costs, row_minima[:blocks])
+        block, position = argmin_2d(costs, row_minima[:blocks])
         if costs[block, position] < costs.flat[nearest]:
             nearest = block * _BLOCK + position
         if length == 1 or nearest != chain[length - 2]:
@@ -219,5 +219,5 @@ def link_points(X: np.ndarray, k: int, linkage: Linkage) -> np.ndarray:
         parents, heights = _merge_all(no_table, columns, sizes, WARD)
         return _cut(parents, heights, k)
     # Ward's linkage uses squared distances, and single and complete linkage use only their order.
-    table = distances_within(X, roots=linkage == "average")
+    table = pairwise_distances(X, roots=linkage == "average")
     return link_table(table, sizes, k, linkage)

@@ -9,7 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kmbench.engine.arrays import sqrt_down, sqrt_up
-from kmbench.engine.assignment import Workspace, assign_afresh, assign_within_bounds, new_workspace
+from kmbench.engine.assignment import (
+    Workspace,
+    assign_within_bounds,
+    assign_without_bounds,
+    new_workspace,
+)
 from kmbench.engine.bounds import (
     Bounds,
     bounds_per_sample,
@@ -29,12 +34,12 @@ from kmbench.engine.clusters import (
 from kmbench.engine.jit import deferred, inline, kernel, vectorised
 from kmbench.engine.kdtree import Tree, assign_by_tree
 from kmbench.engine.numba_internals import copy_into, empty, trailing_zeros
-from kmbench.engine.progress import PASSES, set_gauge
+from kmbench.engine.progress import ITERATIONS, set_gauge
 from kmbench.engine.rows import ROW_WORK, add_row, copy_row, prefetch_row, squared_distance
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import SINGLES, load_first, unequal_lanes
 
-MAX_PASSES = 300  # scikit-learn's default limit, and the maximum length of a history
+MAX_ITER = 300  # scikit-learn's default limit, and the maximum length of a history
 _NOT_SUMMED = -1  # in `summed`: the sample has not been added to any cluster's sum
 _MOVE_COST = 3  # moving a sample between two sums takes as long as adding this many samples
 _MOVE_BLOCK = 8192  # the number of samples whose moves are listed in one task
@@ -45,7 +50,7 @@ _CENTRE_WORK = 8  # the work per feature of updating a centre
 class Outcome(NamedTuple):
     """How a call of `lloyd` or `hartigan` ended."""
 
-    passes: int
+    iterations: int
     converged: bool
     distances: int  # the number of distances evaluated
 
@@ -60,7 +65,7 @@ class LloydState(NamedTuple):
     sums: np.ndarray  # from `new_sums`
     sizes: np.ndarray  # k
     bounds: Bounds
-    # MAX_PASSES: the between-cluster sum of squares about X[0] after each pass. It rises by as much
+    # MAX_ITER: the between-cluster sum of squares about X[0] after each pass. It rises by as much
     # as the SSE falls, and needs k distances where the SSE needs n.
     between_ss: np.ndarray
 
@@ -86,7 +91,7 @@ def new_state(X: np.ndarray, k: int) -> LloydState:
         sums=new_sums(k, d),
         sizes=empty(k, np.int64),
         bounds=new_bounds(n, k, bounds_per_sample(X, k)),
-        between_ss=empty(MAX_PASSES, np.float64),
+        between_ss=empty(MAX_ITER, np.float64),
     )
     for j in range(k):
         copy_row(X, 0, state.centres, j)
@@ -247,13 +252,13 @@ def _repair(X: np.ndarray, state: LloydState) -> int:
 
 
 @kernel(allocates=False)
-def update_centres(X: np.ndarray, state: LloydState, passes: int) -> bool:
+def update_centres(X: np.ndarray, state: LloydState, iterations: int) -> bool:
     """Move the centres to their clusters' means. Return whether any label has changed."""
     centres, labels, summed, moves, sums, sizes, bounds, between_ss = state
     n, d = X.shape
     moved = int(parallel_sum(_list_moves, (labels, summed, moves), n, _MOVE_BLOCK, 2))
-    if moved == 0 and 1 < passes <= MAX_PASSES:  # the centres are already the means
-        between_ss[passes - 1] = between_ss[passes - 2]
+    if moved == 0 and 1 < iterations <= MAX_ITER:  # the centres are already the means
+        between_ss[iterations - 1] = between_ss[iterations - 2]
         for j in range(len(centres)):
             bounds.drift[j] = 0
         return False
@@ -268,32 +273,32 @@ def update_centres(X: np.ndarray, state: LloydState, passes: int) -> bool:
     total = parallel_sum(
         _move_centres, (X, centres, sums, sizes, bounds.drift), len(centres), step, work
     )
-    if passes <= MAX_PASSES:
-        between_ss[passes - 1] = total
+    if iterations <= MAX_ITER:
+        between_ss[iterations - 1] = total
     return moved > 0
 
 
 @kernel(allocates=False)
 def lloyd(
-    X: np.ndarray, state: LloydState, workspace: Workspace, tree: Tree | None, max_passes: int
+    X: np.ndarray, state: LloydState, workspace: Workspace, tree: Tree | None, max_iter: int
 ) -> Outcome:
-    """Iterate until no label changes, at most `max_passes` times.
+    """Iterate until no label changes, at most `max_iter` times.
 
     On return, the centres are the means of the clusters.
     """
-    passes = distances = 0
+    iterations = distances = 0
     converged = False
-    while passes < max_passes and not converged:
-        set_gauge(PASSES, passes / max_passes)
-        passes += 1
+    while iterations < max_iter and not converged:
+        set_gauge(ITERATIONS, iterations / max_iter)
+        iterations += 1
         if tree is None:
             distances += assign_within_bounds(
                 X, state.centres, state.labels, state.bounds, workspace
             )
         else:
             distances += assign_by_tree(X, state.centres, state.labels, tree)
-        converged = not update_centres(X, state, passes)
-    return Outcome(passes, converged, distances)
+        converged = not update_centres(X, state, iterations)
+    return Outcome(iterations, converged, distances)
 
 
 @kernel
@@ -301,11 +306,11 @@ def lloyd_from(X: np.ndarray, centres: np.ndarray, tree: Tree | None) -> tuple[L
     """Run `lloyd` from these centres (k x d), and return its final state and its outcome."""
     state = new_state(X, len(centres))
     copy_into(centres, state.centres)
-    return state, lloyd(X, state, new_workspace(X, len(centres)), tree, MAX_PASSES)
+    return state, lloyd(X, state, new_workspace(X, len(centres)), tree, MAX_ITER)
 
 
 @kernel
 def assign_to_nearest(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return the index (n) of each sample's nearest row of centres (k x d)."""
-    labels, _ = assign_afresh(X, centres, new_workspace(X, len(centres)))
+    labels, _ = assign_without_bounds(X, centres, new_workspace(X, len(centres)))
     return labels

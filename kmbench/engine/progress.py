@@ -24,7 +24,7 @@ _COUNTERS = np.zeros((61, 16))
 _counters = global_array("kmbench_tallies", _COUNTERS)
 _WORK = 0  # the column of the work done since the last callback
 # The columns of the gauges:
-PASSES = 1  # the completed fraction of Lloyd's iterations
+ITERATIONS = 1  # the completed fraction of Lloyd's iterations
 STEPS = 2  # the completed fraction of a search's steps
 
 Item = TypeVar("Item")
@@ -50,7 +50,7 @@ def _thread_attribute(name: str, value: object) -> Iterator[None]:
         setattr(this_thread, name, before)
 
 
-def listening(listener: Callable[[float], None]) -> AbstractContextManager[None]:
+def progress_listener(listener: Callable[[float], None]) -> AbstractContextManager[None]:
     """Periodically call the listener with the completed fraction of this thread's work.
 
     The listener may raise an exception to cancel the work.
@@ -59,7 +59,7 @@ def listening(listener: Callable[[float], None]) -> AbstractContextManager[None]
     return _thread_attribute("listener", listener)
 
 
-def following(gauge: int) -> AbstractContextManager[None]:
+def use_gauge(gauge: int) -> AbstractContextManager[None]:
     """Use this gauge as the progress of the kernels that run inside the context."""
     return _thread_attribute("gauge", gauge)
 

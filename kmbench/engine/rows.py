@@ -23,9 +23,9 @@ from kmbench.engine.simd import (
     sum_lanes,
 )
 
-# The tie rule: a is less than b only if a < b * CLEARLY_LESS. Sums of squares that are closer than
+# The tie rule: a is less than b only if a < b * TIE_FACTOR. Sums of squares that are closer than
 # this may differ only by rounding, which varies with the CPU and must not affect a result.
-CLEARLY_LESS = 1 - 1e-12
+TIE_FACTOR = 1 - 1e-12
 ROW_WORK = 24  # the fixed overhead of processing a row, in the units of `checkpoint`
 _LINE_BYTES = 64
 _PREFETCH_DISTANCE = 1024  # in values; the CPU's own prefetcher is too late for long rows
@@ -90,7 +90,7 @@ def is_nearer(
     `squared` and `minimum` are their squared distances. A near tie is recomputed in an order that
     is the same on every CPU.
     """
-    if abs(squared - minimum) < (1 - CLEARLY_LESS) * minimum:
+    if abs(squared - minimum) < (1 - TIE_FACTOR) * minimum:
         return _portable_distance(X, i, centres, j) < _portable_distance(X, i, centres, best)
     return squared < minimum
 

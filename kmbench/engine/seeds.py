@@ -62,7 +62,7 @@ def fill_normal(stream: np.ndarray, draws: np.ndarray, squares: np.ndarray) -> N
 
 
 @inline
-def draw_into_place(stream: np.ndarray, order: np.ndarray, place: int) -> int:
+def shuffle_step(stream: np.ndarray, order: np.ndarray, place: int) -> int:
     """Swap a random entry of order[place:] into `place` and return it (a Fisher-Yates step)."""
     other = place + random_index(stream, len(order) - place)
     order[place], order[other] = order[other], order[place]

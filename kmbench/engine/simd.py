@@ -239,7 +239,7 @@ def sum_lanes(builder: Any, vector: Any) -> Any:
 
 
 @_returns_lane
-def least_lane(builder: Any, vector: Any) -> Any:
+def min_lane(builder: Any, vector: Any) -> Any:
     return _reduce(builder, vector, partial(_minimum, builder))
 
 

@@ -13,7 +13,7 @@ from kmbench.engine.jit import deferred, inline, kernel
 from kmbench.engine.lloyd import LloydState, lloyd, new_state, restart, update_centres
 from kmbench.engine.numba_internals import copy_into, empty, read_only, trailing_zeros, zeros
 from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, row_sum, squared_distance
+from kmbench.engine.rows import ROW_WORK, TIE_FACTOR, copy_row, row_sum, squared_distance
 from kmbench.engine.screen import (
     TILE,
     Screen,
@@ -260,13 +260,15 @@ def _best_candidate(sums: np.ndarray, count: int) -> tuple[int, float]:
     best, minimum = 0, np.inf
     for c in range(count):
         total = row_sum(sums, c)
-        if total < minimum * CLEARLY_LESS:
+        if total < minimum * TIE_FACTOR:
             best, minimum = c, total
     return best, minimum
 
 
 @kernel
-def plus_plus(X: np.ndarray, stream: np.ndarray, centres: np.ndarray, n_candidates: int) -> None:
+def kmeans_plusplus(
+    X: np.ndarray, stream: np.ndarray, centres: np.ndarray, n_candidates: int
+) -> None:
     """Fill centres (k x d) with rows of X (n x d) by k-means++.
 
     Each centre after the first is the best of `n_candidates` rows, which are sampled in proportion

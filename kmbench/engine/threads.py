@@ -26,7 +26,7 @@ _MIN_WORK_PER_THREAD = 4e6
 _IDLE_SECONDS = 0.0005  # how long an idle worker sleeps before it checks the queue again
 
 
-def pass_work(n: int, d: int, k: int) -> int:
+def iteration_work(n: int, d: int, k: int) -> int:
     """Return the work of comparing n samples of d features with k centres."""
     return n * (d + _FEATURES_OVERHEAD) * (k + _CENTRES_OVERHEAD)
 
@@ -91,7 +91,7 @@ def thread_map(threads: int) -> Iterator[Callable[..., Iterator[Any]]]:
         yield pool.map
 
 
-def blas_in_turn() -> AbstractContextManager[None]:
+def limit_blas_during_team() -> AbstractContextManager[None]:
     """Limit BLAS to one thread if a `thread_team` has workers.
 
     BLAS's threads would compete for their cores, and busy-wait there long after each call.

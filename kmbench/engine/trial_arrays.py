@@ -6,7 +6,7 @@ import numpy as np
 
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.jit import kernel
-from kmbench.engine.lloyd import MAX_PASSES, LloydState, Outcome, between_sum_of_squares
+from kmbench.engine.lloyd import MAX_ITER, LloydState, Outcome, between_sum_of_squares
 from kmbench.engine.numba_internals import copy_into
 
 # The SSE equals the total scatter minus the between-cluster sum of squares, which saves a pass over
@@ -26,7 +26,9 @@ class TrialArrays(NamedTuple):
     converged: np.ndarray
     total_iterations: np.ndarray
     distances: np.ndarray
-    history: np.ndarray  # passes x trials, so that the memory of unused passes is never touched
+    history: (
+        np.ndarray
+    )  # iterations x trials, so that the memory of unused iterations is never touched
     history_length: np.ndarray
     scatter: float  # the sum of squared distances from the first sample, or NaN
 
@@ -42,7 +44,7 @@ def new_trial_arrays(seeds: np.ndarray, n: int, scatter: float = np.nan) -> Tria
         converged=np.ones(count, bool),
         total_iterations=np.zeros(count, np.int64),
         distances=np.zeros(count, np.int64),
-        history=np.empty((MAX_PASSES, count)),
+        history=np.empty((MAX_ITER, count)),
         history_length=np.zeros(count, np.int64),
         scatter=scatter,
     )
@@ -51,7 +53,7 @@ def new_trial_arrays(seeds: np.ndarray, n: int, scatter: float = np.nan) -> Tria
 @kernel(allocates=False)
 def count_discarded_run(arrays: TrialArrays, trial: int, outcome: Outcome) -> None:
     """Count the work of a Lloyd run whose result is not kept as the trial's result."""
-    arrays.total_iterations[trial] += outcome.passes
+    arrays.total_iterations[trial] += outcome.iterations
     arrays.distances[trial] += outcome.distances
 
 
@@ -67,12 +69,12 @@ def record(
         sse = sse_about(X, run.labels, run.centres)
     copy_into(run.labels, arrays.labels[trial])
     arrays.sse[trial] = sse
-    arrays.iterations[trial] += outcome.passes
+    arrays.iterations[trial] += outcome.iterations
     arrays.converged[trial] &= outcome.converged
-    arrays.total_iterations[trial] += outcome.passes
+    arrays.total_iterations[trial] += outcome.iterations
     arrays.distances[trial] += outcome.distances
     length = arrays.history_length[trial]
-    stop = min(length + outcome.passes, MAX_PASSES)
+    stop = min(length + outcome.iterations, MAX_ITER)
     for position in range(length, stop):
         arrays.history[position, trial] = sse + (final - run.between_ss[position - length])
     arrays.history_length[trial] = stop

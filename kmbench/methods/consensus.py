@@ -33,7 +33,7 @@ def consensus(problem: Problem, k: int, rng: np.random.Generator, members: Repea
         outcomes.append(outcome)
     return Fit(
         combine(X, partitions, k),
-        total_iterations=sum(outcome.passes for outcome in outcomes),
+        total_iterations=sum(outcome.iterations for outcome in outcomes),
         distances=sum(outcome.distances for outcome in outcomes),
         converged=all(outcome.converged for outcome in outcomes),
         model=lambda: {"partitions": partitions},

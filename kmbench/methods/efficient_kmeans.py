@@ -10,11 +10,11 @@ from kmbench.core.trials import Trials
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.jit import kernel
-from kmbench.engine.lloyd import MAX_PASSES, lloyd, lloyd_from, new_state, restart
+from kmbench.engine.lloyd import MAX_ITER, lloyd, lloyd_from, new_state, restart
 from kmbench.engine.numba_internals import copy_into, empty
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, copy_row, squared_distance, take_rows
-from kmbench.engine.seeds import draw_into_place
+from kmbench.engine.rows import TIE_FACTOR, copy_row, squared_distance, take_rows
+from kmbench.engine.seeds import shuffle_step
 from kmbench.engine.starts import forgy, is_among, start_at_centres
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
 from kmbench.errors import InputError
@@ -36,7 +36,7 @@ def _subsample(X: np.ndarray, stream: np.ndarray, size: int, distinct: int) -> n
     seen = empty((distinct, X.shape[1]), np.float64)
     drawn = found = 0
     while drawn < size or found < distinct:
-        i = draw_into_place(stream, order, drawn)
+        i = shuffle_step(stream, order, drawn)
         drawn += 1
         if found < distinct and not is_among(X, i, seen, found):
             copy_row(X, i, seen, found)
@@ -104,15 +104,15 @@ def _run_trials(
                 X, run.centres, full_run.labels, full_run.bounds, workspace
             )
             sse = sse_about(X, full_run.labels, run.centres)
-            if sse < best_sse * CLEARLY_LESS:
+            if sse < best_sse * TIE_FACTOR:
                 best_sse = sse
                 copy_into(run.centres, best_centres)
         start_at_centres(full_run, best_centres)
-        record(arrays, trial, X, full_run, lloyd(X, full_run, workspace, None, MAX_PASSES))
+        record(arrays, trial, X, full_run, lloyd(X, full_run, workspace, None, MAX_ITER))
         merge_closest(full_run.centres, full_run.sizes, arrays.labels[trial], k)
         arrays.sse[trial] = sse_about(X, arrays.labels[trial], full_run.centres)
         # The merge is recorded as the last step of the history.
-        if arrays.history_length[trial] < MAX_PASSES:
+        if arrays.history_length[trial] < MAX_ITER:
             arrays.history[arrays.history_length[trial], trial] = arrays.sse[trial]
             arrays.history_length[trial] += 1
 

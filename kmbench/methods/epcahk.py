@@ -52,8 +52,8 @@ def epcahk(
         run, outcome = lloyd_from(X, start, None)
         return Fit(
             run.labels,
-            iterations=outcome.passes,
-            total_iterations=hierarchy_iterations + outcome.passes,
+            iterations=outcome.iterations,
+            total_iterations=hierarchy_iterations + outcome.iterations,
             converged=outcome.converged,
             objective=sse_about(X, run.labels, run.centres),
             details={"components": X.shape[1]},

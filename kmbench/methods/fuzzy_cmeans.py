@@ -13,10 +13,10 @@ from kmbench.engine.arrays import add_into, kernel_input
 from kmbench.engine.clusters import means
 from kmbench.engine.jit import kernel, vectorised
 from kmbench.engine.numba_internals import copy_into, empty, zeros
-from kmbench.engine.progress import PASSES, following, set_gauge, track
+from kmbench.engine.progress import ITERATIONS, set_gauge, track, use_gauge
 from kmbench.engine.rows import row_sum, squared_distance
 from kmbench.engine.sharing import parallel_sum
-from kmbench.engine.threads import blas_in_turn
+from kmbench.engine.threads import limit_blas_during_team
 from kmbench.methods.common.parameters import require_memory
 from kmbench.methods.kmeans import kmeans
 from kmbench.methods.registry import register
@@ -221,7 +221,7 @@ def _iterate(state: _State, centres: np.ndarray, max_iter: int) -> tuple[int, bo
     updated = empty(centres.shape, np.float64)
     copy_into(centres, updated)
     for updates in range(1, max_iter + 1):
-        set_gauge(PASSES, updates / max_iter)
+        set_gauge(ITERATIONS, updates / max_iter)
         copy_into(updated, centres)
         if _update(state, centres, state.X, updated):
             return updates, True
@@ -240,7 +240,7 @@ def _trial(
     """Run fuzzy c-means from a k-means fit. `empty_state` returns a state with zero memberships."""
     state = empty_state()
     centres, _ = means(state.X, start.labels, k)
-    with blas_in_turn(), following(PASSES):
+    with limit_blas_during_team(), use_gauge(ITERATIONS):
         updates, converged = _iterate(state, centres, max_iter)
     coefficient = float(state.degrees @ state.degrees) / problem.n
     collapsed = k > 1 and coefficient < 1 / k + _COLLAPSE_TOLERANCE
@@ -249,7 +249,7 @@ def _trial(
         # Recompute the memberships, because a batch cannot store them for every trial.
         last = empty_state()
         full_centres, _ = means(problem.unreduced, start.labels, k)
-        with blas_in_turn():
+        with limit_blas_during_team():
             _update(last, centres, problem.unreduced, full_centres)
         membership = np.concatenate([table.T for table in _tables(last, k)])
         return {

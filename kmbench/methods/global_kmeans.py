@@ -14,18 +14,18 @@ from kmbench.engine.clusters import distances_to_own, means, sse_about, sum_clus
 from kmbench.engine.distance_tables import distances_to
 from kmbench.engine.jit import kernel
 from kmbench.engine.kdtree import Tree
-from kmbench.engine.lloyd import MAX_PASSES, Outcome, copy_state, lloyd, new_state, relocate
+from kmbench.engine.lloyd import MAX_ITER, Outcome, copy_state, lloyd, new_state, relocate
 from kmbench.engine.numba_internals import copy_into, empty
-from kmbench.engine.progress import STEPS, checkpoint, following, set_gauge, track
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, distinct_rows, squared_distance
+from kmbench.engine.progress import STEPS, checkpoint, set_gauge, track, use_gauge
+from kmbench.engine.rows import ROW_WORK, TIE_FACTOR, distinct_rows, squared_distance
 from kmbench.engine.starts import is_among
-from kmbench.engine.threads import pass_work, thread_map, threads_for
+from kmbench.engine.threads import iteration_work, thread_map, threads_for
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
 from kmbench.methods.common.kernel_trials import as_trials
 from kmbench.methods.common.parameters import Assignment, Tries, require_memory, tree_for
 from kmbench.methods.registry import register
 from kmbench.numerics.pca import pca
-from kmbench.numerics.scaling import FAR
+from kmbench.numerics.scaling import MAX_COORDINATE
 
 _SAMPLED_CANDIDATES = 25  # the value that Vardakas and Likas use
 _MIN_BUCKETS = 16  # by default the kd-tree has 2 k buckets, but no fewer than this
@@ -63,11 +63,11 @@ def _add_centre(
         copy_state(shared, run)
         relocate(X, run, k - 1, candidates, candidate)
         arrays.distances[0] += len(X)
-        outcome = lloyd(X, run, workspace, tree, MAX_PASSES)
+        outcome = lloyd(X, run, workspace, tree, MAX_ITER)
         # Most candidates reproduce the best partition, whose SSE is already known.
         if count_unequal(run.labels, best.labels) > 0:
             sse = sse_about(X, run.labels, run.centres)
-            if sse < best_sse * CLEARLY_LESS:
+            if sse < best_sse * TIE_FACTOR:
                 best_sse, best_candidate = sse, candidate
                 best, run = run, best
                 best_outcome, outcome = outcome, best_outcome
@@ -87,9 +87,9 @@ def _add_centre_on_threads(
     """Run `_add_centre`, dividing the candidates among threads if there are enough of them.
 
     The best candidate is then run again to record its result."""
-    threads = threads_for(len(candidates) * pass_work(len(X), X.shape[1], len(centres)))
+    threads = threads_for(len(candidates) * iteration_work(len(X), X.shape[1], len(centres)))
     if not 1 < threads <= len(candidates) / _MIN_CANDIDATES_PER_THREAD:
-        with following(STEPS):
+        with use_gauge(STEPS):
             _add_centre(X, centres, candidates, tree, arrays)
         return
 
@@ -106,10 +106,10 @@ def _add_centre_on_threads(
 
     chunks = np.array_split(candidates, min(threads * _CHUNKS_PER_THREAD, len(candidates) // 2))
     with thread_map(threads) as map_on_threads:
-        sse, winners, passes, distances = zip(*map_on_threads(search, chunks), strict=True)
+        sse, winners, iterations, distances = zip(*map_on_threads(search, chunks), strict=True)
     iterations_before, distances_before = arrays.total_iterations[0], arrays.distances[0]
     _, first_distances = _add_centre(X, centres, winners[best_trial(np.array(sse))], tree, arrays)
-    arrays.total_iterations[0] = iterations_before + sum(passes)
+    arrays.total_iterations[0] = iterations_before + sum(iterations)
     arrays.distances[0] = distances_before + first_distances + sum(distances)
 
 
@@ -139,7 +139,7 @@ def insertion_gains(X: np.ndarray, min_distances: np.ndarray, candidates: np.nda
     """Return the decrease in SSE from adding each candidate as a centre, with the others fixed.
 
     `min_distances` (n) holds each sample's squared distance to its current centre."""
-    threads = threads_for(pass_work(len(X), X.shape[1], len(candidates)))
+    threads = threads_for(iteration_work(len(X), X.shape[1], len(candidates)))
     chunks = np.array_split(candidates, threads)
     with thread_map(threads) as map_on_threads:
         return np.concatenate(list(map_on_threads(partial(_gains, X, min_distances), chunks)))
@@ -246,7 +246,7 @@ def global_kmeans(
     arrays = new_trial_arrays(np.zeros(1), problem.n)
     labels = arrays.labels[0]
     labels[:] = 0
-    centres = np.full((k, X.shape[1]), FAR)
+    centres = np.full((k, X.shape[1]), MAX_COORDINATE)
     centres[:1], _ = means(X, labels, 1)
     arrays.sse[0] = sse_about(X, labels, centres)
     solutions = [labels.copy()]

@@ -8,7 +8,7 @@ from kmbench.core.trials import Trials
 from kmbench.engine.assignment import new_workspace
 from kmbench.engine.hartigan import hartigan
 from kmbench.engine.jit import kernel
-from kmbench.engine.lloyd import MAX_PASSES, new_state
+from kmbench.engine.lloyd import MAX_ITER, new_state
 from kmbench.engine.starts import start_at_labels
 from kmbench.engine.trial_arrays import TrialArrays, new_trial_arrays, record
 from kmbench.methods.common.kernel_trials import as_trials
@@ -37,7 +37,7 @@ def _refine(
     defaults={"init": "partition"},
 )
 def hartigan_kmeans(
-    problem: Problem, k: int, seeds: np.ndarray, init: Init, max_iter: Count = MAX_PASSES
+    problem: Problem, k: int, seeds: np.ndarray, init: Init, max_iter: Count = MAX_ITER
 ) -> Trials:
     arrays = new_trial_arrays(seeds, problem.n)
     for first, starts in init.batches(problem, k, arrays.streams):

@@ -16,7 +16,7 @@ from kmbench.engine.linkage import Linkage, link_points, needs_table
 from kmbench.engine.lloyd import LloydState, Outcome, lloyd_from
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import track
-from kmbench.engine.rows import CLEARLY_LESS, copy_row
+from kmbench.engine.rows import TIE_FACTOR, copy_row
 from kmbench.engine.trial_arrays import count_discarded_run, new_trial_arrays, record
 from kmbench.methods.common.kernel_trials import as_trials
 from kmbench.methods.common.parameters import require_pairwise
@@ -35,7 +35,7 @@ def _cluster_to_split(X: np.ndarray, labels: np.ndarray, min_distances: np.ndarr
         sse[labels[i]] += min_distances[i]
     chosen = -1
     for j in range(k):
-        if marks[j] == VARIED and (chosen < 0 or sse[chosen] < sse[j] * CLEARLY_LESS):
+        if marks[j] == VARIED and (chosen < 0 or sse[chosen] < sse[j] * TIE_FACTOR):
             chosen = j
     return chosen
 
@@ -88,7 +88,7 @@ def divisive_levels(X: np.ndarray, max_k: int) -> tuple[np.ndarray, int]:
     for run, outcome in islice(divide(X), max_k - 1):
         level += 1
         levels[level] = run.labels
-        iterations += outcome.passes
+        iterations += outcome.iterations
     levels[level + 1 :] = levels[level]
     return levels, iterations
 

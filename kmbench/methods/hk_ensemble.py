@@ -13,7 +13,7 @@ from pydantic import Field
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, Trials
-from kmbench.engine.arrays import least_entry
+from kmbench.engine.arrays import argmin_2d
 from kmbench.engine.clusters import means
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, zeros
@@ -67,7 +67,7 @@ def split_large(X: np.ndarray, labels: np.ndarray, max_size: int) -> tuple[np.nd
             halves = rows[run.labels == 0], rows[run.labels == 1]
             labels[halves[1]] = next_label
             next_label += 1
-            iterations += outcome.passes
+            iterations += outcome.iterations
             pending += [half for half in halves if len(half) > max_size]
     return labels, iterations
 
@@ -177,7 +177,7 @@ def _merge(
     remaining = count
     refused = 0
     while remaining > len(bases):
-        a, b = least_entry(untried, row_minima)
+        a, b = argmin_2d(untried, row_minima)
         if untried[a, b] == np.inf:
             break
         majority = _majority_parent(clusters.from_parent, a, b)

@@ -8,8 +8,8 @@ from kmbench.core.trials import Trials
 from kmbench.engine.assignment import new_workspace
 from kmbench.engine.jit import kernel
 from kmbench.engine.kdtree import Tree
-from kmbench.engine.lloyd import MAX_PASSES, Outcome, lloyd, new_state
-from kmbench.engine.progress import PASSES, following
+from kmbench.engine.lloyd import MAX_ITER, Outcome, lloyd, new_state
+from kmbench.engine.progress import ITERATIONS, use_gauge
 from kmbench.engine.starts import start_at_centres, start_at_labels
 from kmbench.engine.trial_arrays import (
     TrialArrays,
@@ -27,7 +27,7 @@ def _run_from_centres(
     X: np.ndarray,
     centres: np.ndarray,
     tree: Tree | None,
-    max_passes: int,
+    max_iter: int,
     arrays: TrialArrays,
     first: int,
 ) -> np.ndarray:
@@ -39,7 +39,7 @@ def _run_from_centres(
     run, workspace = new_state(X, k), new_workspace(X, k)
     for index in range(count):
         start_at_centres(run, centres[index])
-        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_passes))
+        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_iter))
     return run.centres
 
 
@@ -50,7 +50,7 @@ def _run_from_labels(
     labels: np.ndarray,
     distances: np.ndarray,
     tree: Tree | None,
-    max_passes: int,
+    max_iter: int,
     arrays: TrialArrays,
     first: int,
 ) -> None:
@@ -59,7 +59,7 @@ def _run_from_labels(
     for index in range(len(labels)):
         start_at_labels(X, run, labels[index])
         record(arrays, first + index, X, run, Outcome(1, True, distances[index]))
-        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_passes - 1))
+        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_iter - 1))
 
 
 @register(
@@ -86,7 +86,7 @@ def kmeans(
     seeds: np.ndarray,
     init: Init,
     assignment: Assignment = "bounds",
-    max_iter: Count = MAX_PASSES,
+    max_iter: Count = MAX_ITER,
 ) -> Trials:
     X = problem.compact
     arrays = new_trial_arrays(seeds, problem.n, problem.scatter)
@@ -97,7 +97,7 @@ def kmeans(
         if starts.unreduced_centres is not None:
             _run_from_labels(X, k, *starts.first_pass(problem), tree, max_iter, arrays, first)
         else:
-            with following(PASSES):
+            with use_gauge(ITERATIONS):
                 centres = _run_from_centres(
                     X, starts.as_centres(problem, k), tree, max_iter, arrays, first
                 )

@@ -14,8 +14,8 @@ from kmbench.engine.arrays import argmin, kernel_input
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, distinct_rows
-from kmbench.engine.seeds import draw_into_place
+from kmbench.engine.rows import TIE_FACTOR, distinct_rows
+from kmbench.engine.seeds import shuffle_step
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.errors import InputError
 from kmbench.methods.common.parameters import require_pairwise
@@ -92,7 +92,7 @@ def _swap_medoids(
         visits_since_swap += 1
         if assignment.nearest[candidate] > 0:
             replaced, change = _best_swap(D[candidate], assignment, losses)
-            if change < best_change - (1 - CLEARLY_LESS) * cost:
+            if change < best_change - (1 - TIE_FACTOR) * cost:
                 leaving, entering, best_change = replaced, candidate, change
         if entering >= 0 and (eager or candidate == n - 1):
             old = medoids[leaving]
@@ -136,7 +136,7 @@ def _build_medoids(D: np.ndarray, k: int) -> np.ndarray:
         parallel_sum(_fill_costs, (D, nearest, costs), n, task_size(work), work)
         best_cost = np.inf
         for candidate in range(n):
-            if nearest[candidate] > 0 and costs[candidate] < best_cost * CLEARLY_LESS:
+            if nearest[candidate] > 0 and costs[candidate] < best_cost * TIE_FACTOR:
                 medoids[j], best_cost = candidate, costs[candidate]
         for i in range(n):
             nearest[i] = min(nearest[i], D[medoids[j], i])
@@ -149,7 +149,7 @@ def _random_medoids(D: np.ndarray, k: int, stream: np.ndarray) -> np.ndarray:
     order = np.arange(len(D))
     count = 0
     for place in range(len(D)):
-        row = draw_into_place(stream, order, place)
+        row = shuffle_step(stream, order, place)
         repeated = False
         for j in range(count):
             repeated |= D[order[j], row] == 0
@@ -167,7 +167,7 @@ def _nearest_medoid(columns: np.ndarray, dissimilarities: np.ndarray) -> np.ndar
 
 def _precomputed_distances(problem: Problem) -> np.ndarray:
     """Return the data as n x n dissimilarities. A subsample selects columns as well as rows."""
-    return problem.X if problem.whole is problem else problem.X[:, problem.rows]
+    return problem.X if problem.parent is problem else problem.X[:, problem.rows]
 
 
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
@@ -175,7 +175,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
     if parameters["metric"] != "precomputed":
         return
     if (
-        problem.whole.n != problem.d
+        problem.parent.n != problem.d
         or problem.X.min() < 0
         or _precomputed_distances(problem).trace() > 0
     ):

@@ -8,16 +8,20 @@ from kmbench.core.method import Method
 from kmbench.core.problem import Problem
 from kmbench.core.trials import Fit, best_trial
 from kmbench.engine.seeds import trial_seeds
-from kmbench.engine.threads import pass_work, thread_map, thread_team, threads_for
+from kmbench.engine.threads import iteration_work, thread_map, thread_team, threads_for
 
 _BATCH_LABELS = 1_000_000  # the maximum number of labels in one thread's batch of trials
-_LONG_FIT_PASSES = 32  # a method with a Python loop takes at least as long as this many passes
+_LONG_FIT_ITERATIONS = (
+    32  # a method with a Python loop takes at least as long as this many iterations
+)
 
 
 def best_of(method: Method, problem: Problem, k: int, seed: int, trials: int) -> Fit:
     """Run trials 0 to `trials` of this seed, and return the best by the method's own objective."""
-    work = pass_work(problem.n, problem.d, k)
-    with thread_team(threads_for(work if method.definition.compiled else _LONG_FIT_PASSES * work)):
+    work = iteration_work(problem.n, problem.d, k)
+    with thread_team(
+        threads_for(work if method.definition.compiled else _LONG_FIT_ITERATIONS * work)
+    ):
         method.check(problem, k)
         if method.deterministic:  # deriving a seed would add a tenth to a small fit
             return method.fit(problem, k, np.zeros(1, np.uint64)).fits[0]

@@ -9,12 +9,12 @@ from pydantic import Field
 
 from kmbench.core.problem import Problem
 from kmbench.core.trials import Trials
-from kmbench.engine.assignment import Workspace, assign_afresh, new_workspace
+from kmbench.engine.assignment import Workspace, assign_without_bounds, new_workspace
 from kmbench.engine.clusters import sse_about
 from kmbench.engine.hartigan import hartigan
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import (
-    MAX_PASSES,
+    MAX_ITER,
     LloydState,
     Outcome,
     copy_state,
@@ -24,8 +24,8 @@ from kmbench.engine.lloyd import (
     restart,
 )
 from kmbench.engine.numba_internals import empty, zeros
-from kmbench.engine.progress import STEPS, following, set_gauge
-from kmbench.engine.rows import CLEARLY_LESS, squared_distance
+from kmbench.engine.progress import STEPS, set_gauge, use_gauge
+from kmbench.engine.rows import TIE_FACTOR, squared_distance
 from kmbench.engine.seeds import random_index, uniform
 from kmbench.engine.starts import forgy
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
@@ -61,7 +61,7 @@ def _descend(
 ) -> float:
     """Run Lloyd's iteration until it stalls or is unlikely to reach `threshold`. Return the SSE."""
     sse = np.inf
-    for _ in range(MAX_PASSES):
+    for _ in range(MAX_ITER):
         outcome = lloyd(X, run, workspace, None, 2)
         count_discarded_run(arrays, trial, outcome)
         sse = sse_about(X, run.labels, run.centres)
@@ -79,8 +79,8 @@ def _refine(
     X: np.ndarray, run: LloydState, workspace: Workspace, arrays: TrialArrays, trial: int
 ) -> Outcome:
     """Finish a run with Lloyd's iteration and then Hartigan's method, whose outcome is returned."""
-    count_discarded_run(arrays, trial, lloyd(X, run, workspace, None, MAX_PASSES))
-    return hartigan(X, run, workspace, MAX_PASSES)
+    count_discarded_run(arrays, trial, lloyd(X, run, workspace, None, MAX_ITER))
+    return hartigan(X, run, workspace, MAX_ITER)
 
 
 @kernel
@@ -94,7 +94,7 @@ def _score_centres(
     """Estimate the cost of removing each centre (k) and the SSE of each cluster (k).
 
     The estimates use newly computed distance bounds. Return the number of distances evaluated."""
-    labels, bounds = assign_afresh(X, run.centres, workspace)
+    labels, bounds = assign_without_bounds(X, run.centres, workspace)
     for j in range(len(run.centres)):
         removal_costs[j] = 0.0
         cluster_sse[j] = 0.0
@@ -215,11 +215,11 @@ def _run_trials(X: np.ndarray, k: int, swaps: int, arrays: TrialArrays) -> None:
                 continue
             outcome = _refine(X, attempt, workspace, arrays, trial)
             new_sse = sse_about(X, attempt.labels, attempt.centres)
-            if new_sse < best_sse * CLEARLY_LESS:
+            if new_sse < best_sse * TIE_FACTOR:
                 best_sse = record(arrays, trial, X, attempt, outcome)
             else:
                 count_discarded_run(arrays, trial, outcome)
-            if new_sse < threshold * CLEARLY_LESS:
+            if new_sse < threshold * TIE_FACTOR:
                 current, attempt = attempt, current
                 sse = new_sse
 
@@ -235,6 +235,6 @@ def swap_kmeans(
     problem: Problem, k: int, seeds: np.ndarray, effort: Annotated[float, Field(ge=0, le=1e6)] = 1
 ) -> Trials:
     arrays = new_trial_arrays(seeds, problem.n)
-    with following(STEPS):
+    with use_gauge(STEPS):
         _run_trials(problem.coords, k, round(effort * _SWAPS_PER_EFFORT), arrays)
     return as_trials(problem, arrays)

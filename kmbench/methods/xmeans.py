@@ -12,7 +12,7 @@ from kmbench.engine.clusters import rows_by_cluster, sse_about, sse_of_each
 from kmbench.engine.jit import kernel
 from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import (
-    MAX_PASSES,
+    MAX_ITER,
     LloydState,
     Outcome,
     lloyd,
@@ -21,9 +21,9 @@ from kmbench.engine.lloyd import (
     restart,
 )
 from kmbench.engine.numba_internals import copy_into, empty, zeros
-from kmbench.engine.rows import CLEARLY_LESS, copy_row, take_rows
+from kmbench.engine.rows import TIE_FACTOR, copy_row, take_rows
 from kmbench.engine.seeds import fill_normal
-from kmbench.engine.starts import plus_plus
+from kmbench.engine.starts import kmeans_plusplus
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
 from kmbench.errors import InputError
 from kmbench.methods.common.kernel_trials import as_trials
@@ -68,7 +68,7 @@ class _SearchStatistics(NamedTuple):
 
 
 @kernel(allocates=False)
-def information(sizes: np.ndarray, sse: float, criterion: Criterion) -> float:
+def information_criterion(sizes: np.ndarray, sse: float, criterion: Criterion) -> float:
     """Return the BIC or AIC of spherical Gaussians with these sizes (k) and a shared variance.
 
     Larger values are better."""
@@ -139,18 +139,20 @@ def _split_round(
         points = take_rows(X, rows[stop - size : stop])
         run, workspace = new_state(points, 2), new_workspace(points, 2)
         parent_sse = sse_about(points, run.labels, full_run.centres[j : j + 1])
-        parent_score = information(full_run.sizes[j : j + 1], parent_sse, settings.criterion)
+        parent_score = information_criterion(
+            full_run.sizes[j : j + 1], parent_sse, settings.criterion
+        )
         radius = np.sqrt(parent_sse / size)
         best_sse = np.inf
         for _ in range(settings.split_trials):
             restart(run)
             _place_children(full_run.centres[j], radius, arrays.streams[trial], run.centres)
-            count_discarded_run(arrays, trial, lloyd(points, run, workspace, None, MAX_PASSES))
+            count_discarded_run(arrays, trial, lloyd(points, run, workspace, None, MAX_ITER))
             sse = sse_about(points, run.labels, run.centres)
-            if sse < best_sse * CLEARLY_LESS:
+            if sse < best_sse * TIE_FACTOR:
                 best_sse = sse
                 smaller_half[j] = min(run.sizes[0], run.sizes[1])
-                gains[j] = information(run.sizes, sse, settings.criterion) - parent_score
+                gains[j] = information_criterion(run.sizes, sse, settings.criterion) - parent_score
                 copy_into(run.centres, children[2 * j : 2 * j + 2])
 
     centres = empty((2 * k, d), np.float64)
@@ -183,7 +185,7 @@ def _run_trials(
     best_labels = empty(len(X), np.int32)
     for trial in range(len(arrays.streams)):
         centres = empty((settings.k_min, X.shape[1]), np.float64)
-        plus_plus(X, arrays.streams[trial], centres, 1)
+        kmeans_plusplus(X, arrays.streams[trial], centres, 1)
         arrays.distances[trial] += (len(centres) - 1) * len(X)
         best_sse = 0.0
         while True:
@@ -192,7 +194,7 @@ def _run_trials(
             if k == 1:  # computing the mean does not count as an iteration
                 outcome = Outcome(0, True, 0)
             sse = record(arrays, trial, X, full_run, outcome)
-            score = information(full_run.sizes, sse, settings.criterion)
+            score = information_criterion(full_run.sizes, sse, settings.criterion)
             if settings.force or k == settings.k_min or score > statistics.score[trial]:
                 statistics.score[trial] = score
                 best_sse = sse

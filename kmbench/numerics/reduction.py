@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lapack, qr
 
-from kmbench.engine.distance_tables import distances_within
+from kmbench.engine.distance_tables import pairwise_distances
 from kmbench.engine.rows import distinct_rows
 
 # `distinct_rows` may treat rows as equal if their squared distance is below this.
@@ -24,7 +24,7 @@ def recentred(X: np.ndarray) -> np.ndarray:
 
 def reduce_columns(X: np.ndarray) -> np.ndarray:
     """Return rows of at most n coordinates with the same distances as those of X (n x d)."""
-    squared = distances_within(X)
+    squared = pairwise_distances(X)
     # Equal rows would come out slightly unequal, so only one of each is reduced.
     first_equal_row = distinct = np.arange(len(X))
     if np.count_nonzero(squared < _NEARLY_ZERO) > len(X):

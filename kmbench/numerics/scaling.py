@@ -12,7 +12,7 @@ from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.errors import InputError
 
 # Larger than any coordinate of scaled data. Much larger values would overflow the float32 screen.
-FAR = 2.0**50
+MAX_COORDINATE = 2.0**50
 # Between these two spreads, squared differences keep their precision in float32.
 _SMALLEST_SPREAD = 2.0**-20
 _LARGEST_SPREAD = 2.0**30
@@ -29,7 +29,9 @@ class Scaling(NamedTuple):
 
     def transform(self, points: np.ndarray) -> np.ndarray:
         """Convert points from the data's units to the scaled units that kernels use."""
-        return kernel_input(((points - self.shift) / self.unit).clip(-FAR, FAR))
+        return kernel_input(
+            ((points - self.shift) / self.unit).clip(-MAX_COORDINATE, MAX_COORDINATE)
+        )
 
     def inverse_transform(self, points: np.ndarray) -> np.ndarray:
         """Convert points from the scaled units to the data's units."""
@@ -68,7 +70,7 @@ def fit_scaling(X: np.ndarray, centres: np.ndarray | None = None) -> ScaledData:
     spread = (scatter / X.size) ** 0.5
     # The spread is only an estimate here, so the offset's limit is four times as strict.
     ordinary = spread > max(_SMALLEST_SPREAD, 4 * offset / _LARGEST_OFFSET) and scatter < 2.0**80
-    if ordinary and (centres is None or abs(centres).max() < FAR):
+    if ordinary and (centres is None or abs(centres).max() < MAX_COORDINATE):
         return ScaledData(Scaling(), X, scatter if offset < _NEAR_OFFSET * spread else np.nan)
     X = kernel_input(X)
     low, high = X.min(axis=0), X.max(axis=0)

@@ -7,13 +7,13 @@ from typing import Annotated
 
 import numpy as np
 from pydantic import Field
-from threadpoolctl import threadpool_limits
 
 from kmbench.core.method import Method, MethodDefinition, trial_by_trial
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit
-from kmbench.engine.distance_tables import distances_within
+from kmbench.engine.distance_tables import pairwise_distances
+from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError
 from kmbench.methods.registry import find
 from kmbench.methods.restarts import best_of
@@ -59,12 +59,12 @@ def prove(problem: Problem, k: int, seconds: float) -> Proof:
     from kmbench.optimum.relaxation import Relaxation, partition_matrix
 
     # The distances come from the original features, as reduced coordinates may lose precision.
-    costs = distances_within(problem.unreduced) / 2
+    costs = pairwise_distances(problem.unreduced) / 2
 
     def sse(labels: np.ndarray) -> float:
         return float(np.vdot(costs, partition_matrix(labels)))
 
-    with threadpool_limits(1):  # SCS has a BLAS of its own, which more threads only slow down
+    with single_threaded():  # SCS has a BLAS of its own, which more threads only slow down
         labels = best_of(find("swap-kmeans"), problem, k, 0, SEARCHES).labels
         labels = min(labels, _rounded(partition_matrix(labels), problem, k), key=sse)
         deadline = perf_counter() + seconds  # the kernels are compiled by this point

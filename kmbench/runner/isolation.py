@@ -15,7 +15,7 @@ from typing import Any
 
 from kmbench.child_process import ChildProcess, ProcessDied, ProcessTimedOut
 from kmbench.core.trials import Trials
-from kmbench.engine.progress import listening, report_progress
+from kmbench.engine.progress import progress_listener, report_progress
 from kmbench.runner.jobs import Job
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.task import PROGRESS_SECONDS, Task, describe_error, failed_trials, run_task
@@ -134,5 +134,5 @@ def _run_trials(key: str, trials: range, send_progress: Callable[[float], None])
             last_sent = perf_counter()
             send_progress(fraction)
 
-    with listening(send_periodically):
+    with progress_listener(send_periodically):
         return run_task(Task(_jobs[key], trials), _data[0])

@@ -45,7 +45,7 @@ class PreparedData:
 
     def __init__(self, raw: Dataset, pipeline: str, steps: Sequence[Step]) -> None:
         # The plotted features are those of highest variance, so choose them before any scaling.
-        early = list(takewhile(lambda step: not step.levels_features, steps))
+        early = list(takewhile(lambda step: not step.rescales_features, steps))
         unscaled = run_steps(raw, early)
         dataset = apply(unscaled, steps[len(early) :])
         self.problem = Problem(dataset.X).prepare()
@@ -55,7 +55,7 @@ class PreparedData:
         self.description = dataset.describe()
         self.info = _describe(dataset, pipeline, self.problem, _most_variable(unscaled))
         # Steps that are fitted to the data are fitted again on each subsample.
-        self.raw = raw if any(step.learns for step in steps) else None
+        self.raw = raw if any(step.requires_fit for step in steps) else None
         self.steps = list(steps)
         self._subsamples: dict[tuple[float, int, int], tuple[Problem, np.ndarray]] = {}
         self._cached_values = 0

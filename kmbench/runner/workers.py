@@ -11,7 +11,7 @@ import numpy as np
 from joblib.externals.loky import BrokenProcessPool
 
 from kmbench.core.trials import Trials
-from kmbench.engine.progress import listening
+from kmbench.engine.progress import progress_listener
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.parallel import Shared, parallel_map, worker_count
 from kmbench.runner.isolation import ChildProcesses
@@ -135,7 +135,7 @@ def _run_and_report(
             raise KeyboardInterrupt
         progress[0] = fraction * len(task.trials)
 
-    with single_threaded(), listening(report):
+    with single_threaded(), progress_listener(report):
         trials = run(task, data.value)
     progress[0] = 0
     return task.job.key, trials

@@ -8,7 +8,7 @@ import kmbench
 from kmbench.benchmark import plan
 from kmbench.benchmark.config import load_config, shipped_configs
 from kmbench.core.result import TIMES
-from kmbench.engine.threads import pass_work
+from kmbench.engine.threads import iteration_work
 from kmbench.runner.prepared import Subsampling
 
 TWO = {"dataset": "iris", "algorithms": ["kmeans", "global-kmeans"], "trials": 20}
@@ -52,7 +52,7 @@ def test_every_shipped_config_that_goes_by_accuracy_is_resampled(name):
 def test_counted_work_decides_which_rows_are_subsampled(monkeypatch):
     config = TWO | {"algorithms": ["kmeans", "global-kmeans", "AgglomerativeClustering"]}
     iterations = kmbench.run(config, resamples=0, jobs=1).summary["total_iterations"][1]
-    work = 20 * iterations * pass_work(150, 4, 3)  # 40 subsamples of half the size
+    work = 20 * iterations * iteration_work(150, 4, 3)  # 40 subsamples of half the size
     for limit, verdicts in (work, 2), (work - 1, 1):
         monkeypatch.setattr(plan, "MAX_SUBSAMPLE_WORK", limit)
         result = kmbench.run(config, jobs=1)

@@ -192,4 +192,4 @@ def test_a_step_learns_if_a_samples_result_depends_on_the_others(step):
     name = parse_step(step).name
     X[0] = {"impute": np.nan, "finite": np.inf}.get(name, X[0])
     whole, part = run(X, step).X[0], run(X[:4], step).X[0]
-    assert parse_step(step).learns == (not np.array_equal(whole, part))
+    assert parse_step(step).requires_fit == (not np.array_equal(whole, part))

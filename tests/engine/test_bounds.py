@@ -9,7 +9,7 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.bounds import new_bounds, reset_bounds
 from kmbench.engine.lloyd import lloyd_from
-from kmbench.engine.starts import plus_plus
+from kmbench.engine.starts import kmeans_plusplus
 
 KINDS = {
     "normal": lambda rng, shape: rng.normal(size=shape),
@@ -86,7 +86,7 @@ def test_overlapping_clusters_in_many_dimensions_need_under_half_their_distances
     X = rng.standard_t(5, (3000, 600)) + rng.normal(0, 0.25, (40, 600))[np.arange(3000) % 40]
     state, outcome = lloyd_from(kernel_input(X), X[rng.choice(3000, 40, replace=False)], None)
     assert np.array_equal(state.labels, cdist(X, state.centres).argmin(axis=1))
-    assert outcome.distances < outcome.passes * 3000 * 40 / 2
+    assert outcome.distances < outcome.iterations * 3000 * 40 / 2
 
 
 def splitmix_uniforms(state):
@@ -116,5 +116,5 @@ def test_screened_seeding_draws_what_the_plain_one_does(seed, kind, n, d, draws)
         left = np.minimum(cdist(X[drawn], X, "sqeuclidean"), weights).sum(axis=1)
         rows.append(drawn[np.argmax(left <= left.min() * (1 + 1e-12))])
     centres = np.empty((12, d))
-    plus_plus(X, np.array([seed], np.uint64), centres, draws)
+    kmeans_plusplus(X, np.array([seed], np.uint64), centres, draws)
     assert np.array_equal(centres, X[rows])

@@ -13,7 +13,7 @@ from kmbench.engine import thread_limits
 from kmbench.engine.jit import kernel
 from kmbench.engine.sharing import team_size
 from kmbench.engine.thread_limits import single_threaded
-from kmbench.engine.threads import blas_in_turn, thread_map, thread_team, threads_for
+from kmbench.engine.threads import limit_blas_during_team, thread_map, thread_team, threads_for
 
 MUCH_WORK = 1e12
 
@@ -62,7 +62,7 @@ def test_thread_pools_do_not_nest(no_libraries):
 
 
 @needs_blas
-@pytest.mark.parametrize("limit", [single_threaded, blas_in_turn])
+@pytest.mark.parametrize("limit", [single_threaded, limit_blas_during_team])
 def test_overlapping_limits_are_lifted_when_the_last_one_ends(limit):
     with threadpool_limits(2), thread_team(2):
         before, first, second = blas_threads(), limit(), limit()

@@ -19,7 +19,7 @@ def fingerprint():
     for n, d, k in (100, 9, 3), (20_000, 2, 30), (200_000, 3, 9), (3000, 70, 90), (700, 600, 20):
         X = rng.standard_t(5, (n, d)) + rng.normal(size=(k, d))[rng.integers(k, size=n)]
         state, outcome = lloyd_from(kernel_input(X), X[:k].copy(), None)
-        found.append((int(state.labels @ np.arange(n)), outcome.passes, outcome.distances))
+        found.append((int(state.labels @ np.arange(n)), outcome.iterations, outcome.distances))
     for d in 30, 100, 200:  # sparse counts, in which many distances tie
         X = rng.poisson(0.05, (600, d))
         for model in HartiganKMeans(60, init="forgy", random_state=0), HKMeans(20):

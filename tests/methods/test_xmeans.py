@@ -4,7 +4,7 @@ from scipy.stats import norm
 
 from kmbench import InputError
 from kmbench.estimators import XMeans
-from kmbench.methods.xmeans import Criterion, information
+from kmbench.methods.xmeans import Criterion, information_criterion
 
 SQUARE = np.array([[0, 0], [0, 2], [2, 0], [2, 2]])
 
@@ -19,9 +19,9 @@ def blobs(centres, size=40):
 )
 def test_criteria_by_hand(aic, whole, halves):
     rule = Criterion(2, aic, 0.0)
-    assert information(np.array([4]), 104.0, rule) == pytest.approx(whole)
-    assert information(np.array([2, 2]), 4.0, rule) == pytest.approx(halves)
-    assert information(np.array([1, 1]), 0.0, rule) == -np.inf
+    assert information_criterion(np.array([4]), 104.0, rule) == pytest.approx(whole)
+    assert information_criterion(np.array([2, 2]), 4.0, rule) == pytest.approx(halves)
+    assert information_criterion(np.array([1, 1]), 0.0, rule) == -np.inf
 
 
 @pytest.mark.parametrize("k_max, bic", [(1, -51.9552), (4, -34.7880)])

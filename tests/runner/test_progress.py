@@ -9,14 +9,14 @@ import joblib
 import pytest
 
 import kmbench
-from kmbench.engine.progress import listening, report_progress, track
+from kmbench.engine.progress import progress_listener, report_progress, track
 from kmbench.plugins import declare
 from kmbench.runner.observer import Observer
 
 
 def test_nested_loops_divide_the_whole():
     heard = []
-    with listening(heard.append):
+    with progress_listener(heard.append):
         for _ in track(range(2)):
             list(track(iter("ab"), most=4))
     assert heard == [0, 0, 1 / 8, 1 / 2, 1 / 2, 5 / 8]

@@ -10,9 +10,9 @@ from kmbench.core.seeding import Parameters, Starts
 from kmbench.engine.jit import kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, copy_row, squared_distance
+from kmbench.engine.rows import ROW_WORK, TIE_FACTOR, copy_row, squared_distance
 from kmbench.engine.seeds import random_index
-from kmbench.engine.starts import forgy, plus_plus, random_partition
+from kmbench.engine.starts import forgy, kmeans_plusplus, random_partition
 from kmbench.methods.common.parameters import require_memory
 from kmbench.methods.registry import register_seeding
 
@@ -52,7 +52,7 @@ def random_samples(problem: Problem, k: int, streams: np.ndarray) -> Starts:
 def _fill_plus_plus(X: np.ndarray, streams: np.ndarray, draws: int, centres: np.ndarray) -> None:
     """Fill centres (trials x k x d) by D^2 sampling for each trial."""
     for trial in range(len(streams)):
-        plus_plus(X, streams[trial], centres[trial], draws)
+        kmeans_plusplus(X, streams[trial], centres[trial], draws)
 
 
 def _check_local_trials(problem: Problem, k: int, parameters: Parameters) -> None:
@@ -103,7 +103,7 @@ def _farthest_first(X: np.ndarray, stream: np.ndarray, centres: np.ndarray) -> N
         for i in range(len(X)):
             squared = squared_distance(X, i, centres, j - 1)
             min_distances[i] = squared if squared < min_distances[i] else min_distances[i]
-            if largest < min_distances[i] * CLEARLY_LESS:
+            if largest < min_distances[i] * TIE_FACTOR:
                 farthest, largest = i, min_distances[i]
         copy_row(X, farthest, centres, j)
         checkpoint(X.size + len(X) * ROW_WORK)

@@ -12,8 +12,8 @@ from kmbench.engine.clusters import sse_about
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.numba_internals import copy_into
-from kmbench.engine.rows import CLEARLY_LESS, take_rows
-from kmbench.engine.seeds import draw_into_place
+from kmbench.engine.rows import TIE_FACTOR, take_rows
+from kmbench.engine.seeds import shuffle_step
 from kmbench.engine.starts import forgy
 from kmbench.methods.common.parameters import Repeats
 from kmbench.methods.registry import register_seeding
@@ -31,7 +31,7 @@ def _refine(X: np.ndarray, stream: np.ndarray, subsamples: int, size: int, best:
     distances = 0
     for subsample in range(subsamples):
         for position in range(size):
-            draw_into_place(stream, order, position)
+            shuffle_step(stream, order, position)
         run, outcome = lloyd_from(take_rows(X, order[:size]), start, None)
         copy_into(run.centres, solutions[subsample])
         distances += outcome.distances
@@ -41,7 +41,7 @@ def _refine(X: np.ndarray, stream: np.ndarray, subsamples: int, size: int, best:
         run, outcome = lloyd_from(pooled, solutions[subsample], None)
         distances += outcome.distances + len(pooled)
         sse = sse_about(pooled, run.labels, run.centres)
-        if sse < best_sse * CLEARLY_LESS:
+        if sse < best_sse * TIE_FACTOR:
             best_sse = sse
             copy_into(run.centres, best)
     return distances

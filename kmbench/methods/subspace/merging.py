@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.engine.arrays import least_entry, round_up
+from kmbench.engine.arrays import argmin_2d, round_up
 from kmbench.engine.jit import inline, kernel, vectorised
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import ROW_WORK, squared_distance
@@ -264,7 +264,7 @@ def _merge(clusters: tuple, k: int, dim: int, merged_into: np.ndarray) -> None:
             _update_energies(clusters, pairs[:n_pairs], dim, energies, row_minima)
             n_pairs = 0
     for remaining in range(count - 1, k - 1, -1):
-        a, b = least_entry(energies, row_minima)
+        a, b = argmin_2d(energies, row_minima)
         _absorb(clusters, a, b)
         n_pairs = 0
         for c in range(count):

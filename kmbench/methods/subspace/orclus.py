@@ -13,7 +13,7 @@ from kmbench.core.trials import Fit, Trials, best_trial
 from kmbench.engine.progress import track
 from kmbench.engine.rows import distinct_rows
 from kmbench.engine.seeds import stream_from
-from kmbench.engine.starts import plus_plus
+from kmbench.engine.starts import kmeans_plusplus
 from kmbench.errors import InputError
 from kmbench.methods.common.parameters import MAX_WORKING_VALUES, InitialClusters, Repeats
 from kmbench.methods.common.stages import cached_stage
@@ -68,7 +68,7 @@ class OrclusSearch:
         X, k, d = self.X, self.k, self.d
         count = self.k0
         centres = np.empty((count, d))
-        plus_plus(X, stream, centres, 1)
+        kmeans_plusplus(X, stream, centres, 1)
         bases = np.empty((count, d, d))  # in full dimension, assignment reads only the shape
         labels = np.zeros(self.n, np.int32)
         rounds = 0

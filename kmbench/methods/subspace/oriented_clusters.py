@@ -277,7 +277,7 @@ def fit_subspaces(
     if refine and full_dimension:  # in the full space, the iteration is k-means
         state, outcome = lloyd_from(X, means(X, labels, k)[0], None)
         labels = state.labels
-        iterations, converged = outcome.passes, outcome.converged
+        iterations, converged = outcome.iterations, outcome.converged
     while True:
         sizes, centres, covariances = moments(X, labels, k, covariance)
         bases = least_variance_bases(covariances, dim)

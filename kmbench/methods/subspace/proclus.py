@@ -16,11 +16,11 @@ from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.clusters import means
-from kmbench.engine.distance_tables import distances_to, distances_within
+from kmbench.engine.distance_tables import distances_to, pairwise_distances
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.progress import checkpoint
-from kmbench.engine.rows import CLEARLY_LESS, ROW_WORK, distinct_rows, squared_distance, take_rows
+from kmbench.engine.rows import ROW_WORK, TIE_FACTOR, distinct_rows, squared_distance, take_rows
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, if_less, load_first, multiply_add, sum_lanes
 from kmbench.errors import InputError
@@ -161,7 +161,7 @@ def _sum_localities(
     for start in range(0, len(X), _BLOCK_SIZE):
         for j in range(first, end):
             for i in range(start, min(start + _BLOCK_SIZE, len(X))):
-                if squared_distance(coords, i, coords, rows[j]) * CLEARLY_LESS <= radii[j]:
+                if squared_distance(coords, i, coords, rows[j]) * TIE_FACTOR <= radii[j]:
                     _add_deviations(X, i, rows[j], deviations, j)
 
 
@@ -243,7 +243,7 @@ def _candidates(X: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
 
 def squared_radii(X: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return the squared radius of each locality: the distance to the nearest other medoid."""
-    between_medoids = distances_within(take_rows(X, rows))
+    between_medoids = pairwise_distances(take_rows(X, rows))
     np.fill_diagonal(between_medoids, np.inf)
     return between_medoids.min(axis=0)
 
@@ -331,7 +331,7 @@ def proclus(
         if current.tobytes() not in seen:  # a set that was already evaluated cannot improve
             seen.add(current.tobytes())
             solution = _with_medoids(problem, best, current, dim)
-            if solution.cost < best.cost * CLEARLY_LESS:
+            if solution.cost < best.cost * TIE_FACTOR:
                 best = solution
                 failures = 0
                 sizes = np.bincount(best.labels)

@@ -9,7 +9,7 @@ import numpy as np
 from kmbench.core.problem import Problem
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.rows import distinct_rows
-from kmbench.engine.threads import blas_in_turn
+from kmbench.engine.threads import limit_blas_during_team
 from kmbench.numerics.pca import pca
 from kmbench.numerics.scaling import Scaling
 
@@ -65,7 +65,7 @@ def project(
     `choose_n_components` receives the nonzero variances in decreasing order, and returns how many
     to keep. If that would leave fewer than k distinct samples, the data is not projected."""
     X = problem.coords
-    with blas_in_turn() if X.shape[1] <= _MAX_SERIAL_COLUMNS else nullcontext():
+    with limit_blas_during_team() if X.shape[1] <= _MAX_SERIAL_COLUMNS else nullcontext():
         components = pca(X)
     largest = components.variances[0]
     variances = components.variances[components.variances > _NEGLIGIBLE_VARIANCE * largest]
