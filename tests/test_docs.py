@@ -38,3 +38,13 @@ def test_python_runs(code, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page])
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_architecture_page_names_only_files_that_exist():
+    root = Path(__file__).parents[1]
+    files = [path.as_posix() for path in (root / "kmbench").rglob("*")]
+    named = re.findall(
+        r"`([\w/]+\.(?:py|toml))`", (root / "docs/architecture.md").read_text("utf-8")
+    )
+    assert len(named) > 100
+    assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []

@@ -92,9 +92,7 @@ class _Compiler(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
-            (step, title)
-            for step, title in pipeline.passes
-            if step.__name__ not in _UNUSED_PASSES
+            (step, title) for step, title in pipeline.passes if step.__name__ not in _UNUSED_PASSES
         ]
         pipeline.finalize()
         return [pipeline]
