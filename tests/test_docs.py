@@ -41,10 +41,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_architecture_page_names_only_files_that_exist():
-    root = Path(__file__).parents[1]
-    files = [path.as_posix() for path in (root / "kmbench").rglob("*")]
+    files = [path.as_posix() for path in (ROOT / "kmbench").rglob("*")]
     named = re.findall(
-        r"`([\w/]+\.(?:py|toml))`", (root / "docs/architecture.md").read_text("utf-8")
+        r"`([\w/]+\.(?:py|toml))`", (ROOT / "docs/architecture.md").read_text("utf-8")
     )
     assert len(named) > 100
     assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []

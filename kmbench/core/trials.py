@@ -1,7 +1,8 @@
 """What a method returns: `Trials`, a batch as columns, and `Fit`, one trial in full."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -69,11 +70,15 @@ class Trials:
                     unknown = None if values.dtype == object else np.nan
                     columns[name] = np.full(starts[-1], unknown)
                 columns[name][start : start + len(batch)] = values
+        sources = {
+            start + position: (batch.fits, position)
+            for batch, start in zip(batches, starts, strict=False)
+            for position in batch.fits
+        }
+        fits = LazyFits(lambda position: getitem(*sources[position]), sources)
         labels = [batch.labels for batch in batches if batch.labels is not None]
         has_labels = labels and len(labels) == len(batches)
-        return cls(
-            columns, _JoinedFits(batches, starts), np.concatenate(labels) if has_labels else None
-        )
+        return cls(columns, fits, np.concatenate(labels) if has_labels else None)
 
     def take(self, positions: np.ndarray) -> "Trials":
         """Return the trials at these positions, in this order."""
@@ -85,25 +90,26 @@ class Trials:
         )
 
 
-class _JoinedFits(Mapping[int, Fit]):
-    """The fits of several batches. A kernel's are built only when they are looked up."""
+class LazyFits(Mapping[int, Fit]):
+    """A mapping that builds each trial's `Fit` on access, since most are never needed."""
 
-    def __init__(self, batches: Sequence[Trials], starts: Sequence[int]) -> None:
-        self._sources = {
-            start + position: (batch.fits, position)
-            for batch, start in zip(batches, starts, strict=False)
-            for position in batch.fits
-        }
+    def __init__(self, build: Callable[[int], Fit], positions: Collection[int]) -> None:
+        self._build = build
+        self._positions = positions
 
     def __getitem__(self, position: int) -> Fit:
-        fits, index = self._sources[position]
-        return fits[index]
+        if int(position) not in self._positions:
+            raise KeyError(position)
+        return self._build(position)
 
-    def __iter__(self) -> Any:
-        return iter(self._sources)
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._positions)
 
     def __len__(self) -> int:
-        return len(self._sources)
+        return len(self._positions)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 def best_trial(objectives: np.ndarray) -> int:

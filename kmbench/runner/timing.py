@@ -9,8 +9,7 @@ import numpy as np
 from kmbench.core.problem import Problem
 from kmbench.core.result import COLUMNS, KEYS
 from kmbench.core.seeding import Starts
-from kmbench.core.trials import REPORTED, Trials
-from kmbench.methods.common.kernel_trials import LazyFits
+from kmbench.core.trials import REPORTED, LazyFits, Trials
 from kmbench.methods.common.stages import sharing_stages
 from kmbench.runner.jobs import Job
 from kmbench.stats.measures import MEASURES
@@ -91,7 +90,9 @@ def _timed_once(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
         columns |= seeding
     if not log.centres:
         return replace(trials, columns=columns)
-    fits = LazyFits(lambda trial: replace(trials.fits[trial], start=log.centres[trial]), len(seeds))
+    fits = LazyFits(
+        lambda trial: replace(trials.fits[trial], start=log.centres[trial]), range(len(seeds))
+    )
     return replace(trials, columns=columns, fits=fits)
 
 

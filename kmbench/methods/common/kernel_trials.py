@@ -1,12 +1,12 @@
 """Conversion of the arrays that a kernel has filled to `Trials`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from kmbench.core.problem import Problem
-from kmbench.core.trials import COUNTS, Fit, Trials
+from kmbench.core.trials import COUNTS, Fit, LazyFits, Trials
 from kmbench.engine.trial_arrays import TrialArrays
 
 
@@ -47,23 +47,4 @@ def as_trials(
         )
 
     columns = {**counts, "objective": objectives, **detail_columns}
-    return Trials(columns, LazyFits(fit, len(arrays.labels)), arrays.labels)
-
-
-class LazyFits(Mapping[int, Fit]):
-    """A mapping that builds each trial's `Fit` on access, since most are never needed."""
-
-    def __init__(self, build: Callable[[int], Fit], count: int) -> None:
-        self._build = build
-        self._positions = range(count)
-
-    def __getitem__(self, position: int) -> Fit:
-        if not 0 <= position < len(self):
-            raise KeyError(position)
-        return self._build(position)
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self._positions)
-
-    def __len__(self) -> int:
-        return len(self._positions)
+    return Trials(columns, LazyFits(fit, range(len(arrays.labels))), arrays.labels)
