@@ -1,18 +1,23 @@
 """Loading or compiling a method's code before its trials are timed."""
 
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+from joblib.externals.loky import BrokenProcessPool
 
 from kmbench.core.method import Method
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Starts
 from kmbench.core.trials import Trials
 from kmbench.engine.deferred_kernels import warm_up_deferred
+from kmbench.engine.direct import MAX_SMALL_SAMPLES
 from kmbench.engine.seeds import trial_seeds
+from kmbench.parallel import parallel_map
 from kmbench.runner.jobs import Job
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.task import Task, run_task
@@ -22,6 +27,7 @@ WARM_UP_SAMPLES = 64
 WARM_UP_CLUSTERS = 3
 # A warm-up trial that takes longer than this is mostly real work, so its result is kept.
 MAX_WARM_UP_SECONDS = 30
+MAX_LOADING_SECONDS = 1.0  # loading kernels from the cache takes less than this
 
 _is_warm: dict[str, bool] = {}  # in this process, by the key of the job
 
@@ -70,14 +76,43 @@ def warm_up_job(job: Job, data: PreparedData) -> bool:
     return _is_warm[job.key]
 
 
-def warm_up_jobs(jobs: Sequence[Job], datasets: Sequence[PreparedData]) -> None:
-    """Warm up the jobs in this process, which leaves their kernels in the cache for others."""
+def warm_up_jobs(jobs: Sequence[Job], datasets: Sequence[PreparedData], workers: int) -> None:
+    """Warm up the jobs in this process, which leaves their kernels in the cache for others.
+
+    If that takes long, kernels are being compiled, and a worker process then compiles some too."""
+    helper = threading.Timer(MAX_LOADING_SECONDS, _compile_in_worker, (jobs, datasets))
+    helper.daemon = True
+    if workers > 1:
+        helper.start()
     done: dict[tuple[Method, int, bool], bool] = {}
-    for job in jobs:
-        case = job.method, job.data, job.k > 1  # every k above 1 reaches the same kernels
-        if case not in done:
-            done[case] = warm_up_job(job, datasets[job.data])
-        _is_warm.setdefault(job.key, done[case])
+    try:
+        for job in jobs:
+            case = job.method, job.data, job.k > 1  # every k above 1 reaches the same kernels
+            if case not in done:
+                done[case] = warm_up_job(job, datasets[job.data])
+            _is_warm.setdefault(job.key, done[case])
+    finally:
+        helper.cancel()
+    if helper.is_alive():
+        helper.join()
+
+
+def _compile_in_worker(jobs: Sequence[Job], datasets: Sequence[PreparedData]) -> None:
+    """Warm up each built-in method but the first, in reverse order to avoid duplicate work."""
+    built_in = {job.method.name: job for job in jobs if not job.method.external_code}
+    # These rows are enough to reach the kernels for large data.
+    cases = [
+        (job.method, Problem(datasets[job.data].problem.coords[: MAX_SMALL_SAMPLES + 1]), job.k)
+        for job in list(built_in.values())[:0:-1]
+    ]
+    if cases:
+        with suppress(BrokenProcessPool):
+            list(parallel_map(_warm_up_each, [(cases,)], 2, "processes"))
+
+
+def _warm_up_each(cases: Sequence[tuple[Method, Problem, int]]) -> None:
+    for case in cases:
+        warm_up(*case)
 
 
 def run_warm(task: Task, data: PreparedData) -> Trials:

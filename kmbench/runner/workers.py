@@ -61,7 +61,7 @@ class LocalWorkers:
 
     def run(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
         # Before any trial starts, so that compiling disturbs no timing.
-        warm_up_jobs(jobs, self._datasets)
+        warm_up_jobs(jobs, self._datasets, self._count)
         isolated = [job for job in jobs if _needs_isolation(job)]
         trusted = [job for job in jobs if not _needs_isolation(job)]
         compiled = [job for job in trusted if job.method.compiled]
