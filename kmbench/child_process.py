@@ -2,9 +2,11 @@
 
 It exits, together with any processes that it has started, as soon as its parent does."""
 
+import ctypes
 import os
 import pickle
 import signal
+import struct
 import subprocess
 import sys
 import threading
@@ -21,6 +23,10 @@ _THREAD_LIMITS = (
     "VECLIB_MAXIMUM_THREADS",
 )
 _BROKEN_PIPE = OSError, EOFError, pickle.UnpicklingError
+# Windows' JOBOBJECT_EXTENDED_LIMIT_INFORMATION: its class, and a value whose only limit is
+# JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE.
+_JOB_LIMITS_CLASS = 9
+_JOB_LIMITS = struct.pack("16xI124x", 0x2000)
 
 
 class ProcessDied(Exception):
@@ -89,7 +95,7 @@ class ChildProcess:
         """Kill the process, and any processes that it has started."""
         self.alive = False
         if self._child.returncode is None:
-            _kill_process_tree(self._child.pid)
+            _kill_process_group(self._child.pid)
         self._child.kill()
 
     def close(self) -> None:
@@ -100,12 +106,20 @@ class ChildProcess:
                 pipe.close()
 
 
-def _kill_process_tree(pid: int) -> None:
-    with suppress(OSError):
-        if sys.platform == "win32":
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
-        else:
+def _kill_process_group(pid: int) -> None:
+    if sys.platform != "win32":
+        with suppress(OSError):
             os.killpg(pid, signal.SIGKILL)
+
+
+def _join_windows_job() -> None:
+    """Make Windows, which cannot kill a process group, end this process's descendants with it."""
+    if sys.platform == "win32":
+        kernel32, handle = ctypes.WinDLL("kernel32"), ctypes.c_void_p
+        kernel32.CreateJobObjectW.restype = kernel32.GetCurrentProcess.restype = handle
+        job = handle(kernel32.CreateJobObjectW(None, None))  # it closes when this process ends
+        kernel32.SetInformationJobObject(job, _JOB_LIMITS_CLASS, _JOB_LIMITS, len(_JOB_LIMITS))
+        kernel32.AssignProcessToJobObject(job, handle(kernel32.GetCurrentProcess()))
 
 
 def _open(pipe: IO[bytes]) -> IO[bytes]:
@@ -121,6 +135,7 @@ def _send(message: object, pipe: IO[bytes]) -> None:
 
 def _serve() -> None:
     """Answer calls in the child process. A thread reads them, and notices if the parent exits."""
+    _join_windows_job()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # whatever a plug-in prints must not mix with the replies
@@ -133,7 +148,7 @@ def _serve() -> None:
             while True:
                 calls.put(pickle.load(requests))
         except (EOFError, pickle.UnpicklingError):
-            _kill_process_tree(os.getpid())
+            _kill_process_group(os.getpid())
         except Exception:
             traceback.print_exc()
         os._exit(1)

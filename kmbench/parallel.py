@@ -1,8 +1,10 @@
 """Parallel work through joblib, which runs both the trials and the drawing of figures."""
 
+import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
 import uuid
@@ -90,14 +92,17 @@ def _cancel(results: Generator[Any, None, None]) -> None:
 def _initialize_process() -> None:
     """Leave Ctrl-C to the parent process, and exit if that process is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = os.getppid()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
-    def exit_with_parent() -> None:
+
+def _exit_with_parent() -> None:
+    if sys.platform == "win32":  # where getppid does not change when the parent exits
+        multiprocessing.parent_process().join()
+    else:  # where joblib gives its workers no handle to wait on
+        parent = os.getppid()
         while os.getppid() == parent:
             time.sleep(_PARENT_POLL_SECONDS)
-        os._exit(1)
-
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    os._exit(1)
 
 
 class Shared(Generic[Value]):

@@ -1,6 +1,7 @@
 """The workers of this machine. joblib dispatches every task."""
 
 import itertools
+import shutil
 import tempfile
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -53,8 +54,7 @@ class LocalWorkers:
         self._shared_datasets = [Shared(data) for data in datasets]
         self._children = ChildProcesses()
         # Memory-mapped files let threads and processes alike report progress, and be cancelled.
-        self._folder = tempfile.TemporaryDirectory(prefix="kmbench-", ignore_cleanup_errors=True)
-        folder = Path(self._folder.name)
+        self._folder = folder = Path(tempfile.mkdtemp(prefix="kmbench-"))
         self._progress = np.memmap(folder / "progress", float, "w+", shape=_PROGRESS_SLOTS)
         self._cancelled = np.memmap(folder / "cancelled", bool, "w+", shape=1)
         self._task_numbers = itertools.count()
@@ -76,7 +76,9 @@ class LocalWorkers:
     def close(self) -> None:
         self._cancelled[0] = True
         self._children.close()
-        self._folder.cleanup()
+        # Windows cannot delete a file while it is mapped, and a cancelled task may still map it.
+        self._progress, self._cancelled = self._progress.copy(), self._cancelled.copy()
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _run_in_processes(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
         """When a worker dies, joblib cannot tell which task killed it. The unfinished trials then

@@ -3,9 +3,11 @@
 Each PDF embeds the glyphs that it uses. Subsetting the full font takes as long as drawing.
 """
 
+import atexit
+import shutil
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from fontTools import subset
 from matplotlib import font_manager
@@ -20,7 +22,7 @@ def font_families() -> list[str]:
     """Return the families in which to look for each character, in turn.
 
     The first has no bold, so bold text must name "sans-serif" alone."""
-    path = Path(_folder().name, "basic.ttf")
+    path = Path(_folder(), "basic.ttf")
     if not path.exists():  # the system may delete temporary files during a long run
         _write_basic_font(path)
         font_manager.fontManager.addfont(path)
@@ -28,8 +30,11 @@ def font_families() -> list[str]:
 
 
 @cache
-def _folder() -> TemporaryDirectory[str]:
-    return TemporaryDirectory(prefix="kmbench-")
+def _folder() -> str:
+    folder = mkdtemp(prefix="kmbench-")
+    # Windows cannot delete the font while matplotlib has it open.
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def without_basic_font(svg: bytes) -> bytes:
