@@ -12,7 +12,7 @@ from tests.handmade import hostile, result, row
 
 def cells(write):
     write(file := BytesIO())
-    return list(csv.reader(StringIO(file.getvalue().decode())))
+    return list(csv.reader(StringIO(file.getvalue().decode("utf-8-sig"))))
 
 
 def test_no_cell_is_a_formula():
@@ -47,7 +47,9 @@ def test_harmless_tables_are_written_as_pandas_would(lines, width):
     frame = pd.DataFrame(lines, columns=['a "b", c', "float", "whole", "flag"], dtype=object)
     frame = frame.astype({"float": float, "whole": "Int64", "flag": "boolean"}).iloc[:, :width]
     csv_files({"a": frame})["a"](file := BytesIO())
-    assert file.getvalue().decode() == frame.to_csv(index=False, lineterminator="\n")
+    expected = frame.to_csv(index=False, lineterminator="\n")
+    # Excel needs a byte order mark to read anything but ASCII.
+    assert file.getvalue() == expected.encode("ascii" if expected.isascii() else "utf-8-sig")
 
 
 def test_trials_come_back_unrounded():

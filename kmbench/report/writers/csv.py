@@ -1,8 +1,10 @@
 """Tables as CSV files that are safe to open in a spreadsheet."""
 
+import codecs
 import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -23,10 +25,18 @@ def csv_files(frames: Mapping[str, pd.DataFrame]) -> dict[str, Content]:
 
 def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> None:
     """Write the table as `to_csv` does, with an apostrophe before text that is like a formula."""
+    if not _is_ascii(frame):  # without a byte order mark, Excel would not read the text as UTF-8
+        file.write(codecs.BOM_UTF8)
     _write_lines([[_cell(name)] for name in frame.columns], file)
     for start in range(0, len(frame), _LINES_PER_CHUNK):
         part = frame.iloc[start : start + _LINES_PER_CHUNK]
         _write_lines([_cells(column) for _, column in part.items()], file)
+
+
+def _is_ascii(frame: pd.DataFrame) -> bool:
+    texts = [column for _, column in frame.items() if not pd.api.types.is_numeric_dtype(column)]
+    distinct = chain(frame.columns, *(column.unique() for column in texts))
+    return all(str(value).isascii() for value in distinct)
 
 
 def _write_lines(columns: Sequence[Sequence[str]], file: BinaryIO) -> None:
