@@ -31,8 +31,11 @@ readme: .venv/installed
 	$(BIN)/kmbench compare --all --fresh --no-figures
 	$(BIN)/python benchmarks/readme.py
 
+# venv does not repair an environment that another version of Python made, so that one is cleared.
 .venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "kmbench needs Python 3.11 or later; name one, as in: make PYTHON=python3.12" >&2; exit 1; }
+	$(PYTHON) -m venv $$([ "$$($(BIN)/python -V 2>&1)" = "$$($(PYTHON) -V)" ] || echo --clear) .venv
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
