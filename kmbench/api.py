@@ -2,13 +2,22 @@
 
 Opening a benchmark needs no kernels, so `cluster`, which imports them, is imported on demand."""
 
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from kmbench.benchmark.result import BenchmarkResult
 from kmbench.errors import InputError
 from kmbench.report.page import Export
-from kmbench.store.results import claim_folder, command_that_wrote, compared_folders, read_result
+from kmbench.store.folder import MANIFEST, STORED_RESULT
+from kmbench.store.results import (
+    claim_folder,
+    command_that_wrote,
+    compared_folders,
+    manifest_file,
+    read_manifest,
+    read_result,
+)
 
 if TYPE_CHECKING:
     from kmbench.clustering.result import ClusterResult
@@ -35,6 +44,7 @@ def write_report(
 ) -> "StoredResult | dict[str, BenchmarkResult]":
     """Write the tables and the page of a stored result again, without running anything.
 
+    Exports that are not written again are removed, and `measure` is recorded in manifest.json.
     Returns the result or, for the folder of `compare`, the results by name."""
     from kmbench.benchmark.exports import comparison_files
 
@@ -47,23 +57,38 @@ def write_report(
     for part in parts:
         _write_exports(part, results[part.name], export)
     with claim_folder(folder, "compare") as locked:
-        locked.write_parts(comparison_files(results, export, None), clear=True)
+        locked.write_parts(comparison_files(results, export, None))
     return results
 
 
 def _load_benchmark(folder: Path, measure: str | None) -> BenchmarkResult:
     result = BenchmarkResult.of(read_result(folder))
-    return result.by_measure(measure) if measure else result
+    measure = measure or _reported_measure(folder)
+    if measure and measure != result.manifest["config"].get("measure"):
+        return result.by_measure(measure)
+    return result
+
+
+def _reported_measure(folder: Path) -> str | None:
+    """Return the measure in manifest.json. `write_report` changes it, but never the archive."""
+    match read_manifest(folder / MANIFEST):
+        case {"config": {"measure": str(measure)}}:
+            return measure
+    return None
 
 
 def _write_exports(folder: Path, result: StoredResult, export: Export) -> None:
     if isinstance(result, BenchmarkResult):
         from kmbench.benchmark.exports import run_files
 
+        parts = run_files(result, export, None)
+        if result.manifest["config"].get("measure") != _reported_measure(folder):
+            # In one part with the tables, so that neither is written without the other.
+            parts = chain([{**manifest_file(result.manifest), **next(parts, {})}], parts)
         with claim_folder(folder, "run") as locked:
-            locked.write_parts(run_files(result, export, None))
+            locked.write_parts(parts, keep=STORED_RESULT)
     elif result.plot_data:  # in format 1, the CSV files are the stored result itself
         from kmbench.clustering.report import cluster_files
 
         with claim_folder(folder, "cluster") as locked:
-            locked.write_parts(cluster_files(result, export, None))
+            locked.write_parts(cluster_files(result, export, None), keep=STORED_RESULT)

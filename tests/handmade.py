@@ -1,5 +1,7 @@
 """Results built by hand, so that the right tables are known."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,12 @@ from kmbench.core.trials import Fit, Trials
 
 HOSTILE = ["<b>x", "a_b%&", "$x$", "a|b", "=1+1", "[red]y", "\\input{z}#^~", "TNF\u03b1 é 中"]
 TOTAL_SSE = 30  # of every data set here
+
+
+def copy_folder(source, target, *ignored):
+    """Copy a folder, apart from the names that match the patterns. Wine cannot run `copy2`."""
+    ignore = shutil.ignore_patterns(*ignored)
+    shutil.copytree(source, target, ignore=ignore, copy_function=shutil.copy, dirs_exist_ok=True)
 
 
 def row(label, *, dataset="toy", preprocess="none", k=2, name=None, parameters=None, **columns):

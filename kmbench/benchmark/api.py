@@ -1,10 +1,11 @@
 """`kmbench.run` and `kmbench.compare`."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kmbench.benchmark.config import Config, load_config
+from kmbench.benchmark.config import Config, load_config, locate
 from kmbench.benchmark.execute import execute
 from kmbench.benchmark.exports import COMPARE_TABLES, RUN_TABLES, comparison_files, run_files
 from kmbench.benchmark.plan import make_plan
@@ -14,6 +15,8 @@ from kmbench.plugins.catalogue import PluginFiles
 from kmbench.report.page import Export, exported_names
 from kmbench.runner.execution import RunOptions, open_store
 from kmbench.runner.observer import Observer
+from kmbench.shipped_files import CONFIGS
+from kmbench.store.default_folder import DefaultOutput, Input, Output, claim_output, inputs_entry
 from kmbench.store.folder import OutputFolder
 from kmbench.store.results import claim_folder, result_index
 
@@ -23,7 +26,7 @@ ConfigLike = str | Path | Mapping[str, Any]
 def run(
     config: ConfigLike,
     *,
-    out: str | Path | None = None,
+    out: Output | None = None,
     jobs: int | None = None,
     trials: int | None = None,
     seed: int | None = None,
@@ -45,14 +48,15 @@ def run(
     overrides = {"trials": trials, "seed": seed, "measure": measure, "resamples": resamples}
     loaded = load_config(config, plugins, **overrides)
     names = exported_names(export, RUN_TABLES, out)
-    folder = None if out is None else claim_folder(Path(out), "run", names)
-    return _run_config(loaded, folder, options, export, observer or Observer())
+    inputs = [] if out is None else _inputs(config, loaded)
+    folder = None if out is None else claim_output(out, loaded.name, "run", inputs, names)
+    return _run_config(loaded, inputs, folder, options, export, observer or Observer())
 
 
 def compare(
     configs: Iterable[ConfigLike],
     *,
-    out: str | Path,
+    out: Output,
     jobs: int | None = None,
     plugins: PluginFiles = (),
     scheduler: str | None = None,
@@ -66,23 +70,40 @@ def compare(
 
     It takes the options of `kmbench.run`, and returns the results by the names of their configs."""
     options = RunOptions(jobs, scheduler, fresh, reuse)
+    configs = list(configs)
     loaded = [load_config(config, plugins, **overrides) for config in configs]
     names = [config.name.casefold() for config in loaded]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"two configs are called {repeated[0]!r}, and would share a folder")
     exported = exported_names(export, RUN_TABLES, out)
-    folders = [claim_folder(Path(out, config.name), "run", exported) for config in loaded]
-    with claim_folder(Path(out), "compare", exported_names(export, COMPARE_TABLES, out)) as top:
-        results = {
-            config.name: _run_config(config, folder, options, export, observer or Observer())
-            for config, folder in zip(loaded, folders, strict=True)
-        }
-        top.write_parts(comparison_files(results, export, jobs), clear=True)
-    return results
+    top = out.parent if isinstance(out, DefaultOutput) else Path(out)
+    runs = []
+    for given, config in zip(configs, loaded, strict=True):
+        inputs = _inputs(given, config)
+        subfolder = out if isinstance(out, DefaultOutput) else top / config.name
+        runs.append((config, inputs, claim_output(subfolder, config.name, "run", inputs, exported)))
+    with claim_folder(top, "compare", exported_names(export, COMPARE_TABLES, out)) as locked:
+        results = [_run_config(*each, options, export, observer or Observer()) for each in runs]
+        subfolders = [folder.path.name for _, _, folder in runs]
+        by_subfolder = dict(zip(subfolders, results, strict=True))
+        locked.write_parts(comparison_files(by_subfolder, export, jobs))
+    return {result.manifest["name"]: result for result in results}
+
+
+def _inputs(given: ConfigLike, config: Config) -> list[Input]:
+    """Return the config's data sets, and the config itself if it is a file."""
+    sources = [spec.source for spec in config.datasets]
+    inputs = [Input.of_dataset(source.name, source.as_config()) for source in sources]
+    if isinstance(given, Mapping):
+        return inputs
+    path = locate(given)
+    is_shipped = path.resolve().parent == CONFIGS.resolve()  # its path depends on the installation
+    return [Input("config", config.name) if is_shipped else Input.of_file("config", path), *inputs]
 
 
 def _run_config(
     config: Config,
+    inputs: list[Input],
     folder: OutputFolder | None,
     options: RunOptions,
     export: Export,
@@ -92,6 +113,8 @@ def _run_config(
         plan = make_plan(config, observer.data_loaded)
         with open_store(folder, plan.workload, options) as store:
             result = execute(plan, store, options, progress)
+            if inputs:
+                result = replace(result, manifest=result.manifest | inputs_entry(inputs))
             ranges = [(row.trials, row.resamples) for row in (*plan.rows, *plan.proofs)]
             store.save(result_index(result, ranges), run_files(result, export, options.jobs))
     return result

@@ -8,12 +8,12 @@ from typer import Option
 import kmbench
 from kmbench.cli.console import say_saved, show
 from kmbench.cli.options import (
-    RESULTS,
     Fresh,
     Jobs,
     NoFigures,
     Plugins,
     export_for,
+    output_for,
     with_option_group,
 )
 from kmbench.cli.progress_bar import ConsoleObserver
@@ -60,7 +60,7 @@ def cluster(
     from kmbench.clustering.report import cluster_report
 
     source = reading.source(file)
-    out = out or RESULTS / f"{source.name}-clusters"
+    output = output_for(out)
     result = kmbench.cluster(
         source,
         k=k,
@@ -71,11 +71,11 @@ def cluster(
         alpha=alpha,
         resamples=resamples,
         seed=seed,
-        out=out,
+        out=output,
         jobs=jobs,
         fresh=fresh,
         export=export_for(no_figures),
         observer=ConsoleObserver(),
     )
     show(cluster_report(result))
-    say_saved(out, no_figures)
+    say_saved(output, no_figures)

@@ -1,15 +1,28 @@
 """Where the commands print. Text is never read as markup, since much of it is the user's."""
 
+import errno
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 
 from kmbench.report.blocks import Block, printable
 
+if TYPE_CHECKING:
+    from kmbench.store.default_folder import DefaultOutput
+
 
 class _Console(Console):
+    def print(self, *objects: Any, **options: Any) -> None:
+        try:
+            super().print(*objects, **options)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # which is how Windows reports a closed pipe
+                raise
+            self.on_broken_pipe()
+
     def on_broken_pipe(self) -> None:
         """Discard further output: `kmbench run | head` must still save its results."""
         self.quiet = True
@@ -25,9 +38,14 @@ def say(text: str, console: Console = out, style: str | None = None) -> None:
     console.print("\n".join(map(printable, text.split("\n"))), style=style, soft_wrap=True)
 
 
-def say_saved(folder: Path, no_figures: bool) -> None:
+def say_saved(output: "Path | DefaultOutput", no_figures: bool, folder: Path | None = None) -> None:
+    """Print where the output is, and why. `folder` is the top folder of a comparison."""
+    if isinstance(output, Path):
+        folder, notes = output, []
+    else:
+        folder, notes = folder or output.chosen or output.parent, output.notes
     page = "" if no_figures else f"; open {folder / 'report.html'}"
-    say(f"\nSaved in {folder}{page}")
+    say("\n".join(["", *notes, f"Saved in {folder}{page}"]))
 
 
 def show(blocks: Iterable[Block]) -> None:

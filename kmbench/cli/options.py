@@ -11,6 +11,7 @@ from typer import Option
 
 if TYPE_CHECKING:
     from kmbench.report.page import Export
+    from kmbench.store.default_folder import DefaultOutput
 
 RESULTS = Path("results")
 
@@ -47,6 +48,13 @@ class RunArguments:
         keywords["plugins"] = keywords.pop("plugin") or ()
         keywords["export"] = export_for(keywords.pop("no_figures"))
         return keywords
+
+
+def output_for(out: Path | None) -> "Path | DefaultOutput":
+    """Return the folder given with --out, or else let kmbench choose one in results/."""
+    from kmbench.store.default_folder import DefaultOutput
+
+    return out or DefaultOutput(RESULTS)
 
 
 def export_for(no_figures: bool) -> "Export":

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import kmbench
 from kmbench.cli.console import say_saved, show
-from kmbench.cli.options import RESULTS, with_option_group
+from kmbench.cli.options import output_for, with_option_group
 from kmbench.cli.reading import DataFile, Reading
 from kmbench.errors import advice_for
 
@@ -30,6 +30,6 @@ def predict(
     from kmbench.clustering.report import prediction_report
 
     source = reading.source(file)
-    out = out or RESULTS / f"{source.name}-predicted"
-    show(prediction_report(kmbench.predict(folder, source, out=out)))
-    say_saved(out, no_figures=True)
+    output = output_for(out)
+    show(prediction_report(kmbench.predict(folder, source, out=output)))
+    say_saved(output, no_figures=True)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import kmbench
 from kmbench.cli.console import err, say, say_saved, show
-from kmbench.cli.options import RESULTS, RunArguments, with_option_group
+from kmbench.cli.options import RESULTS, RunArguments, output_for, with_option_group
 from kmbench.cli.progress_bar import ConsoleObserver
 from kmbench.errors import InputError
 
@@ -31,12 +31,10 @@ def run(
     Example: kmbench run leukemia50 --trials 200 --out results/quick
     """
     with _preloading_for_figures(options):
-        from kmbench.benchmark.config import config_name
-
-        out = out or RESULTS / config_name(config)
-        result = kmbench.run(config, out=out, observer=ConsoleObserver(), **options.keywords())
+        output = output_for(out)
+        result = kmbench.run(config, out=output, observer=ConsoleObserver(), **options.keywords())
     show(result.report)
-    say_saved(out, options.no_figures)
+    say_saved(output, options.no_figures)
     _exit_if_any_failed([result])
 
 
@@ -50,8 +48,9 @@ def compare(
         bool, Option("--all", help="Take ./configs/*.yaml, or else the shipped configs.")
     ] = False,
     out: Annotated[
-        Path, Option(metavar="DIR", help="The output folder; each config gets a subfolder.")
-    ] = RESULTS,
+        Path | None,
+        Option(metavar="DIR", help="The folder of the configs' subfolders; by default results."),
+    ] = None,
 ) -> None:
     """Run several configs, and compare the algorithms across their data sets.
 
@@ -64,12 +63,13 @@ def compare(
     with _preloading_for_figures(options):
         from kmbench.benchmark.result import report_of_several
 
+        output = output_for(out)
         observer = ConsoleObserver(describe_builtin_data=False)
         results = kmbench.compare(
-            configs or _all_configs(), out=out, observer=observer, **options.keywords()
+            configs or _all_configs(), out=output, observer=observer, **options.keywords()
         )
     show(report_of_several(results.values()))
-    say_saved(out, options.no_figures)
+    say_saved(output, options.no_figures, folder=out or RESULTS)
     _exit_if_any_failed(results.values())
 
 

@@ -32,17 +32,20 @@ from kmbench.runner.execution import Execution, RunOptions, open_store
 from kmbench.runner.jobs import as_stored
 from kmbench.runner.observer import Observer
 from kmbench.store.archive import Damaged
-from kmbench.store.folder import MODEL
-from kmbench.store.results import claim_folder, manifest_file
+from kmbench.store.default_folder import Input, Output, claim_output, inputs_entry
+from kmbench.store.folder import MODEL, OutputFolder
+from kmbench.store.results import manifest_file
 
 DataLike = str | os.PathLike | Source | Dataset
+
+_FOLDER_SUFFIXES = {"cluster": "clusters", "predict": "predicted"}  # of the default folders
 
 
 @advice_for("python")
 def cluster(
     data: DataLike,
     *,
-    out: str | Path | None = None,
+    out: Output | None = None,
     jobs: int | None = None,
     fresh: bool = False,
     plugins: PluginFiles = (),
@@ -61,7 +64,7 @@ def cluster(
     run_options, settings = RunOptions(jobs, fresh=fresh), ClusterSettings.validated(**options)
     method, steps, source = settings.method(plugins), settings.steps(), _source(data)
     names = [MODEL, *exported_names(export, CLUSTER_TABLES, out)]
-    folder = None if out is None else claim_folder(Path(out), "cluster", names)
+    folder, inputs = _claim(out, "cluster", source, names)
     with (observer or Observer()).progress(source.name) as progress:
         with single_threaded():
             cohort = preprocess_cohort(_load(source), steps)
@@ -73,7 +76,7 @@ def cluster(
             dataset = data.as_config() if isinstance(data, Source) else source.name
             config = as_stored({"dataset": dataset, **vars(settings)})
             provenance = {"data": [plan.data.provenance()], **plan.workload.provenance()}
-            result = replace(result, manifest=cluster_manifest(result, config, provenance))
+            result = replace(result, manifest=cluster_manifest(result, config, provenance | inputs))
             files = chain([model_file(result)], cluster_files(result, export, jobs))
             store.save(cluster_index(result), files)
     return result
@@ -81,7 +84,7 @@ def cluster(
 
 @advice_for("python")
 def predict(
-    model: str | os.PathLike | ClusterResult, data: DataLike, *, out: str | Path | None = None
+    model: str | os.PathLike | ClusterResult, data: DataLike, *, out: Output | None = None
 ) -> Prediction:
     """Assign each new sample to one of the clusters that `cluster` found, or -1 if it fits none.
 
@@ -89,13 +92,34 @@ def predict(
     built-in name, a path, or a data set from `kmbench.load_dataset`. Features are matched by id,
     in any order. If `out` is given, assignments.csv and manifest.json are written there."""
     fitted, source = _open_model(model), _source(data)
-    folder = None if out is None else claim_folder(Path(out), "predict", ["assignments.csv"])
+    model_path = None if isinstance(model, ClusterResult) else Path(model)
+    folder, inputs = _claim(out, "predict", source, ["assignments.csv"], model_path)
     prediction = classify(fitted, _load(source))
     if folder:
         table = csv_files({"assignments.csv": prediction.assignments})
         with folder:
-            folder.write(table | manifest_file(prediction_manifest(prediction)), clear=True)
+            folder.write(table | manifest_file(prediction_manifest(prediction) | inputs))
     return prediction
+
+
+def _claim(
+    out: Output | None,
+    command: str,
+    source: Source | Dataset,
+    exports: list[str],
+    model: Path | None = None,
+) -> tuple[OutputFolder | None, dict[str, Any]]:
+    """Return the output folder, and the entry of its manifest that lists the inputs."""
+    if out is None:
+        return None, {}
+    entry = source.as_config() if isinstance(source, Source) else source.name
+    inputs = [Input.of_dataset(source.name, entry)]
+    if model:
+        inputs.append(Input.of_file("model", model / MODEL if model.is_dir() else model))
+    # A folder can be given as "..", which is not its name.
+    name = Path(inputs[0].location).name if source.name == ".." else source.name
+    folder = claim_output(out, f"{name}-{_FOLDER_SUFFIXES[command]}", command, inputs, exports)
+    return folder, inputs_entry(inputs)
 
 
 def _source(data: DataLike) -> Source | Dataset:

@@ -1,7 +1,6 @@
 """report.html and the files of its figures, for every command that writes a page."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 import yaml
@@ -9,13 +8,14 @@ import yaml
 from kmbench.errors import InputError
 from kmbench.report.blocks import Block, Code, LazyFigure, Section, walk
 from kmbench.report.figures.rendering import render_all
+from kmbench.store.default_folder import Output
 from kmbench.validation import validate_value
 
 # What to write beside the stored result: nothing, the tables, or the tables and the page.
 Export = Literal["tables", "page"] | None
 
 
-def exported_names(export: Export, tables: Iterable[str], out: str | Path | None) -> list[str]:
+def exported_names(export: Export, tables: Iterable[str], out: Output | None) -> list[str]:
     """Return the names of the files that will be exported, as far as they are known in advance."""
     if validate_value(Export, export, "export") is None:
         return []

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self, TypeVar
 
@@ -22,6 +22,12 @@ MODEL = "model.npz"
 COMPARISON = "comparison.json"
 PRIVATE = ".kmbench"
 CHECKPOINTS = "checkpoint-*"  # in the private folder, until a run is complete
+STORED_RESULT = (ARCHIVE, MANIFEST, MODEL, COMPARISON)  # all other files are made from these
+_LOCK = "lock"
+_STAGING = "staging"
+TRANSIENT = (_LOCK, _STAGING, CHECKPOINTS)  # in the private folder, and not part of a result
+_PAGE = "report.html"
+_OPTIONAL_EXPORTS = (_PAGE, "resamples.csv", "associations.csv")
 
 
 class OutputFolder:
@@ -35,8 +41,8 @@ class OutputFolder:
         self.path = Path(path)
         self.private = self.path / PRIVATE
         self._ledger = self.private / "written.json"
-        self._lock = FileLock(self.private / "lock", timeout=0)
-        self._holds_result = holds_result
+        self._lock = FileLock(self.private / _LOCK, timeout=0)
+        self.holds_result = holds_result
 
     def __enter__(self) -> Self:
         with self._reporting_os_errors():
@@ -68,8 +74,7 @@ class OutputFolder:
                 raise InputError(f"{path.parent} is not a folder; choose another --out")
             if not os.path.lexists(path) or (digest := _digest(path)) in written.get(name, ()):
                 continue
-            is_store = name in (ARCHIVE, MANIFEST, MODEL, COMPARISON)
-            if not (digest and name in written and (is_store or not written[name])):
+            if not (digest and name in written and (name in STORED_RESULT or not written[name])):
                 raise InputError(
                     f"{path} was not written by kmbench, or has been edited since, so it will "
                     "not be overwritten; move it, or choose another --out"
@@ -77,14 +82,17 @@ class OutputFolder:
             unverified.append(path)
         return unverified
 
-    def write(self, files: Mapping[str, Content], *, clear: bool = False) -> None:
-        """Write all the files or none. `clear` also removes kmbench's other, earlier files."""
-        self.write_parts([files], clear=clear)
+    def write(self, files: Mapping[str, Content]) -> None:
+        """Replace kmbench's earlier files with these, or change nothing if that fails."""
+        self.write_parts([files])
 
-    def write_parts(self, parts: Iterable[Mapping[str, Content]], *, clear: bool = False) -> None:
-        """Write the files of all the parts together. If making a part fails, those before it are
-        still written, so that a failed figure does not lose the tables."""
-        staging = self.private / "staging"
+    def write_parts(self, parts: Iterable[Mapping[str, Content]], keep: Iterable[str] = ()) -> None:
+        """Write the files of all the parts together, and remove kmbench's other files, apart from
+        those in `keep`, so that the folder describes one result.
+
+        If making a part fails, those before it are still written, so that a failed figure does
+        not lose the tables."""
+        staging = self.private / _STAGING
         drafts: dict[str, Path] = {}
         failures: list[Exception] = []
         try:
@@ -96,36 +104,59 @@ class OutputFolder:
                     for name, content in part.items():
                         drafts[name] = _write_draft(staging / str(len(drafts)), content)
             with self._reporting_os_errors():
-                self._commit(drafts, clear)
+                if drafts or not failures:
+                    self._commit(drafts, keep)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
         if failures:
             raise failures[0]
 
-    def _commit(self, drafts: Mapping[str, Path], clear: bool) -> None:
+    def _commit(self, drafts: Mapping[str, Path], keep: Iterable[str]) -> None:
         old = self._written()
         new = {name: [_digest(draft)] for name, draft in drafts.items()}
+        kept = {name: old[name] for name in keep if name in old}
         changed = [name for name in new if [_digest(self.path / name)] != new[name]]
-        for path in self.require_free(changed):
+        obsolete = [name for name in old.keys() - new.keys() - kept.keys() if self._is_inside(name)]
+        removed = [name for name in obsolete if _digest(self.path / name) in old[name]]
+        backed_up = self.require_free(changed)
+        backed_up += self._probable_exports(name for name in obsolete if not old[name])
+        for path in *backed_up, *(self.path / name for name in changed + removed):
+            _require_replaceable(path)
+
+        for path in backed_up:
             path.replace(self.private / f"replaced-{_digest(path)[:8]}-{path.name}")
         # An interruption between the renames leaves both old and new files, so record both hashes.
         self._record(old | {name: old.get(name, []) + new[name] for name in new})
-        for name, draft in drafts.items():
+        for name in removed:
+            (self.path / name).unlink()
+        if any(name.startswith("figures/") for name in removed):
+            with suppress(OSError):  # it stays if it holds other files
+                (self.path / "figures").rmdir()
+        for name in changed:
             (self.path / name).parent.mkdir(exist_ok=True)
-            draft.replace(self.path / name)
-        if clear:
-            for name in old.keys() - new.keys():
-                self._remove_if_unchanged(name, old.pop(name))
-        self._record(old | new)
+            drafts[name].replace(self.path / name)
+        self._record(kept | new)
 
     def append_private(self, name: str, content: bytes) -> None:
         with self._reporting_os_errors(), (self.private / name).open("ab") as file:
             file.write(content)
 
-    def _remove_if_unchanged(self, name: str, digests: list[str]) -> None:
+    def _is_inside(self, name: str) -> bool:
         path = self.path / name
-        if _digest(path) in digests and self.path.resolve() in path.resolve().parents:
-            path.unlink()
+        return path.is_file() and self.path.resolve() in path.resolve().parents
+
+    def _probable_exports(self, names: Iterable[str]) -> list[Path]:
+        """Return those of these files, which have no hashes, that kmbench probably wrote.
+
+        A figure is recognised by its name in the page."""
+        paths = {name: self.path / name for name in names}
+        page = (self.path / _PAGE).read_bytes() if paths and self._is_inside(_PAGE) else b""
+        return [
+            path
+            for name, path in paths.items()
+            if name in _OPTIONAL_EXPORTS
+            or (name.startswith("figures/") and b'alt="%s"' % os.fsencode(path.stem) in page)
+        ]
 
     def _written(self) -> dict[str, list[str]]:
         """Return the ledger: for each file, the hashes of the versions that kmbench wrote.
@@ -136,7 +167,7 @@ class OutputFolder:
             return {name: list(digests) for name, digests in ledger.items()}
         except (FileNotFoundError, NotADirectoryError, AttributeError, TypeError, ValueError):
             present = (
-                [*self.path.glob("*"), *self.path.glob("figures/*")] if self._holds_result else []
+                [*self.path.glob("*"), *self.path.glob("figures/*")] if self.holds_result else []
             )
             return {path.relative_to(self.path).as_posix(): [] for path in present}
 
@@ -150,12 +181,25 @@ class OutputFolder:
         try:
             yield
         except OSError as error:
-            raise InputError(f"cannot write to {self.path}: {error.strerror or error}") from None
+            path = error.filename2 or error.filename or self.path
+            raise InputError(f"cannot write to {path}: {error.strerror or error}") from None
 
 
 def _refuse_link(path: Path) -> None:
     if path.is_symlink():
         raise InputError(f"{path} is a link, and kmbench writes only inside its output folder")
+
+
+def _require_replaceable(path: Path) -> None:
+    """Windows cannot replace a file that another program has open. Renaming the file to its own
+    name fails for the same reason, and changes nothing."""
+    try:
+        with suppress(FileNotFoundError):
+            path.replace(path)
+    except PermissionError:
+        raise InputError(
+            f"cannot replace {path}; close it in any other program, and run the command again"
+        ) from None
 
 
 def _until_failure(items: Iterable[Item], failures: list[Exception]) -> Iterator[Item]:

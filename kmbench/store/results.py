@@ -168,11 +168,17 @@ def command_that_wrote(folder: Path) -> str | None:
     """Return the command's name, or None if the folder holds no output of kmbench."""
     if "results" in read_manifest(folder / COMPARISON):
         return "compare"
+    manifest = stored_manifest(folder)
+    return manifest.get("command", "run") if "versions" in manifest else None
+
+
+def stored_manifest(folder: Path) -> dict[str, Any]:
+    """Return manifest.json or, if that is absent or damaged, the archive's copy; else nothing."""
     manifest = read_manifest(folder / MANIFEST)
     if not manifest and (folder / ARCHIVE).is_file():
         with suppress(Damaged), closing(Archive(folder / ARCHIVE)) as archive, as_damage():
             manifest = archive.read(INDEX)["manifest"]
-    return manifest.get("command", "run") if "versions" in manifest else None
+    return manifest
 
 
 def comparison_index(names: Sequence[str]) -> dict[str, Content]:
@@ -187,8 +193,8 @@ def compared_folders(folder: Path) -> list[Path]:
     names = read_manifest(folder / COMPARISON).get("results")
     if not isinstance(names, list):
         raise InputError(f"{folder / COMPARISON} is damaged")
-    present = [path.name for path in folder.iterdir()]
-    if missing := [name for name in names if name not in present]:
+    present = [path.name.casefold() for path in folder.iterdir()]  # a file system may ignore case
+    if missing := [name for name in names if str(name).casefold() not in present]:
         raise InputError(f"{folder} lacks {missing[0]!r}, one of the results that it compares")
     return [folder / name for name in names]
 

@@ -90,7 +90,7 @@ class TrialStore:
         if self._folder:
             trials = {key: self.get(key) for key, batches in self._batches.items() if batches}
             files = {ARCHIVE: archive_file(index, trials)} | manifest_file(index["manifest"])
-            self._folder.write_parts(chain([files], exports), clear=True)
+            self._folder.write_parts(chain([files], exports))
             self._remove_checkpoints()
 
     def _load(self, file: Path | BinaryIO, reuse: Collection[str] | None) -> None:

@@ -47,6 +47,16 @@ kmbench.cli.app.command("hang")(lambda: list(parallel_map(hang, [(), ()], 2, "pr
 sys.argv[1:] = ["hang"]
 kmbench.cli.main()
 """
+ACCELERATE_LIMITS = """
+import os, sys, kmbench.cli
+def invoke():
+    print("numpy" in sys.modules, os.getenv("VECLIB_MAXIMUM_THREADS"))
+    from kmbench.parallel import parallel_map
+    print(*parallel_map(os.getenv, [("VECLIB_MAXIMUM_THREADS",)], 2, "processes"))
+os.environ["VECLIB_MAXIMUM_THREADS"] = "8"
+kmbench.cli.invoke = invoke
+kmbench.cli.main()
+"""
 
 
 def stop(arguments, folder, signal_number):
@@ -80,6 +90,22 @@ def test_running_out_of_memory_is_one_line(monkeypatch, capsys, tmp_path):
     monkeypatch.setattr("kmbench.core.method.Method.fit", greedy)
     assert invoke(["run", "leukemia50", "--out", str(tmp_path)]) == 2
     assert capsys.readouterr().err.splitlines()[-1].startswith("Error: out of memory")
+
+
+def test_a_closed_pipe_loses_nothing(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    arguments = ["run", "leukemia50", "--trials=2", "--no-figures", f"--out={tmp_path}"]
+    ended = subprocess.run(
+        [sys.executable, "-m", "kmbench", *arguments], stdout=writer, stderr=writer
+    )
+    os.close(writer)
+    assert ended.returncode == 0 and (tmp_path / "trials.csv").exists()
+
+
+def test_accelerate_is_limited_before_it_loads_and_in_the_workers():
+    printed = subprocess.check_output([sys.executable, "-c", ACCELERATE_LIMITS], text=True)
+    assert printed.split() == ["False", "1", "1"]
 
 
 def test_help_imports_nothing_heavy():

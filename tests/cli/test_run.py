@@ -1,9 +1,11 @@
+import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
+import kmbench
 from kmbench.cli import invoke
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -63,6 +65,31 @@ def test_report_goes_by_another_measure_without_running(capsys):
     assert "best mean rank by total iteration count" in " ".join(capsys.readouterr().out.split())
     assert pd.read_csv("results/c/summary.csv")["verdict"].tolist() == ["baseline", "worse"] * 2
     assert Path("results/c/trials.csv").read_bytes() == trials
+
+
+@pytest.mark.parametrize("with_ledger", [True, False])
+def test_after_a_report_all_files_describe_one_result(monkeypatch, with_ledger):
+    def blank(figures, jobs):
+        return {figure.name: {"svg": b"", "pdf": b""} for figure in figures}
+
+    monkeypatch.setattr("kmbench.report.page.render_all", blank)
+    config = {"dataset": "iris", "algorithms": ["kmeans", "hartigan"], "trials": 3, "resamples": 0}
+    kmbench.run(config, out="out", export="page")
+    archive = Path("out/result.npz").read_bytes()
+    Path("out/figures/mine.svg").write_text("mine")
+    if not with_ledger:
+        shutil.rmtree("out/.kmbench")
+
+    assert invoke(["report", "out", "--no-figures", "--measure", "sse"]) == 0
+    assert not Path("out/report.html").exists()
+    assert list(files_in("out/figures")) == ["mine.svg"]
+    assert Path("out/result.npz").read_bytes() == archive
+    manifest, loaded = (
+        json.loads(Path("out/manifest.json").read_bytes()),
+        kmbench.load_result("out"),
+    )
+    assert manifest == loaded.manifest and manifest["config"]["measure"] == "sse"
+    assert list(pd.read_csv("out/summary.csv")["verdict"]) == list(loaded.summary["verdict"])
 
 
 def test_the_papers_tables_come_first_and_the_rest_is_brief(capsys):

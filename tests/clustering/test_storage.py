@@ -37,7 +37,7 @@ def test_a_result_is_loaded_as_it_was_saved(saved):
 
 def test_format_2_is_read_as_the_same_run_is_computed(saved):
     new, old = saved[0], kmbench.load_result(FROZEN / "format-2" / "cluster")
-    assert list(old.manifest) == list(new.manifest)
+    assert list(old.manifest) == [key for key in new.manifest if key != "inputs"]
     assert cluster_report(old) == cluster_report(new)
     assert replace(old.procedure, version="") == replace(new.procedure, version="")
     for name in "scatter_samples", "heat_map_samples", "marker_names", "consensus", "categories":

@@ -1,4 +1,5 @@
 import errno
+import sys
 from pathlib import Path
 
 import pytest
@@ -7,9 +8,9 @@ from kmbench import InputError
 from kmbench.store.folder import OutputFolder
 
 
-def write(path, files, **options):
+def write(path, files):
     with OutputFolder(path) as folder:
-        folder.write(files, **options)
+        folder.write(files)
 
 
 def contents(path):
@@ -20,7 +21,7 @@ def test_own_files_are_replaced_and_cleared_but_not_the_users(tmp_path):
     write(tmp_path, {"a.csv": b"1", "figures/stale.csv": b"1", "edited.csv": b"1"})
     (tmp_path / "edited.csv").write_bytes(b"mine")
     (tmp_path / "notes.csv").write_bytes(b"mine")
-    write(tmp_path, {"a.csv": b"2"}, clear=True)
+    write(tmp_path, {"a.csv": b"2"})
     assert contents(tmp_path) == {"a.csv": b"2", "edited.csv": b"mine", "notes.csv": b"mine"}
 
 
@@ -57,7 +58,7 @@ def test_an_interruption_among_the_renames_does_not_block_the_next_run(tmp_path,
     rename = Path.replace
 
     def interrupted(path, target):
-        if target.name == "b.csv":
+        if target.name == "b.csv" and path != target:
             raise KeyboardInterrupt
         rename(path, target)
 
@@ -68,6 +69,26 @@ def test_an_interruption_among_the_renames_does_not_block_the_next_run(tmp_path,
     assert contents(tmp_path) == {"a.csv": b"3", "b.csv": b"3"}
 
 
+def test_a_file_that_is_open_elsewhere_is_named_and_nothing_changes(tmp_path, monkeypatch):
+    write(tmp_path, {"a.csv": b"1", "open.csv": b"1", "z.csv": b"1"})
+    before, rename = contents(tmp_path), Path.replace
+
+    def as_on_windows(path, target):
+        if "open.csv" in (path.name, target.name):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        rename(path, target)
+
+    if sys.platform != "win32":
+        monkeypatch.setattr(Path, "replace", as_on_windows)
+    with (tmp_path / "open.csv").open():
+        for files in {"a.csv": b"2", "open.csv": b"2"}, {"a.csv": b"2"}:
+            with pytest.raises(InputError, match=r"open\.csv; close it"):
+                write(tmp_path, files)
+            assert contents(tmp_path) == before
+        write(tmp_path, {"a.csv": b"2", "open.csv": b"1"})  # the open file need not change
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="creating a link needs a privilege")
 @pytest.mark.parametrize("link", ["a.csv", "figures", ".kmbench", ".kmbench/written.draft"])
 def test_no_link_is_written_through(tmp_path, link):
     outside, out = tmp_path / "outside", tmp_path / "out"

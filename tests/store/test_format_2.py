@@ -1,4 +1,3 @@
-import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -6,6 +5,7 @@ import pytest
 
 import kmbench
 from kmbench.cli import invoke
+from tests.handmade import copy_folder
 
 # Written by the release of format 2. Never regenerate them: later releases must open them.
 FORMAT_2 = Path(__file__).parents[1] / "frozen" / "format-2"
@@ -13,8 +13,7 @@ FORMAT_2 = Path(__file__).parents[1] / "frozen" / "format-2"
 
 @pytest.mark.parametrize("folder", ["run", "compare", "cluster", "cluster-steps"])
 def test_report_rebuilds_every_csv_file_from_the_stored_result(tmp_path, folder):
-    ignored = shutil.ignore_patterns("*.csv")
-    shutil.copytree(FORMAT_2 / folder, tmp_path, dirs_exist_ok=True, ignore=ignored)
+    copy_folder(FORMAT_2 / folder, tmp_path, "*.csv")
     assert invoke(["report", str(tmp_path), "--no-figures"]) == 0
     for old in (FORMAT_2 / folder).rglob("*.csv"):
         before = pd.read_csv(old)
@@ -30,7 +29,7 @@ def test_report_rebuilds_every_csv_file_from_the_stored_result(tmp_path, folder)
     ],
 )
 def test_report_redraws_the_figures(tmp_path, folder, figures):
-    shutil.copytree(FORMAT_2 / folder, tmp_path, dirs_exist_ok=True)
+    copy_folder(FORMAT_2 / folder, tmp_path)
     assert invoke(["report", str(tmp_path)]) == 0
     assert set(figures) <= {path.stem for path in tmp_path.glob("figures/*.svg")}
 

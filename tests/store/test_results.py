@@ -1,5 +1,4 @@
 import json
-import shutil
 import subprocess
 import sys
 from dataclasses import asdict
@@ -12,6 +11,7 @@ import pytest
 import kmbench
 from kmbench.cli import invoke
 from kmbench.store.results import compared_folders, comparison_index
+from tests.handmade import copy_folder
 
 # Written by the release of format 1. Never regenerate them: later releases must open them.
 FORMAT_1 = Path(__file__).parents[1] / "frozen" / "format-1"
@@ -43,8 +43,8 @@ def test_a_result_comes_back_unaltered(tmp_path):
 @pytest.mark.parametrize("with_ledger", [True, False])
 @pytest.mark.parametrize("folder", ["run", "compare"])
 def test_format_1_opens_whole(tmp_path, folder, with_ledger):
-    ignored = None if with_ledger else shutil.ignore_patterns(".kmbench")
-    shutil.copytree(FORMAT_1 / folder, tmp_path, dirs_exist_ok=True, ignore=ignored)
+    ignored = [] if with_ledger else [".kmbench"]
+    copy_folder(FORMAT_1 / folder, tmp_path, *ignored)
     assert invoke(["report", str(tmp_path), "--no-figures"]) == 0
     for old in (FORMAT_1 / folder).rglob("*.csv"):
         new = tmp_path / old.relative_to(FORMAT_1 / folder)
@@ -60,7 +60,7 @@ def test_format_1_has_no_centroid_index_so_success_goes_by_the_gap():
 
 
 def test_a_damaged_ledger_costs_no_file_and_blocks_nothing(tmp_path):
-    shutil.copytree(FORMAT_1 / "run", tmp_path, dirs_exist_ok=True)
+    copy_folder(FORMAT_1 / "run", tmp_path)
     (tmp_path / ".kmbench" / "written.json").write_text("[1")
     (tmp_path / "tables.md").write_text("edited")
     assert invoke(["report", str(tmp_path), "--no-figures"]) == 0
@@ -85,7 +85,7 @@ def test_format_1_keeps_its_failures():
 
 
 def test_a_cluster_folder_of_format_1_opens_and_stays(tmp_path, capsys):
-    shutil.copytree(FORMAT_1 / "cluster", tmp_path, dirs_exist_ok=True)
+    copy_folder(FORMAT_1 / "cluster", tmp_path)
     result = kmbench.load_result(tmp_path)
     assert result.tables["assignments"]["cluster"].value_counts().tolist() == [97, 53]
     assert invoke(["report", str(tmp_path)]) == 0
@@ -97,7 +97,7 @@ def test_a_cluster_folder_of_format_1_opens_and_stays(tmp_path, capsys):
 
 
 def test_a_newer_format_is_neither_read_nor_replaced(tmp_path):
-    shutil.copytree(FORMAT_1 / "run", tmp_path, dirs_exist_ok=True)
+    copy_folder(FORMAT_1 / "run", tmp_path)
     (tmp_path / "manifest.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(kmbench.InputError, match="from a newer kmbench"):
         kmbench.load_result(tmp_path)
@@ -116,7 +116,7 @@ def test_damage_inside_the_archive_is_explained(tmp_path):
 
 @pytest.mark.parametrize("earlier", ["run", "compare", "cluster"])
 def test_no_command_replaces_the_output_of_another(tmp_path, capsys, earlier):
-    shutil.copytree(FORMAT_1 / earlier, tmp_path, dirs_exist_ok=True)
+    copy_folder(FORMAT_1 / earlier, tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path.is_file()}
     commands = {"run": "leukemia50", "compare": "leukemia50", "cluster": "iris"}
     for command in commands.keys() - {earlier}:

@@ -1,7 +1,6 @@
 """Resuming: what is run again, and what is not."""
 
 import errno
-import shutil
 from collections import Counter
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from kmbench.core.result import TIMES
 from kmbench.runner.workers import LocalWorkers
 from kmbench.store.folder import OutputFolder
 from kmbench.store.trial_store import TrialStore
+from tests.handmade import copy_folder
 
 CONFIG = {"dataset": "iris", "k": 6, "algorithms": ["kmeans"], "trials": 50, "resamples": 0}
 FORMAT_1 = Path(__file__).parents[1] / "frozen" / "format-1"
@@ -185,7 +185,7 @@ def test_a_checkpoint_cut_short_keeps_its_whole_batches(run, interrupted, tmp_pa
 
 
 def test_a_run_into_a_format_1_folder_runs_its_trials_again(run, tmp_path):
-    shutil.copytree(FORMAT_1 / "run", tmp_path, dirs_exist_ok=True)
+    copy_folder(FORMAT_1 / "run", tmp_path)
     old = kmbench.load_result(tmp_path)
     new, computed = run(config=FORMAT_1 / "small.yaml", resamples=0)
     assert sum(computed.values()) == len(old.trials)
