@@ -5,6 +5,7 @@ from typing import Any
 
 __version__ = "0.1.0"
 
+# __init__.pyi repeats these names for editors and type checkers.
 _MODULES = {
     "Fit": "kmbench.core.trials",
     "InputError": "kmbench.errors",
@@ -21,6 +22,10 @@ _MODULES = {
     "write_report": "kmbench.api",
 }
 __all__ = list(_MODULES)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "estimators", "__version__"]
 
 
 def __getattr__(name: str) -> Any:

@@ -25,7 +25,7 @@ class DatasetSpec:
     source: Source
     ks: Sequence[int] = ()  # if empty, the config's
     best_sse: Sequence[float] = ()  # empty, or one for each k; NaN where it is unknown
-    named: bool = True  # False for a file that the config has given no name
+    named: bool = True  # False for a file or data in memory that the config has given no name
 
     def as_config(self) -> str | dict[str, Any]:
         config = self.source.as_config()
@@ -51,7 +51,7 @@ def dataset_specs_of(item: Any, base: Path) -> list[DatasetSpec]:
     if isinstance(item, Mapping):
         item = dict(item)
         # A generator's `k` is its number of classes, so it stays among the options.
-        if "path" in item or str(item.get("name")).lower() not in GENERATORS:
+        if item.keys() & {"path", "data"} or str(item.get("name")).lower() not in GENERATORS:
             ks = _listed(ClusterCount, item.pop("k", None), "k")
         given = _listed(PositiveFloat | None, item.pop("best_sse", None), "best_sse")
         best_sse = [sse or np.nan for sse in given]
@@ -63,7 +63,7 @@ def dataset_specs_of(item: Any, base: Path) -> list[DatasetSpec]:
         raise InputError(message, key="best_sse")
     has_name = isinstance(item, Mapping) and item.get("name") is not None
     return [
-        DatasetSpec(source, ks, best_sse, named=has_name or not isinstance(source.origin, Path))
+        DatasetSpec(source, ks, best_sse, named=has_name or isinstance(source.origin, str))
         for source in sources
     ]
 
@@ -74,8 +74,10 @@ def _listed(annotation: Any, given: Any, key: str) -> list[Any]:
 
 
 def with_short_names(specs: Sequence[DatasetSpec]) -> list[DatasetSpec]:
-    """Name each unnamed file by the shortest of `s1`, `s1.csv.gz` and its path that is unique."""
-    choices = [_names_for(spec) for spec in specs]
+    """Name each unnamed file by the shortest of `s1`, `s1.csv.gz` and its path that is unique.
+
+    Unnamed data in memory is numbered if necessary: `data-1`, `data-2` and so on."""
+    choices = [_names_for(spec, number) for number, spec in enumerate(specs, 1)]
     uses = Counter(name for names in choices for name in set(names))
     short = [next((name for name in names if uses[name] == 1), names[-1]) for names in choices]
     return [
@@ -84,10 +86,11 @@ def with_short_names(specs: Sequence[DatasetSpec]) -> list[DatasetSpec]:
     ]
 
 
-def _names_for(spec: DatasetSpec) -> list[str]:
+def _names_for(spec: DatasetSpec, number: int) -> list[str]:
     if spec.named:
         return [spec.source.name]
-    path = Path(spec.source.origin)
+    if not isinstance(path := spec.source.origin, Path):
+        return [spec.source.name, f"{spec.source.name}-{number}"]
     unpacked = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
     stem = path.name if path.is_dir() else unpacked.stem
     return [stem, path.name, f"{path.parent.name}/{stem}", path.as_posix()]

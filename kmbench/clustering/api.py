@@ -21,10 +21,10 @@ from kmbench.clustering.storage import (
     read_model,
 )
 from kmbench.clustering.sweep import collect_sweep, plan_sweep
-from kmbench.core.dataset import Dataset
 from kmbench.data.sources import Source, one_source
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError, advice_for
+from kmbench.io.file_options import FileOptions
 from kmbench.plugins.catalogue import PluginFiles
 from kmbench.report.page import Export, exported_names
 from kmbench.report.writers.csv import csv_files
@@ -36,7 +36,7 @@ from kmbench.store.default_folder import Input, Output, claim_output, inputs_ent
 from kmbench.store.folder import MODEL, OutputFolder
 from kmbench.store.results import manifest_file
 
-DataLike = str | os.PathLike | Source | Dataset
+DataLike = Any  # a built-in name, a path, a `Source`, or data in memory
 
 _FOLDER_SUFFIXES = {"cluster": "clusters", "predict": "predicted"}  # of the default folders
 
@@ -55,26 +55,28 @@ def cluster(
 ) -> ClusterResult:
     """Test whether a data set has clusters, choose their number, and describe them.
 
-    `data` is a built-in name, a path, or a data set from `kmbench.load_dataset`. The `options` are
-    those of the command: `k`, `k_max`, `preprocess`, `algorithm`, `alpha`, `resamples` and `seed`.
+    `data` is a built-in name, a path, or data in memory whose rows are samples: an array, a sparse
+    matrix, a DataFrame, an AnnData or a data set from `kmbench.load_dataset`. The `options` are
+    those of the command: `k`, `k_max`, `preprocess`, `algorithm`, `alpha`, `resamples`, `seed`,
+    and the reading options, such as `labels` and `samples_in`.
 
     Nothing is written unless `out` is given. Then the run can resume, and the result and the model
     are stored there. `export="tables"` also writes the CSV files, and `export="page"` adds
     report.html and the figures."""
+    reading = {key: options.pop(key) for key in ("name", *vars(FileOptions())) if key in options}
     run_options, settings = RunOptions(jobs, fresh=fresh), ClusterSettings.validated(**options)
-    method, steps, source = settings.method(plugins), settings.steps(), _source(data)
+    method, steps, source = settings.method(plugins), settings.steps(), _source(data, reading)
     names = [MODEL, *exported_names(export, CLUSTER_TABLES, out)]
     folder, inputs = _claim(out, "cluster", source, names)
     with (observer or Observer()).progress(source.name) as progress:
         with single_threaded():
-            cohort = preprocess_cohort(_load(source), steps)
+            cohort = preprocess_cohort(source.load(), steps)
             plan = plan_sweep(cohort.preprocessed, settings, method)
         with open_store(folder, plan.workload, run_options) as store:
             with Execution(plan.workload, store, run_options, progress) as execution:
                 execution.run(plan.workload.jobs)
                 result = analyse(cohort, collect_sweep(plan, store), settings, method)
-            dataset = data.as_config() if isinstance(data, Source) else source.name
-            config = as_stored({"dataset": dataset, **vars(settings)})
+            config = as_stored({"dataset": source.as_config(), **vars(settings)})
             provenance = {"data": [plan.data.provenance()], **plan.workload.provenance()}
             result = replace(result, manifest=cluster_manifest(result, config, provenance | inputs))
             files = chain([model_file(result)], cluster_files(result, export, jobs))
@@ -84,17 +86,23 @@ def cluster(
 
 @advice_for("python")
 def predict(
-    model: str | os.PathLike | ClusterResult, data: DataLike, *, out: Output | None = None
+    model: str | os.PathLike | ClusterResult,
+    data: DataLike,
+    *,
+    out: Output | None = None,
+    **reading: Any,
 ) -> Prediction:
     """Assign each new sample to one of the clusters that `cluster` found, or -1 if it fits none.
 
-    `model` is the result of `cluster`, its folder, or the model.npz in that folder. `data` is a
-    built-in name, a path, or a data set from `kmbench.load_dataset`. Features are matched by id,
-    in any order. If `out` is given, assignments.csv and manifest.json are written there."""
-    fitted, source = _open_model(model), _source(data)
+    `model` is the result of `cluster`, its folder, or the model.npz in that folder. `data` and
+    its reading options are as in `cluster`. Features are matched by id, in any order; the columns
+    of an array are matched by position.
+
+    If `out` is given, assignments.csv and manifest.json are written there."""
+    fitted, source = _open_model(model), _source(data, reading)
     model_path = None if isinstance(model, ClusterResult) else Path(model)
     folder, inputs = _claim(out, "predict", source, ["assignments.csv"], model_path)
-    prediction = classify(fitted, _load(source))
+    prediction = classify(fitted, source.load())
     if folder:
         table = csv_files({"assignments.csv": prediction.assignments})
         with folder:
@@ -105,15 +113,14 @@ def predict(
 def _claim(
     out: Output | None,
     command: str,
-    source: Source | Dataset,
+    source: Source,
     exports: list[str],
     model: Path | None = None,
 ) -> tuple[OutputFolder | None, dict[str, Any]]:
     """Return the output folder, and the entry of its manifest that lists the inputs."""
     if out is None:
         return None, {}
-    entry = source.as_config() if isinstance(source, Source) else source.name
-    inputs = [Input.of_dataset(source.name, entry)]
+    inputs = [Input.of_dataset(source.name, source.as_config())]
     if model:
         inputs.append(Input.of_file("model", model / MODEL if model.is_dir() else model))
     # A folder can be given as "..", which is not its name.
@@ -122,13 +129,9 @@ def _claim(
     return folder, inputs_entry(inputs)
 
 
-def _source(data: DataLike) -> Source | Dataset:
-    """Resolve a name or a path, without reading the file."""
-    return data if isinstance(data, Source | Dataset) else one_source(data)
-
-
-def _load(source: Source | Dataset) -> Dataset:
-    return source.load() if isinstance(source, Source) else source
+def _source(data: DataLike, reading: dict[str, Any]) -> Source:
+    """Resolve the data and its reading options, without reading any data file."""
+    return data if isinstance(data, Source) else one_source(data, **reading)
 
 
 def _open_model(source: str | os.PathLike | ClusterResult) -> Model:

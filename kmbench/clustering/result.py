@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,10 @@ from kmbench.clustering.choose_k import Recommendation
 from kmbench.clustering.model import Model
 from kmbench.clustering.null_test import NullTest
 from kmbench.errors import counted
+from kmbench.report.blocks import Table, Text, walk
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 TOP_MARKERS = 5  # for each cluster, in the summary
 MIN_MARKER_EFFECT = 0.2  # in standard deviations; a weaker marker is left out of the summary
@@ -112,6 +116,22 @@ class ClusterResult:
             f"{each.get('symbol') or each['feature']} ({'high' if each['effect'] > 0 else 'low'})"
             for each in markers.head(TOP_MARKERS).to_dict("records")
         )
+
+    def figure(self, name: str) -> "Figure":
+        """Return a figure of the report, such as "pca", "curves", "markers" or "consensus"."""
+        from kmbench.clustering.figures import cluster_figures
+        from kmbench.report.figures.rendering import draw_named
+
+        return draw_named(cluster_figures(self), name)
+
+    def _repr_html_(self) -> str:
+        """Return the report's opening paragraphs and its first table, for a notebook."""
+        from kmbench.clustering.report import cluster_report
+        from kmbench.report.writers.html import notebook_html
+
+        blocks = cluster_report(self)
+        tables = [block for block, _ in walk(blocks) if isinstance(block, Table)]
+        return notebook_html([*(each for each in blocks if isinstance(each, Text)), *tables[:1]])
 
     def __repr__(self) -> str:
         return (

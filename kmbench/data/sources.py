@@ -1,4 +1,4 @@
-"""Resolving a config's `dataset` entry to built-in data sets, generators or files."""
+"""Resolving a config's `dataset` entry to built-in sets, generators, files or data in memory."""
 
 import glob
 import itertools
@@ -15,24 +15,29 @@ import numpy as np
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.data.builtin import BUILTIN, STUDIES
 from kmbench.data.generators import GENERATORS
-from kmbench.errors import InputError, advice_for, option, unknown
+from kmbench.errors import InputError, advice_for, counted, option, unknown
 from kmbench.io.file_options import FileOptions
 from kmbench.validation import declared_by, summary, validate
 
 ALL_STUDIES = "cancer-13"
+UNNAMED = "data"  # the name of data in memory that the user has not named
 MAX_SWEEP = 10_000  # data sets from one generator
 
 
 @dataclass(frozen=True)
 class Source:
-    """A built-in set, a generator or a file, with checked options."""
+    """A built-in set, a generator, a file or data in memory, with checked options."""
 
     name: str
-    origin: str | Path
+    origin: str | Path | Dataset
     options: dict[str, Any] = field(default_factory=dict)
 
     def load(self) -> Dataset:
         """Return the data set. Its matrix is sparse if the file's is."""
+        if isinstance(self.origin, Dataset):
+            if self.name == self.origin.name:
+                return self.origin
+            return replace(self.origin, name=self.name, study=self.name, builtin=False)
         if isinstance(self.origin, Path):
             from kmbench.io.loading import load_file
 
@@ -45,6 +50,10 @@ class Source:
         return replace(BUILTIN[self.origin][1](), name=self.name, builtin=True)
 
     def as_config(self) -> str | dict[str, Any]:
+        if isinstance(self.origin, Dataset):
+            n, d = self.origin.X.shape
+            shape = f"in memory: {counted(n, 'sample')}, {counted(d, 'feature')}"
+            return {"data": shape, "name": self.name, **self.options}
         if isinstance(self.origin, Path):
             return {"path": str(self.origin), "name": self.name, **self.options}
         return {"name": self.origin, **self.options} if self.options else self.origin
@@ -60,12 +69,16 @@ def builtin_names() -> dict[str, str]:
 
 def resolve(entry: object, base: Path) -> list[Source]:
     """Return the sources that a name, path or mapping stands for. Paths are relative to `base`."""
-    if isinstance(entry, str | os.PathLike):
+    if isinstance(entry, str | os.PathLike | Dataset) or hasattr(entry, "shape"):
         entry = {_key_for(entry, base): entry}
     if not isinstance(entry, Mapping):
         raise InputError(f"a dataset is a name, a path or a mapping, not {entry!r}")
     options = {key: value for key, value in entry.items() if value is not None}
     name, path = options.pop("name", None), options.pop("path", None)
+    if "data" in options:
+        if path is not None:
+            raise InputError("give `data` or `path`, not both", "data")
+        return [_in_memory(name, options)]
     if path is not None:
         files = _matches(path, base)
         if name is not None and len(files) > 1:
@@ -85,10 +98,8 @@ def resolve(entry: object, base: Path) -> list[Source]:
 
 
 @advice_for("python")
-def load_dataset(
-    name_or_path: str | os.PathLike, *, sparse: bool = False, **options: Any
-) -> Dataset:
-    """Return a built-in data set or a file. The options are those of a config's `dataset`.
+def load_dataset(name_or_path: Any, *, sparse: bool = False, **options: Any) -> Dataset:
+    """Return a built-in data set, a file or data in memory, with the options of `dataset`.
 
     `X` is a dense array; with `sparse=True`, a file's sparse matrix stays sparse. Missing values
     stay NaN and categories stay codes until preprocessing imputes or encodes them.
@@ -97,7 +108,7 @@ def load_dataset(
     return data if sparse else data.dense(remedy=f"load it with {option('sparse', True)}")
 
 
-def one_source(name_or_path: str | os.PathLike, **options: Any) -> Source:
+def one_source(name_or_path: Any, **options: Any) -> Source:
     source, *others = resolve({_key_for(name_or_path, Path()): name_or_path, **options}, Path())
     if others:
         names = ", ".join(each.name for each in (source, *others))
@@ -105,13 +116,30 @@ def one_source(name_or_path: str | os.PathLike, **options: Any) -> Source:
     return source
 
 
-def _key_for(entry: str | os.PathLike, base: Path) -> str:
-    """Whether a bare entry is a `name` or a `path`. Built-in names win."""
+def _key_for(entry: object, base: Path) -> str:
+    """Whether a bare entry is a `name`, a `path` or `data`. Built-in names win."""
     if not isinstance(entry, str):
-        return "path"
+        return "path" if isinstance(entry, os.PathLike) else "data"
     if entry.lower() in builtin_names():
         return "name"
     return "path" if set(entry) & set("./\\*") or (base / entry[:200]).exists() else "name"
+
+
+def _in_memory(name: object, options: dict[str, Any]) -> Source:
+    from kmbench.data.in_memory import load_from_memory
+
+    data, labels = options.pop("data"), options.pop("labels", None)
+    if isinstance(data, str | os.PathLike):
+        raise InputError(
+            "`data` takes an array or a data frame in Python; for a file, use `path`", "data"
+        )
+    own_name = data.name if isinstance(data, Dataset) else UNNAMED
+    name = str(name or own_name)
+    options = validate(declared_by(FileOptions), options, name, "option")
+    try:
+        return Source(name, load_from_memory(name, data, labels, FileOptions(**options)), options)
+    except InputError as error:
+        raise InputError(f"{name}: {error}", error.key) from None
 
 
 def _sweep(generator: str, options: dict[str, Any]) -> list[Source]:
@@ -158,6 +186,11 @@ def _file(file: Path, name: object, options: dict[str, Any], base: Path) -> Sour
 
 def _existing(path: object, base: Path) -> Path:
     if not isinstance(path, str | os.PathLike):
+        if np.iterable(path) and not isinstance(path, Mapping):
+            raise InputError(
+                "expected the path of a file; labels in memory need data in memory, "
+                "which kmbench.load_dataset returns"
+            )
         raise InputError(f"expected the path of a file, not {path!r}")
     try:
         # Configs written on Windows have backslashes.

@@ -2,17 +2,22 @@
 
 import gc
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from importlib import import_module
 from io import BytesIO
+from typing import TYPE_CHECKING
 
 from joblib.externals.loky import BrokenProcessPool
 
-from kmbench.errors import InputError
+from kmbench.errors import InputError, listing
 from kmbench.parallel import parallel_map, preloading, worker_count
-from kmbench.report.blocks import LazyFigure
+from kmbench.report.blocks import Block, LazyFigure, walk
 from kmbench.report.figures import style
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MAX_WORKERS = 8  # a page has too few figures to need more
 _PRELOADED_MODULES = (
@@ -39,6 +44,25 @@ def render(lazy: LazyFigure) -> dict[str, bytes]:
         figure.set_layout_engine("none")  # layout is slow, so the PDF reuses that of the SVG
         FigureCanvasPdf(figure).print_pdf(pdf, metadata={"CreationDate": None})
     return {"svg": without_basic_font(svg.getvalue()), "pdf": pdf.getvalue()}
+
+
+def draw_named(blocks: Iterable[Block], name: str) -> "Figure":
+    """Draw one figure of a report for the user, who may then edit, save or display it."""
+    figures = {each.name: each for each, _ in walk(blocks) if isinstance(each, LazyFigure)}
+    if name not in figures:
+        raise InputError(f"there is no figure {name!r}; choose from {listing(figures, 100)}")
+    with _drawing, style.drawing(subset_font=False):
+        figure = figures[name].draw()
+        figure.draw_without_rendering()  # creates the ticks while the style applies
+    # Jupyter displays a figure by itself only after pyplot has been imported.
+    vars(figure)["_repr_png_"] = partial(_png, figure)
+    return figure
+
+
+def _png(figure: "Figure") -> bytes:
+    png = BytesIO()
+    figure.savefig(png, format="png", dpi=110)
+    return png.getvalue()
 
 
 def render_all(figures: Sequence[LazyFigure], jobs: int | None) -> dict[str, dict[str, bytes]]:

@@ -64,7 +64,7 @@ Palette = Mapping[str, int]  # for each algorithm's label, the index of its colo
 
 
 @contextmanager
-def drawing() -> Iterator[None]:
+def drawing(subset_font: bool = True) -> Iterator[None]:
     """Apply kmbench's matplotlib settings in place of the user's own."""
     import matplotlib as mpl
 
@@ -73,7 +73,8 @@ def drawing() -> Iterator[None]:
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_SETTINGS)  # type: ignore[arg-type]
-        mpl.rcParams["font.family"] = font_families()
+        if subset_font:
+            mpl.rcParams["font.family"] = font_families()
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 

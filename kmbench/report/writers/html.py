@@ -5,10 +5,16 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from kmbench.report.blocks import Block, LazyFigure, Lines, Text, printable
+
+_NOTEBOOK_STYLE = (
+    ".kmbench .strong, .kmbench .lead { font-weight: bold } .kmbench .words { text-align: left } "
+    ".kmbench .note { font-size: 85% } .kmbench .scroll { overflow-x: auto }"
+)
 
 
 def html(title: str, blocks: Sequence[Block], svgs: Mapping[str, bytes]) -> str:
@@ -16,6 +22,14 @@ def html(title: str, blocks: Sequence[Block], svgs: Mapping[str, bytes]) -> str:
     # The table of contents follows the opening paragraphs, so that the findings come first.
     opening = list(takewhile(lambda block: isinstance(block, Text | Lines | LazyFigure), blocks))
     return _template().render(title=title, opening=opening, body=blocks[len(opening) :], svgs=svgs)
+
+
+def notebook_html(blocks: Sequence[Block]) -> str:
+    """Return text and tables as a fragment for a notebook, which supplies most of the style."""
+    macros: Any = _template().make_module({"title": "", "opening": [], "body": []})
+    # The two other classes keep MathJax from typesetting names that contain dollar signs.
+    opening = '<div class="kmbench tex2jax_ignore mathjax_ignore">'
+    return f"{opening}<style>{_NOTEBOOK_STYLE}</style>{macros.show(blocks, 4, 'kmbench')}</div>"
 
 
 @cache
