@@ -112,6 +112,8 @@ def _sweep_ranges(comparisons: Sequence[Comparison]) -> list[str]:
 def _heading(comparison: Comparison) -> str:
     data, k = comparison.data, f"k = {comparison.k}"
     shape = f"{counted(len(data.samples), 'sample')}, {counted(data.n_features, 'feature')}"
+    if 0 < data.n_labelled < len(data.samples):
+        shape += f", scored on {counted(data.n_labelled, 'labelled sample')}"
     return f"{comparison.title}: {shape}" + ("" if comparison.title.endswith(k) else f", {k}")
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from kmbench.core.dataset import Dataset
+from kmbench.io.infer.vocabulary import missing_labels
 
 CLUSTERS = "clusters"  # the value of `with` in a test against the clusters
 KNOWN_CLASS = "known class"
@@ -27,11 +28,13 @@ def sample_sheet(data: Dataset) -> tuple[dict[str, pd.Series], str | None]:
     if data.y is None:
         return sheet, None
     name = next((str(name) for name in columns if np.array_equal(data.y, columns[name])), None)
-    return sheet | {name or KNOWN_CLASS: pd.Series(data.y, dtype="category")}, name or KNOWN_CLASS
+    classes = pd.Series([label or None for label in data.y.tolist()], dtype="category")
+    return sheet | {name or KNOWN_CLASS: classes}, name or KNOWN_CLASS
 
 
 def _infer_type(column: pd.Series) -> pd.Series:
-    text = pd.Series(column.to_numpy(object)).astype("string").replace(["", "NA", "nan"], None)
+    text = pd.Series(column.to_numpy(object)).astype("string")
+    text = text.mask(text.isin(missing_labels(text.dropna())))
     categories = text.astype("category")
     numbers = pd.to_numeric(categories.cat.categories.to_numpy(object), errors="coerce")
     if len(numbers) > MAX_NUMERIC_CATEGORIES and np.isfinite(numbers).all():

@@ -9,7 +9,7 @@ import pandas as pd
 
 from kmbench.clustering.model import Model, scale_of
 from kmbench.clustering.sample_checks import count_missing_and_zeros
-from kmbench.core.dataset import Dataset, numbered
+from kmbench.core.dataset import Dataset, class_codes, numbered
 from kmbench.data.expression import Scale
 from kmbench.data.fitted import InfinityClipper
 from kmbench.data.recipes import MIN_GENES
@@ -41,7 +41,7 @@ class Prediction:
         """The ARI and the accuracy against the known classes. An unassigned sample is an error."""
         if self.classes is None:
             return None
-        scores = score(self.assignments["cluster"].to_numpy()[None], pd.factorize(self.classes)[0])
+        scores = score(self.assignments["cluster"].to_numpy()[None], class_codes(self.classes))
         return {name: float(scores[name][0]) for name in ("ari", "accuracy")}
 
 

@@ -4,7 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from kmbench.clustering.associations import CLUSTERS, MAX_CATEGORIES, MIN_STRENGTH, significant
+from kmbench.clustering.associations import (
+    CLUSTERS,
+    MAX_CATEGORIES,
+    MIN_STRENGTH,
+    MISSING,
+    significant,
+)
 from kmbench.clustering.figures import cluster_figures
 from kmbench.clustering.predict import Prediction
 from kmbench.clustering.result import TABLES, ClusterResult, summarise_clusters
@@ -187,7 +193,7 @@ def _associations_table(associations: pd.DataFrame) -> Table:
 def _contingency_tables(crosstabs: pd.DataFrame) -> Iterator[tuple[str, Table]]:
     for column, cells in crosstabs.groupby("column", sort=False):
         counts = cells.pivot_table("samples", "value", "cluster", aggfunc="sum", sort=False)
-        ari = ari_of_counts(counts.to_numpy(int))
+        ari = ari_of_counts(counts.drop(index=MISSING, errors="ignore").to_numpy(int))
         notes = [f"ARI {ari:z.2f}, where 0 is chance and 1 is the same grouping."]
         yield str(column), _contingency_table(f"Clusters by {column}", str(column), counts, notes)
 
@@ -278,6 +284,7 @@ def _agreement(prediction: Prediction) -> list[Block]:
     if not (scores := prediction.agreement):
         return []
     counts = pd.crosstab(prediction.classes, prediction.assignments["cluster"].to_numpy())
+    counts = counts.drop(index="", errors="ignore")  # the unlabelled samples
     shown = counts if len(counts) <= MAX_CATEGORIES else counts.head(0)
     return [
         _contingency_table("Clusters by known class", "Class", shown),

@@ -19,7 +19,7 @@ class Dataset:
 
     name: str
     X: Matrix = field(repr=False)  # float64, in C order or CSR; NaN where a value is missing
-    y: np.ndarray | None = field(repr=False)  # the class labels, as strings
+    y: np.ndarray | None = field(repr=False)  # the class labels, as strings; "" if unlabelled
     samples: list[str] = field(repr=False)
     features: list[str] = field(repr=False)
     study: str = ""  # shared by the variants of one study; defaults to `name`
@@ -49,14 +49,20 @@ class Dataset:
         if not is_sparse(self.X):
             return self
         n, d = self.X.shape
+        smaller = option("preprocess", [{"pca": min(50, d - 1)}])
+        remedy = remedy or f"reduce it while it is sparse, as with {smaller} or top_variance"
         if n * d > matrices.MAX_CELLS:
-            smaller = option("preprocess", [{"pca": min(50, d - 1)}])
-            remedy = remedy or f"reduce it while it is sparse, as with {smaller} or top_variance"
             raise InputError(
                 f"{self.name}: {n:,} samples by {d:,} features are too many for a dense matrix "
                 f"(the limit is {matrices.MAX_CELLS:,} cells); {remedy}"
             )
-        return replace(self, X=self.X.toarray())
+        try:
+            return replace(self, X=self.X.toarray())
+        except MemoryError:
+            raise InputError(
+                f"{self.name}: {n:,} samples by {d:,} features need {8 * n * d / 1e9:.1f} GB as a "
+                f"dense matrix, which is more memory than is available; {remedy}"
+            ) from None
 
     def take(self, rows: np.ndarray) -> "Dataset":
         """Return the data set restricted to the samples with these indices."""
@@ -87,9 +93,11 @@ class Dataset:
         n, d = self.X.shape
         classes = "no labels"
         if self.y is not None:
-            sizes = Counter(self.y.tolist()).most_common()
-            shown = listing(f"{name}: {size}" for name, size in sizes)
+            sizes = Counter(self.y.tolist())
+            unlabelled = sizes.pop("", 0)
+            shown = listing(f"{name}: {size}" for name, size in sizes.most_common())
             classes = f"{counted(len(sizes), 'class', 'classes')} ({shown})"
+            classes += f", {unlabelled:,} unlabelled" if unlabelled else ""
         shape = f"{counted(n, 'sample')}, {counted(d, 'feature')}"
         return "; ".join([f"{self.name}: {shape}, {classes}", *self.notes])
 
@@ -139,6 +147,11 @@ def encode(cells: Iterable[str | None]) -> tuple[np.ndarray, list[str]]:
     """Return a categorical column's codes (NaN if missing) and its sorted categories."""
     codes, categories = pd.factorize(np.array(list(cells), object), sort=True)
     return np.where(codes < 0, np.nan, codes), list(categories)
+
+
+def class_codes(labels: Iterable[str]) -> np.ndarray:
+    """Return each sample's index among the sorted classes, or -1 for an unlabelled sample."""
+    return pd.factorize(np.array([label or None for label in labels], object), sort=True)[0]
 
 
 def numbered(count: int, prefix: str = "") -> list[str]:

@@ -48,17 +48,22 @@ class DatasetInfo:
     study: str  # shared by variants of one study, which count once across data sets
     n_features: int
     samples: list[str]
-    classes: list[str] | None  # each sample's class
+    classes: list[str] | None  # each sample's class; "" if it is unlabelled
     plot: PlotData
 
     @cached_property
     def class_sizes(self) -> list[int]:
-        return list(Counter(self.classes or ()).values())
+        return list(Counter(filter(None, self.classes or ())).values())
+
+    @property
+    def n_labelled(self) -> int:
+        """The number of samples that the scores count."""
+        return sum(self.class_sizes)
 
     @property
     def majority_accuracy(self) -> float:
         """The accuracy of putting all samples in one cluster."""
-        return max(self.class_sizes, default=np.nan) / len(self.samples)
+        return max(self.class_sizes) / self.n_labelled if self.class_sizes else np.nan
 
     @property
     def planar(self) -> bool:

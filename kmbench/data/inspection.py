@@ -50,7 +50,7 @@ def _describe(data: Dataset, preprocessed: Preprocessed) -> list[str]:
     if data.categories:
         lines.append(f"Categories: {listing(data.features[j] for j in data.categories)}")
     if data.annotations is not None:
-        levels = {name: len(set(cells)) for name, cells in data.annotations.items()}
+        levels = {name: len(set(cells) - {""}) for name, cells in data.annotations.items()}
         groupings = [name for name in levels if 1 < levels[name] < len(data.samples)]
         shown = [
             f"{name} ({levels[name]} values)" for name in sorted(groupings, key=levels.__getitem__)
@@ -67,7 +67,7 @@ def _suggested_settings(data: Dataset, preprocessed: Preprocessed) -> dict[str, 
     steps = [step.as_config() for step in preprocessed.steps]
     return {
         **({"preprocess": steps} if steps else {}),
-        "k": min(2 if data.y is None else len(set(data.y)), distinct_samples),
+        "k": min(2 if data.y is None else len(set(data.y) - {""}), distinct_samples),
         "trials": 100,
         "algorithms": ["kmeans", "kmeans++"],
     }

@@ -15,7 +15,7 @@ import numpy as np
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.data.builtin import BUILTIN, STUDIES
 from kmbench.data.generators import GENERATORS
-from kmbench.errors import InputError, advice_for, counted, option, unknown
+from kmbench.errors import InputError, advice_for, counted, listing, option, unknown
 from kmbench.io.file_options import FileOptions
 from kmbench.validation import declared_by, summary, validate
 
@@ -81,9 +81,10 @@ def resolve(entry: object, base: Path) -> list[Source]:
         return [_in_memory(name, options)]
     if path is not None:
         files = _matches(path, base)
-        if name is not None and len(files) > 1:
-            raise InputError(f"{path} matches {len(files):,} files, which cannot share one `name`")
-        return [_file(file, name, dict(options), base) for file in files]
+        labels = _paired_labels(path, files, options.get("labels"), base)
+        if name is not None and len(labels) > 1:
+            raise InputError(f"{path} matches {len(labels):,} files, which cannot share one `name`")
+        return [_file(file, name, options | own, base) for file, own in labels.items()]
     if name is None:
         keys = ", ".join(map(str, entry)) or "nothing"
         raise InputError(f"a dataset needs `path`, or a built-in `name`; this one has {keys}")
@@ -170,6 +171,41 @@ def _matches(path: object, base: Path) -> list[Path]:
     return [(base / each).absolute() for each in sorted(found, key=_numbers_by_value)]
 
 
+def _paired_labels(
+    path: object, files: list[Path], labels: object, base: Path
+) -> dict[Path, dict[str, Path]]:
+    """Return each data file's own `labels` option, which is empty unless `labels` is a pattern.
+
+    A data file and its labels are paired by the text that each * matches.
+    """
+    if "*" not in str(labels):
+        return {file: {} for file in files}
+    label_files = {_starred_parts(labels, file, base): file for file in _matches(labels, base)}
+    paired = {}
+    # The pattern of the data may match the label files too, as *.txt matches a-labels.txt.
+    for file in [file for file in files if file not in label_files.values()] or files:
+        if (parts := _starred_parts(path, file, base)) not in label_files:
+            raise InputError(
+                f"{file.name} has no labels: {labels} matches no file with the same text for *, "
+                f"only {listing(each.name for each in label_files.values())}",
+                "labels",
+            )
+        paired[file] = {"labels": label_files[parts]}
+    return paired
+
+
+def _starred_parts(pattern: object, file: Path, base: Path) -> tuple[str, ...]:
+    """Return the parts of a file's path that the asterisks of its glob pattern match."""
+    full = (base / Path(str(pattern).replace("\\", "/")).expanduser()).absolute()
+    wildcards = {"**/": "((?:.*/)?)", "*": "([^/]*)", "?": "."}
+    regex = "".join(
+        wildcards.get(token, f"(?:{re.escape(token)}|.)" if len(token) > 1 else re.escape(token))
+        for token in re.findall(r"\*\*/|\[[^]]+\]|.", full.as_posix())
+    )
+    match = re.fullmatch(regex, file.as_posix(), re.IGNORECASE)
+    return match.groups() if match else (file.name,)
+
+
 def _numbers_by_value(name: str) -> str:
     """Return a key by which s2 sorts before s10."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name)
@@ -178,7 +214,7 @@ def _numbers_by_value(name: str) -> str:
 def _file(file: Path, name: object, options: dict[str, Any], base: Path) -> Source:
     if "labels" in options:
         options["labels"] = str(_existing(options["labels"], base))
-    for key in options.keys() & {"samples_in", "decimal"}:
+    for key in options.keys() & {"samples_in", "decimal", "unlabelled", "join"}:
         options[key] = str(options[key]).lower()
     options = validate(declared_by(FileOptions), options, file.name, "option")
     return Source(str(name or file.name), file, options)

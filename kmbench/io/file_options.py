@@ -23,6 +23,8 @@ class FileOptions:
     header: bool | None = None
     decimal: Literal["point", "comma"] | None = None
     table: str | int | None = None  # the worksheet or variable, where a file has several
+    unlabelled: Literal["keep", "drop"] = "keep"
+    join: Literal["position", "prefix"] | None = None  # allows a join that is not one to one by id
 
 
 def as_list(columns: Columns) -> list[Column]:

@@ -5,6 +5,7 @@ the rules in `infer`. Each step takes a RawTable and returns a new one. The step
 labels and annotations from the table until only measurements remain.
 """
 
+import unicodedata
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -14,13 +15,15 @@ import numpy as np
 import pandas as pd
 
 from kmbench.core.dataset import Dataset, encode, numbered
-from kmbench.errors import InputError, listing, option, unknown
+from kmbench.errors import InputError, counted, listing, option, unknown
 from kmbench.io.file_options import NONE, FileOptions, as_list
 from kmbench.io.formats.readers import read_table
-from kmbench.io.infer import roles, sanity_checks
+from kmbench.io.formats.tenx import select_feature_type
+from kmbench.io.infer import roles, sanity_checks, vocabulary
 from kmbench.io.lookup import NameIndex, choose, find_name
-from kmbench.io.sample_sheet import SampleSheet
+from kmbench.io.sample_sheet import Join, SampleSheet
 from kmbench.io.table import ALL, Metadata, RawTable
+from kmbench.io.text_cells import TextCells
 from kmbench.numerics.matrices import Matrix, check_cells, to_dense
 
 # The `columns` option may exclude thousands of columns, which are too many to store as strings.
@@ -54,6 +57,12 @@ def _read_sheet(path: Path) -> SampleSheet:
             table = read_table(path, options)
     except InputError as error:
         raise InputError(f"the labels file {path.name}: {error}") from error
+    if len(table.columns) == 1 and isinstance(table.cells, TextCells) and table.rows.size:
+        # In a plain list, an empty row below the first label may be a missing label.
+        is_empty = table.cells.n_filled == 0
+        start = np.flatnonzero(~is_empty[: table.rows[0]]).max(initial=0)
+        is_empty[: start + 1] = False
+        table = replace(table, rows=np.union1d(table.rows, np.flatnonzero(is_empty)))
     return SampleSheet.from_table(path.name, table)
 
 
@@ -66,27 +75,37 @@ def _to_dataset(
     orientation = roles.orientation(table, sheet, options)
     table = _extract_row_ids(replace(table, samples_in=orientation), sheet, options)
     if orientation == "columns":
-        table = _select_sample_columns(table, sheet, options).transpose()
+        table = _select_sample_columns(table, sheet, options)
+        table = (table if table.is_matrix else select_feature_type(table)).transpose()
 
     # From here on, rows are samples and columns are features.
     if id_field := roles.id_field(table, sheet):
         table = _with_row_ids(table, id_field)
+    is_listed = np.zeros(len(table.rows), bool)  # whether the sheet names the sample
     if sheet:
-        table = _join_sheet(table, original, sheet, options)
+        join = _join(table, original, sheet, options)
+        table = _add_sheet(table, join, sheet, options)
+        is_listed |= np.array(join.columns[join.key]) != "" if join.key else False
     table = _extract_labels(table, sheet, options)
     table = _select_features(table, original, options)
+    table, y = _clean_labels(table, sheet, options)
 
-    y = None
-    if table.label is not None:
-        na_is_a_class = table.cells.is_typed and not sheet
-        labels = table.row_metadata[table.label]
-        y = sanity_checks.validate_labels(labels, table.row_names, na_is_a_class)
+    is_retained = np.ones(len(table.rows), bool)
+    if options.unlabelled == "drop":
+        is_retained = is_listed if y is None else y != ""
+        if not is_retained.any():
+            raise InputError(
+                f"there are no labels, so {option('unlabelled', 'drop')} leaves no sample"
+            )
     if orientation == "rows":
         sanity_checks.check_features(table, y, options)
     X, categories = _matrix(table)
+    if orientation == "columns" and not (table.is_matrix or options.columns):
+        is_kept = np.isin(table.rows, list(original.kept))
+        sanity_checks.check_sample_values(X, table, exempt=is_listed | is_kept | ~is_retained)
     samples, features = table.row_ids or numbered(len(table.rows)), table.column_names
     table = table.with_note("repeated ids", [id for id, n in Counter(samples).items() if n > 1])
-    return Dataset(
+    data = Dataset(
         name,
         X,
         y,
@@ -97,6 +116,10 @@ def _to_dataset(
         categories=categories,
         notes=(f"samples in {orientation}", *table.notes),
     )
+    if is_retained.all():
+        return data
+    note = f"dropped {counted(int((~is_retained).sum()), 'unlabelled sample')}"
+    return replace(data.take(np.flatnonzero(is_retained)), notes=(*data.notes, note))
 
 
 # Steps in the file's orientation
@@ -183,7 +206,7 @@ def _select_sample_columns(
     """Move the columns that are not samples to the metadata, in a table with samples in columns."""
     excluded = ~table.is_kept if options.columns else roles.non_sample_columns(table, sheet)
     samples = _exclude_columns(table, excluded, MAX_METADATA_COLUMNS)
-    sanity_checks.check_samples(samples, table, sheet, options)
+    sanity_checks.check_column_names(samples, table, sheet, options)
     # The sample sheet may list the sample in the column "LFQ intensity A" as "A".
     patterns = [str(entry) for entry in as_list(options.columns)]
     if len(patterns) == 1 and patterns[0].count("*") == 1 and sheet:
@@ -197,18 +220,19 @@ def _select_sample_columns(
 # Steps with samples in rows. `original` is the whole table, in the file's orientation.
 
 
-def _join_sheet(
-    table: RawTable, original: RawTable, sheet: SampleSheet, options: FileOptions
-) -> RawTable:
+def _join(table: RawTable, original: RawTable, sheet: SampleSheet, options: FileOptions) -> Join:
+    if table.row_ids and len(sheet.columns) > 1 and options.join != "position":
+        return sheet.join_by_id(table.row_ids, options)
+    all_samples = original.rows
+    if table.is_transposed:
+        all_samples = original.columns[~roles.non_sample_columns(original, sheet)]
+    retained = np.isin(np.union1d(all_samples, table.rows), table.rows)
+    return sheet.join_by_position(retained.tolist(), options)
+
+
+def _add_sheet(table: RawTable, join: Join, sheet: SampleSheet, options: FileOptions) -> RawTable:
     """Add the sample sheet's columns to the metadata, and choose one of them as the labels."""
-    if table.row_ids and len(sheet.columns) > 1:
-        columns, key, unused_ids = sheet.join_by_id(table.row_ids, options.id_column)
-    else:
-        all_samples = original.rows
-        if table.is_transposed:
-            all_samples = original.columns[~roles.non_sample_columns(original, sheet)]
-        retained = np.isin(np.union1d(all_samples, table.rows), table.rows)
-        columns, key, unused_ids = sheet.join_by_position(retained.tolist()), None, []
+    columns, key, unused_ids = join
     wanted = options.label_column
     fields = {name: cells for name, cells in columns.items() if name != key}
     note = f"{sheet.name} joined by {'position' if key is None else 'id'}"
@@ -220,7 +244,12 @@ def _join_sheet(
     else:
         label = None
     metadata = {**table.row_metadata, **fields, **({label: columns[label]} if label else {})}
-    table = replace(table, row_metadata=metadata, label=label, notes=(*table.notes, note))
+    table = replace(
+        table, row_metadata=metadata, label=label, notes=(*table.notes, *sheet.notes, note)
+    )
+    if key is not None:
+        pairs = zip(table.row_names, columns[key], strict=True)
+        table = table.with_note("samples not in the sheet", [name for name, id in pairs if not id])
     return table.with_note("ids found only in the sheet", unused_ids)
 
 
@@ -253,6 +282,35 @@ def _extract_labels(table: RawTable, sheet: SampleSheet | None, options: FileOpt
     return replace(table, label=label).with_note("labels", [label])
 
 
+def _clean_labels(
+    table: RawTable, sheet: SampleSheet | None, options: FileOptions
+) -> tuple[RawTable, np.ndarray | None]:
+    """Return the table and its class labels, in which an unlabelled sample has the label ""."""
+    if table.label is None:
+        return table, None
+    cells = table.row_metadata[table.label]
+    is_declared = (sheet or table).declares_classes
+    is_typed = table.cells.is_typed and not sheet
+    missing = {""} if is_declared else vocabulary.missing_labels(cells, is_typed)
+    cleaned = {
+        cell: unicodedata.normalize("NFC", cell)
+        for cell in dict.fromkeys(cells)
+        if cell not in missing
+    }
+    classes = list(dict.fromkeys(cleaned.values()))
+    if len(classes) < 2 and options.label_column is None:
+        return table.with_note("too few classes to be the labels", [table.label]), None
+    if not classes:
+        raise InputError(
+            f"no sample has a label in {table.label!r}; set {option('label_column', NONE)}"
+        )
+    if not is_declared:
+        sanity_checks.check_spellings(classes)
+    labels = [cleaned.get(cell, "") for cell in cells]
+    table = replace(table, row_metadata={**table.row_metadata, table.label: labels})
+    return table.with_note("read as missing labels", sorted(missing - {""})), np.array(labels)
+
+
 def _select_features(table: RawTable, original: RawTable, options: FileOptions) -> RawTable:
     """Move the columns that are not features to the metadata. Reject an unknown name in `keep`."""
     genes = NameIndex((table.header or []) if table.is_transposed else [])
@@ -277,9 +335,10 @@ def _matrix(table: RawTable) -> tuple[Matrix, dict[int, list[str]]]:
     X, categories = np.empty(table.shape), {}
     if (numeric := table.take(ALL, ~table.is_text)).columns.size:
         X[:, ~table.is_text] = to_dense(table.cells.measurements(numeric))
-    missing_markers = ("",) if table.cells.is_typed else ("", "?", "NA")
     for j in np.flatnonzero(table.is_text).tolist():
-        cells = [None if cell in missing_markers else cell for cell in table.column(j)]
+        column = table.column(j)
+        missing = {""} if table.cells.is_typed else vocabulary.missing_markers(column)
+        cells = [None if cell in missing else cell for cell in column]
         if table.is_kept[j] and table.columns[j] not in table.roles:
             with suppress(ValueError):  # the column may hold numbers that were saved as text
                 X[:, j] = np.array(cells, float)

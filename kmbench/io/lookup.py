@@ -1,7 +1,7 @@
 """Find the row, column or part of a file that an option names."""
 
-import fnmatch
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 
 from kmbench.errors import InputError, listing, option, unknown
 from kmbench.io.file_options import Column
@@ -23,8 +23,8 @@ class NameIndex(dict[str, list[int]]):
         wanted = str(entry).strip()
         if wanted in self or not {"*", "?"} & set(wanted):
             return self.get(wanted, [])
-        matching = fnmatch.filter(self, wanted.replace("[", "[[]"))
-        return [position for name in matching for position in self[name]]
+        pattern = wanted.replace("[", "[[]")
+        return [position for name in self if fnmatchcase(name, pattern) for position in self[name]]
 
 
 def find_name(name: Column | None, names: Sequence[str]) -> int | None:

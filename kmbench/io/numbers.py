@@ -11,7 +11,7 @@ from kmbench.errors import InputError, option
 
 MISSING_MARKERS = ["", "na", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "?", ".", "-", "--"]
 MISSING_MARKERS += ["#n/a", "#div/0!", "#num!", "#value!", "#ref!", "#name?", "#null!"]
-MISSING_MARKERS += ["filtered"]  # written by Spectronaut
+_MISSING_NUMBERS = [*MISSING_MARKERS, "filtered"]  # the last is written by Spectronaut
 
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _PLAIN = rf"(?i)^{_SIGN}((\d+[.,]?\d*|[.,]\d+)(e{_SIGN}\d+)?|inf(inity)?)$"
@@ -104,7 +104,9 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 
 
 def _is_missing(cells: pa.Array) -> np.ndarray:
-    return pc.is_in(pc.ascii_lower(cells), pa.array(MISSING_MARKERS)).to_numpy(zero_copy_only=False)
+    return pc.is_in(pc.ascii_lower(cells), pa.array(_MISSING_NUMBERS)).to_numpy(
+        zero_copy_only=False
+    )
 
 
 def _normalise_separators(cells: pa.Array, mark: str) -> pa.Array:

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
-from typing import Self
+from itertools import chain
+from typing import NamedTuple, Self
 
 from kmbench.core.dataset import numbered
 from kmbench.errors import InputError, counted, listing, option
-from kmbench.io.file_options import Column
+from kmbench.io.file_options import FileOptions
 from kmbench.io.infer import vocabulary
-from kmbench.io.lookup import find_name
+from kmbench.io.lookup import NameIndex, find_name
 from kmbench.io.table import RawTable
 
 # An id column has over this fraction of the distinct values of the most varied column.
@@ -20,6 +20,14 @@ MIN_DISTINCT_FRACTION = 0.8
 _FILE_EXTENSION = re.compile(
     r"(([._]?aligned\.[\w.]+|[._]sort(ed)?)?\.([bs]am|cel(\.gz)?)|\.(raw|mzml|wiff))$"
 )
+
+
+class Join(NamedTuple):
+    """A sample sheet's columns by name, with one cell for each sample of the table."""
+
+    columns: dict[str, list[str]]  # the cells are empty for a sample that the sheet lacks
+    key: str | None = None  # the column of ids, or None in a join by position
+    unused_ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,8 @@ class SampleSheet:
 
     name: str
     columns: list[list[str]]
+    declares_classes: bool = False
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def from_table(cls, name: str, table: RawTable) -> Self:
@@ -43,125 +53,148 @@ class SampleSheet:
             columns.insert(0, ["id", *table.row_ids] if table.header else table.row_ids)
         if len(columns[0]) == 1:  # all the labels are on one line
             columns = [[cells[0] for cells in columns]]
-        return cls(name, columns)
+        notes = tuple(f"{name}: {note}" for note in table.notes)
+        return cls(name, columns, table.declares_classes, notes)
 
     @property
     def first_row(self) -> list[str]:
         return [cells[0] for cells in self.columns]
 
     @cached_property
-    def _id_columns(self) -> dict[int, set[str]]:
+    def _id_columns(self) -> list[set[str]]:
         """The normalised ids in each column that is varied enough to hold ids."""
         distinct = [set(map(normalise_id, cells)) - {""} for cells in self.columns]
         threshold = MIN_DISTINCT_FRACTION * max(map(len, distinct))
-        return {
-            j: ids for j, ids in enumerate(distinct) if len(ids) > threshold and len(distinct) > 1
-        }
+        return [ids for ids in distinct if len(ids) > threshold and len(distinct) > 1]
 
     def count_matches(self, ids: list[str] | None) -> int:
         """Return how many of these ids the best-matching column contains."""
-        columns = self._id_columns.values()
-        return max(
-            (sum(key in known for key in _join_keys(ids or [], known)) for known in columns),
-            default=0,
+        counts = (
+            sum(key in known for key in _join_keys(ids or [], known)) for known in self._id_columns
         )
+        return max(counts, default=0)
 
-    def lists_all(self, ids: list[str]) -> bool:
-        """Return whether one column contains all of these ids."""
-        return any(known.issuperset(map(normalise_id, ids)) for known in self._id_columns.values())
+    def rows_by_position(self, count: int) -> list[int] | None:
+        """Return the rows that hold `count` samples, or None if the sheet has another length.
 
-    def has_row_count(self, count: int) -> bool:
-        """Return whether the sheet has `count` rows, with or without a header."""
-        if len(self.columns[0]) == count:
-            return not any(map(vocabulary.label, self.first_row))
-        is_header = all(cells[0] not in cells[1:] for cells in self.columns)
-        return (
-            len(self.columns[0]) == count + 1
-            and is_header
-            and not is_missing_label(self.first_row[-1])
+        An empty row is a missing label if the count requires it, and is otherwise skipped.
+        """
+        every_row = list(range(len(self.columns[0])))
+        filled = [row for row in every_row if any(cells[row] for cells in self.columns)]
+        is_unique = all(cells[0] not in cells[1:] for cells in self.columns)
+        is_header = any(map(vocabulary.label, self.first_row)) or (
+            is_unique and any(map(vocabulary.grouping, self.first_row))
         )
+        for rows in (every_row, every_row[: max(filled, default=0) + 1], filled):
+            if len(rows) == count and not is_header:
+                return rows
+            if len(rows) == count + 1 and is_unique and not vocabulary.missing(self.first_row[-1]):
+                return rows[1:]
+        return None
 
-    def join_by_position(self, retained: list[bool]) -> dict[str, list[str]]:
-        """Return the columns by name, with one cell for each retained sample.
+    def join_by_position(self, retained: list[bool], options: FileOptions) -> Join:
+        """Join the rows to the samples in order.
 
         `retained` marks the samples that were not dropped. The sheet may list all the samples or
         only the retained ones.
         """
-        counts = [count for count in {len(retained), sum(retained)} if self.has_row_count(count)]
-        if len(counts) != 1:
-            size = counted(len(self.columns[0]), "row")
-            advice = "; the first row is ambiguous, so use the header `class`" if counts else ""
+        fits = list(filter(None, map(self.rows_by_position, {len(retained), sum(retained)})))
+        if len(fits) != 1:
+            size = counted(sum(map(any, zip(*self.columns, strict=True))), "row")
+            advice = "; the first row is ambiguous, so use the header `class`" if fits else ""
             raise InputError(
                 f"{self.name} has {size}, including any header, for {sum(retained)} samples{advice}"
             )
-        header = len(self.columns[0]) - counts[0]
-        if len(self.columns) > 1 and any(_is_shuffled(cells[header:]) for cells in self.columns):
-            raise InputError(
-                f"{self.name} numbers the samples out of order, and the table has no ids to "
-                "match; add ids to the table, or take the numbers out of the sheet"
-            )
-        rows = [header + i for i in range(counts[0]) if counts[0] < len(retained) or retained[i]]
-        return self._select_rows(rows, bool(header))
+        rows = fits[0]
+        for cells in self.columns if len(self.columns) > 1 and options.join != "position" else []:
+            if _are_ids([cells[row] for row in rows], cells[0]):
+                raise InputError(
+                    f"{self.name} has ids such as {cells[rows[0]]!r}, but the table has none to "
+                    f"match; name its ids with {option('id_column')}, or set "
+                    f"{option('join', 'position')} if both list the samples in the same order"
+                )
+        has_header = rows[0] > 0
+        if len(rows) == len(retained):
+            rows = [row for row, is_retained in zip(rows, retained, strict=True) if is_retained]
+        return Join(self._select_rows([*rows], has_header))
 
-    def join_by_id(
-        self, ids: list[str], id_column: Column | None
-    ) -> tuple[dict[str, list[str]], str, list[str]]:
-        """Return the columns by name in the order of `ids`, the key column, and the unused ids."""
-        key = find_name(id_column, self.first_row) if isinstance(id_column, str) else None
+    def join_by_id(self, ids: list[str], options: FileOptions) -> Join:
+        """Join each sample to the row with its id. Raise InputError if no sample has a row."""
+        wanted = options.id_column
+        key = find_name(wanted, self.first_row) if isinstance(wanted, str) else None
         if key is None:
             key = max(range(len(self.columns)), key=lambda j: self._id_score(j, ids))
-        rows = self._match_rows(ids, self.columns[key])
-        named = self._select_rows(rows, header=0 not in rows)
-        used = {0, *rows}
-        unused = [name for row, name in enumerate(self.columns[key]) if name and row not in used]
-        return named, list(named)[key], unused
+        sheet_ids = self.columns[key]
+        rows = self._match_rows(ids, sheet_ids, options)
+        has_header = 0 not in rows and not self._starts_with_sample(key)
+        used = {*rows, 0 if has_header else None}
+        unused = tuple(name for row, name in enumerate(sheet_ids) if name and row not in used)
+        if set(rows) == {None}:
+            raise unmatched_error(ids[0], self.name, next(iter(unused), ""))
+        named = self._select_rows(rows, has_header)
+        return Join(named, list(named)[key], unused)
 
-    def _id_score(self, j: int, ids: list[str]) -> tuple[int, int, bool, bool]:
+    def _id_score(self, j: int, ids: list[str]) -> tuple[int, int, bool, bool, int]:
         """Score column j as the join key.
 
         Ties favour longer ids and named columns, because row numbers may match by chance.
         """
-        known, name = set(map(normalise_id, self.columns[j])), self.first_row[j]
+        known, name = set(map(normalise_id, self.columns[j])) - {""}, self.first_row[j]
         found = known.intersection(_join_keys(ids, known))
-        return len(found), sum(map(len, found)), bool(vocabulary.sample_id(name)), bool(name)
+        is_named = bool(found and name)
+        return len(found), sum(map(len, found)), vocabulary.sample_id(name), is_named, len(known)
 
-    def _match_rows(self, ids: list[str], sheet_ids: list[str]) -> list[int]:
-        """Return the sheet's row for each id. Raise InputError unless each id has one match."""
-        keys = sample_ids = ids
-        if not set(ids) <= set(sheet_ids):
-            sample_ids, sheet_ids = list(map(normalise_id, ids)), list(map(normalise_id, sheet_ids))
-            keys = _join_keys(ids, set(sheet_ids))
-        in_table, in_sheet = Counter(sample_ids), Counter(sheet_ids)
-        repeated = [in_table[key] > 1 for key in sample_ids]
-        for problem, invalid, remedy in (
-            ("have no row in", [not in_sheet[key] for key in keys], "add them"),
-            ("repeat in", [in_sheet[key] > 1 for key in keys], "keep one row for each"),
-            ("repeat, so cannot be joined to", repeated, "make them unique"),
-        ):
-            if names := list(dict.fromkeys(compress(ids, invalid))):
-                raise InputError(
-                    f"these sample ids {problem} {self.name}: {listing(map(repr, names))}; {remedy}"
-                    + (f", or {drop_advice(names)}" if len(names) < len(set(ids)) else "")
-                )
-        row_of = {key: row for row, key in enumerate(sheet_ids)}
-        return [row_of[key] for key in keys]
+    def _starts_with_sample(self, key: int) -> bool:
+        """Return whether the first row, whose id matches no sample, resembles the rows below."""
+        first, *others = (
+            re.sub(r"\d+", "0", re.sub("[a-z]+", "a", re.sub("[A-Z]+", "A", name)))
+            for name in self.columns[key][:200]
+        )
+        has_values = "0" in first or any(cells[0] in cells[1:] for cells in self.columns)
+        return first in others and has_values and not vocabulary.any_id(self.first_row[key])
 
-    def _select_rows(self, rows: list[int], header: bool) -> dict[str, list[str]]:
+    def _match_rows(
+        self, ids: list[str], sheet_ids: list[str], options: FileOptions
+    ) -> list[int | None]:
+        """Return each id's row, or None if it has none. Raise InputError for an ambiguous match."""
+        exact, normalised = NameIndex(sheet_ids), NameIndex(list(map(normalise_id, sheet_ids)))
+        keys = _join_keys(ids, set(normalised) - {""}, options.join == "prefix")
+        matches = [
+            exact.get(name) or normalised.get(key, []) if name else []
+            for name, key in zip(ids, keys, strict=True)
+        ]
+        if repeated := [name for name, rows in zip(ids, matches, strict=True) if len(rows) > 1]:
+            raise InputError(
+                f"these sample ids repeat in {self.name}: {listing(map(repr, repeated))}; "
+                "keep one row for each"
+            )
+        uses = Counter(chain.from_iterable(matches))
+        shared = next((row for row, count in uses.items() if count > 1), None)
+        if shared is not None and options.join != "prefix":
+            names = [name for name, rows in zip(ids, matches, strict=True) if rows == [shared]]
+            raise InputError(
+                f"the samples {listing(map(repr, names))} all match the row {sheet_ids[shared]!r} "
+                f"of {self.name}; give each sample its own id and row, or set "
+                f"{option('join', 'prefix')} if samples that share a row have the same class"
+            )
+        return [rows[0] if rows else None for rows in matches]
+
+    def _select_rows(self, rows: list[int | None], header: bool) -> dict[str, list[str]]:
         named: dict[str, list[str]] = {}
         for number, cells in enumerate(self.columns, 1):
             usable = header and cells[0] and cells[0] not in named
-            named[cells[0] if usable else f"column {number}"] = [cells[row] for row in rows]
+            selected = ["" if row is None else cells[row] for row in rows]
+            named[cells[0] if usable else f"column {number}"] = selected
         return named
 
 
-def drop_advice(names: list[str]) -> str:
-    """Return advice on dropping these samples, which lists them unless they are many."""
-    return f"leave them out with {option('drop', names if len(names) <= 20 else None)}"
-
-
-def is_missing_label(label: str) -> bool:
-    """Return whether a label marks a missing value. `validate_labels` decides on "NA"."""
-    return label.lower() in ("", "?", "n/a", "#n/a", "<na>", "nan")
+def unmatched_error(sample: str, source: str, source_id: str) -> InputError:
+    """Return the error for a join in which no id matches, with one id from each side."""
+    return InputError(
+        f"no sample id is found in {source}: the table has ids such as {sample!r}, and {source} "
+        f"has {source_id!r}; make the ids agree, or set {option('join', 'position')} if both list "
+        "the same samples in the same order"
+    )
 
 
 def normalise_id(name: str) -> str:
@@ -175,27 +208,30 @@ def normalise_id(name: str) -> str:
     return re.sub(r"\W", ".", re.sub(r"^x?0*(?=\d)", "", name))
 
 
-def _join_keys(ids: list[str], known: set[str]) -> list[str]:
+def _join_keys(ids: list[str], known: set[str], always_by_prefix: bool = False) -> list[str]:
     """Return the normalised ids, or their prefixes if none of the ids is in `known`.
 
     An id is replaced by its only known prefix, as a TCGA barcode starts with the patient's id.
     Numeric prefixes are ignored, because they would match by chance.
     """
     keys = list(map(normalise_id, ids))
-    if not known.isdisjoint(keys):
+    if not (always_by_prefix or known.isdisjoint(keys)):
         return keys
 
     def known_prefix(key: str) -> str:
         prefixes = [key[: mark.start()] for mark in re.finditer(r"[._]", key)]
         found = [each for each in prefixes if each in known and not each.isdecimal()]
-        return found[0] if len(found) == 1 else key
+        # An id such as sample_1 must not match the header "sample".
+        is_usable = len(found) == 1 and key not in known and not vocabulary.any_id(found[0])
+        return found[0] if is_usable else key
 
-    prefixes = list(map(known_prefix, keys))
-    # The prefixes must differ, or every id such as sample_1 would match the header "sample".
-    return prefixes if len(set(prefixes)) > 1 else keys
+    return list(map(known_prefix, keys))
 
 
-def _is_shuffled(cells: list[str]) -> bool:
-    """Return whether the cells are a permutation of the row numbers, starting from 0 or 1."""
+def _are_ids(cells: list[str], heading: str) -> bool:
+    """Return whether a column identifies the samples by something other than their order."""
     orders = numbered(len(cells)), ["0", *numbered(len(cells) - 1)]
-    return any(cells != order and set(cells) == set(order) for order in orders)
+    if cells in orders or len(set(cells)) < len(cells):
+        return False
+    is_text = all(re.search(r"[^\d.,eE+-]", cell) for cell in cells)
+    return is_text or not heading or vocabulary.sample_id(heading) or set(cells) in map(set, orders)

@@ -97,6 +97,7 @@ class RawTable:
     row_metadata: Metadata = field(default_factory=dict)
     column_metadata: Metadata = field(default_factory=dict)
     label: str | None = None  # the column or metadata field that holds the class labels
+    declares_classes: bool = False  # the format lists the classes, so each name stands as it is
     notes: tuple[str, ...] = ()
 
     @property
@@ -216,6 +217,7 @@ class RawTable:
             row_metadata=self.column_metadata,
             column_metadata=self.row_metadata,
             label=self.label,
+            declares_classes=self.declares_classes,
             notes=self.notes,
         )
 

@@ -29,6 +29,7 @@ class Block(NamedTuple):
     starts: np.ndarray  # the position of each row in `cells`
     widths: np.ndarray
     n_filled: np.ndarray  # the number of non-empty cells in each row
+    multiline_rows: tuple[tuple[int, str], ...] = ()  # index and text of rows with line breaks
 
 
 class TextCells:

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kmbench.errors import InputError, listing
+from kmbench.errors import InputError, counted, listing
 from kmbench.io.table import RawTable, Role
 from kmbench.numerics.matrices import Matrix, check_cells, is_sparse, to_dense
 
 MAX_SPARSE_DIMENSION = 10_000_000  # each row and column needs a name, even if it is empty
+# A matrix of more cells than this must store a value for every hundred rows and columns.
+MAX_EMPTY_CELLS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +64,18 @@ def matrix_table(matrix: Matrix, **declared: Any) -> RawTable:
         raise InputError(f"the matrix holds {kind}, which cannot be clustered")
     check_size(matrix.shape, matrix.nnz if is_sparse(matrix) else None)
     if is_sparse(matrix):
+        (rows, columns), stored = matrix.shape, matrix.nnz
+        if rows * columns > MAX_EMPTY_CELLS and 100 * stored < max(rows, columns):
+            raise InputError(
+                f"the matrix has {rows:,} rows and {columns:,} columns, but only "
+                f"{counted(stored, 'value')}; remove the empty rows and columns"
+            )
         declared["is_matrix"] = True
         matrix = matrix if matrix.format == "csc" else matrix.tocsr()
+        if repeated := stored - matrix.nnz:
+            declared["notes"] = (
+                f"summed {counted(repeated, 'repeated entry', 'repeated entries')}",
+            )
     return TypedCells(matrix).table(**declared)
 
 

@@ -56,7 +56,7 @@ def conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> 
     if proved:
         titles = listed([each.title for each in proved])
         scores = [
-            f"{whole(each.value_at_lowest_sse('correct'))} of {len(each.data.samples):,}"
+            f"{whole(each.value_at_lowest_sse('correct'))} of {each.data.n_labelled:,}"
             for each in proved
             if each.labelled
         ]

@@ -110,7 +110,7 @@ def _baseline_sentences(comparison: Comparison, summary: pd.DataFrame) -> Iterat
     if comparison.measure.counts_correct_samples and high > low:
         yield (
             f"The seed alone moves {baseline} between {low:,.0f} and {high:,.0f} correct samples "
-            f"of {len(comparison.data.samples):,} (5th to 95th percentile)."
+            f"of {comparison.data.n_labelled:,} (5th to 95th percentile)."
         )
 
 

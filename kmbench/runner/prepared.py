@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.core.dataset import Dataset
+from kmbench.core.dataset import Dataset, class_codes
 from kmbench.core.problem import Problem
 from kmbench.core.result import DatasetInfo, PlotData
 from kmbench.data.fitted import top_mask
@@ -50,7 +50,7 @@ class PreparedData:
         dataset = apply(unscaled, steps[len(early) :])
         self.problem = Problem(dataset.X).prepare()
         # Only the scoring sees the classes.
-        self.classes = None if dataset.y is None else np.unique(dataset.y, return_inverse=True)[1]
+        self.classes = None if dataset.y is None else class_codes(dataset.y)
         self.sha256 = _sha256(dataset.X, self.classes)
         self.description = dataset.describe()
         self.info = _describe(dataset, pipeline, self.problem, _most_variable(unscaled))

@@ -107,7 +107,7 @@ def _accuracy_extremes(row: Row, mean: float) -> tuple[float, float]:
 
 
 def _correct_extremes(row: Row, mean: float) -> tuple[float, float]:
-    samples = len(row.data.samples)
+    samples = row.data.n_labelled or len(row.data.samples)
     return samples * _accuracy_extremes(row, mean / samples)[0], samples
 
 
@@ -147,7 +147,7 @@ MEASURES = {
             better="higher",
             from_classes=lambda table: table.correct / table.n,
             counts_correct_samples=True,
-            margin=lambda row, mean: 1 / len(row.data.samples),
+            margin=lambda row, mean: 1 / max(row.data.n_labelled, 1),
             extremes=_accuracy_extremes,
         ),
         Measure(
@@ -259,7 +259,7 @@ def measure_for(name: str | None, labelled: bool) -> Measure:
 
 def score(labels: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
     """Return each measure of agreement with the classes, for each row of `labels`."""
-    table_size = (int(labels.max()) + 2) * (int(classes.max()) + 1)
+    table_size = (int(labels.max()) + 2) * (int(classes.max()) + 2)
     step = max(1, scores.CELLS_AT_ONCE // table_size)
     classes = np.broadcast_to(classes, labels.shape)
     formulas = {name: each.from_classes for name, each in MEASURES.items() if each.from_classes}
@@ -267,5 +267,6 @@ def score(labels: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
     for start in range(0, len(labels), step):
         table = Contingency(labels[start : start + step], classes[start : start + step])
         for name, formula in formulas.items():
-            parts[name].append(formula(table))
+            with np.errstate(invalid="ignore"):  # a subsample may have no labelled sample
+                parts[name].append(np.where(table.n, formula(table), np.nan))
     return {name: np.concatenate(values) for name, values in parts.items()}

@@ -17,17 +17,17 @@ class Contingency:
     """The contingency tables of clusters by classes, for several trials.
 
     `labels` is trials x samples. `classes` has each sample's class, from 0, and may have a row for
-    each trial too."""
+    each trial too. A sample of class -1 is unlabelled, and is not counted."""
 
     def __init__(self, labels: np.ndarray, classes: np.ndarray) -> None:
-        trials, self.n = labels.shape
+        trials = len(labels)
         groups = max(int(labels.max()), 0) + 2
-        width = int(classes.max()) + 1
-        cells = (labels + (np.arange(trials) * groups + 1)[:, None]) * width + classes
+        width = max(int(classes.max()), 0) + 2
+        cells = (labels + (np.arange(trials) * groups + 1)[:, None]) * width + (classes + 1)
+        counts = np.bincount(cells.ravel(), minlength=trials * groups * width)
         # Trials x groups x classes. The first group is the outliers, and the rest the clusters.
-        self.counts = np.bincount(cells.ravel(), minlength=trials * groups * width).reshape(
-            trials, groups, width
-        )
+        self.counts = counts.reshape(trials, groups, width)[..., 1:]
+        self.n = self.counts.sum(axis=(1, 2))  # each trial's number of labelled samples
 
     @property
     def clustered(self) -> np.ndarray:
@@ -43,8 +43,7 @@ class Contingency:
     def sizes(self) -> tuple[np.ndarray, ...]:
         """For each trial, the sizes of the cells, the groups, the classes and the data set."""
         cells = self.counts.reshape(len(self.counts), -1)
-        total = np.full((len(cells), 1), self.n)
-        return cells, self.counts.sum(axis=2), self.counts.sum(axis=1), total
+        return cells, self.counts.sum(axis=2), self.counts.sum(axis=1), self.n[:, None]
 
 
 def crosstab(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -87,7 +86,7 @@ def matched(tables: np.ndarray) -> np.ndarray:
 
 
 def purity(table: Contingency) -> np.ndarray:
-    """Return the accuracy of giving each cluster its maximum frequent class."""
+    """Return the accuracy of giving each cluster its most frequent class."""
     return table.clustered.max(axis=2).sum(axis=1) / table.n
 
 

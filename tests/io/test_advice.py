@@ -14,6 +14,7 @@ from kmbench.data.sources import resolve
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3)).round(2), columns=list("abc"))
 LABELLED = FRAME.assign(label=["A", "B"] * 10)
+GENES = FRAME.assign(gene=[f"g{i}" for i in range(20)])
 ROWS, COLUMNS = {"samples_in": "rows"}, {"samples_in": "columns"}
 
 
@@ -32,10 +33,11 @@ REFUSED = {
     "row numbers": (csv(LABELLED.assign(q=range(20), r=range(1, 21))), None, {}),
     "coded classes": (csv(LABELLED.assign(**{"it's": [0, 1] * 10})), None, {}),
     "two labels": (csv(LABELLED.assign(target=["x", "y"] * 10)), None, {}),
-    "no label": ("id,a,class\n1,5,x\n2,6,?\n007,7,\n4,8,x\n5,9,y\n", None, {}),
-    "no label or ids": ("a,b,class\n1,5,x\n2,6,?\n1,8,x\n", None, {}),
-    "not in the sheet": ("gene,s1,s2,s 3\ng1,1,2,3\n", "id,kind\ns1,A\ns2,B\n", COLUMNS),
-    "missing label in a list": ("gene,s1,s2,s3\ng1,1,2,3\n", "?\nA\nB\n", COLUMNS),
+    "no label": ("id,a,class\n1,5,?\n2,6,\n", None, ROWS | {"label_column": "class"}),
+    "no id matches": ("gene,s1,s2\ng1,1,2\n", "id,kind\nt1,A\nt2,B\n", COLUMNS),
+    "no ids to match": ("1.5,2\n3,4\n5,7\n", "id,kind\nt1,A\nt2,B\nt3,B\n", ROWS),
+    "shared prefix": ("gene,p1-a,p1-b,p2-a\ng1,1,2,3\n", "id,kind\np1,A\np2,B\n", {}),
+    "unlike the samples": (csv(GENES.assign(**{"it's big": range(900, 940, 2)})), None, COLUMNS),
     "several quantities": ("gene,A_TPM,B_TPM,A_FPKM,B_FPKM\ng1,1,2,3,4\ng2,5,6,7,9\n", None, {}),
 }
 
@@ -61,7 +63,7 @@ def test_in_python(refused):
     with pytest.raises(InputError) as error:
         load_dataset(path, **options)
     for advice in advice_in(str(error.value), "="):
-        assert load_dataset(path, **options, **eval(f"dict({advice})")).X.size
+        assert load_dataset(path, **options | eval(f"dict({advice})")).X.size
 
 
 def test_in_a_config(refused, tmp_path):

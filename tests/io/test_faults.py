@@ -69,13 +69,13 @@ def test_named_labels_are_joined_by_name():
     assert list(load("rev.parquet", "range_sheet.csv", samples_in="rows").y) == list("bbbbaaaa")
 
 
-@pytest.mark.parametrize(
-    ("name", "missing"), [("ynaint.rds", ["row 1"]), ("m666.gct", ["s2", "s5"])]
-)
+@pytest.mark.parametrize(("name", "missing"), [("ynaint.rds", ["1"]), ("m666.gct", ["s2", "s5"])])
 def test_a_formats_missing_value_marker_is_not_a_class(name, missing):
-    with pytest.raises(InputError, match=re.escape(f"drop={json.dumps(missing)}")):
-        load(name)
-    assert len(set(load(name, drop=missing).y)) == 2
+    data = load(name)
+    assert [
+        sample for sample, label in zip(data.samples, data.y, strict=True) if not label
+    ] == missing
+    assert len(set(load(name, unlabelled="drop").y)) == 2
 
 
 def test_arff_declarations_are_used():

@@ -76,11 +76,9 @@ def test_labels_without_ids_are_joined_by_position(load, sheet):
 @pytest.mark.parametrize(
     ("content", "sheet", "message"),
     [
-        (GENES, SHEET.replace("s2", "t2"), "no row in sheet.csv: 's2'"),
-        (GENES, SHEET.replace("s", "t"), "no row in"),
+        (GENES, SHEET.replace("s", "t"), "ids such as 's1', and sheet.csv has 't3'"),
         (GENES, SHEET + "s1,B\n", "repeat in sheet.csv: 's1'"),
-        (GENES.replace("s2", "s1"), SHEET, "cannot be joined"),
-        (GENES, SHEET.replace("s3,B", "s3,"), "no label: 's3'"),
+        (GENES.replace("s2", "s1"), SHEET, "'s1', 's1' all match"),
         (GENES, "Tumour\ntumour\nNormal\n", "one class"),
         (GENES, "A\nA\nB\nB\n", "4 rows"),
         (GENES, "class\nA\nB\n", "3 rows"),
@@ -109,7 +107,7 @@ def test_labels_may_contain_spaces(load, sheet):
 
 @pytest.mark.parametrize("first", [0, 3])
 def test_shuffled_numbers_are_not_joined_by_position(load, first):
-    with pytest.raises(InputError, match="out of order"):
+    with pytest.raises(InputError, match="has ids such as '2'"):
         load("1.5,2\n3,4\n5,6.5\n", sheet=f"id,kind\n2,B\n{first},A\n1,A\n")
 
 
@@ -183,11 +181,9 @@ def test_text_becomes_features_if_it_is_kept_or_outweighs_the_numbers(load):
         (["T cell", "T  cell"], "one class"),
         (["No", "no"], "one class"),
         (["1", "1.0"], "one class"),
-        (["ALL", "?"], "no label"),
-        (["ALL", "AML", "ALL", "NA"], "no label .only 'NA'"),
     ],
 )
-def test_misspelt_and_missing_labels_are_rejected(load, labels, message):
+def test_misspelt_labels_are_rejected(load, labels, message):
     with pytest.raises(InputError, match=message):
         load(FRAME.assign(label=np.resize(labels, 20)).to_csv(index=False))
 
@@ -214,8 +210,8 @@ def test_row_numbers_and_lengths_are_not_samples(load):
 
 
 def test_the_sheet_may_name_a_sample_like_an_annotation(load):
-    data = load(GENES.replace("s3", "Pos"), sheet=SHEET.replace("s3", "Pos"))
-    assert data.samples == ["s1", "s2", "Pos"]
+    data = load(GENES.replace("s3", "End"), sheet=SHEET.replace("s3", "End"))
+    assert data.samples == ["s1", "s2", "End"]
 
 
 def test_file_names_match_their_samples(load):
@@ -287,7 +283,7 @@ def test_a_column_group_is_detected_by_its_quantity_or_scale(load, names, patter
 
 
 def test_a_prefix_must_tell_the_samples_apart(load):
-    with pytest.raises(InputError, match="no row in"):
+    with pytest.raises(InputError, match="no sample id is found"):
         load(GENES.replace(",s", ",sample_"), sheet=SHEET, samples_in="columns")
 
 

@@ -118,5 +118,5 @@ def test_a_folder_must_be_complete(tmp_path):
         load_dataset(tmp_path)
     write_folder(tmp_path / "run")
     (tmp_path / "run" / "barcodes.tsv.gz").write_bytes(gzip.compress(b"A\nB\n"))
-    with pytest.raises(InputError, match="2 barcodes"):
+    with pytest.raises(InputError, match="lists 2 barcodes"):
         load_dataset(tmp_path / "run")

@@ -16,7 +16,7 @@ from kmbench.io import text_cells
 from kmbench.io.formats import decoding, delimited
 from kmbench.numerics import matrices
 
-CLEAN = "id,a,b,class\nZoë,1.5,-2,NA\n007,3,4.25,NA\n1.10,0.5,6000,01\n2E10,7,8,01\n"
+CLEAN = "id,a,b,class\nZoë,1.5,-2,N1\n007,3,4.25,N1\n1.10,0.5,6000,01\n2E10,7,8,01\n"
 quick = settings(derandomize=True, deadline=None, max_examples=100)
 
 
@@ -34,7 +34,7 @@ SAVED = {
     "aligned.txt": CLEAN.replace(",", "  ").replace("\n", " \n "),
     "spaced.csv": CLEAN.replace(",", " , "),
     "quoted.csv": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
-    "german.csv": "id;a;b;class\nZoë;1,5;-2;NA\n007;3;4,25;NA\n1.10;0,5;6.000;01\n2E10;7;8;01\n",
+    "german.csv": "id;a;b;class\nZoë;1,5;-2;N1\n007;3;4,25;N1\n1.10;0,5;6.000;01\n2E10;7;8;01\n",
     "thousands.csv": CLEAN.replace("6000", '"6,000"'),
     "french.csv": CLEAN.replace("6000", "6\xa0000").replace("-", "\N{MINUS SIGN}"),
     "windows.csv": CLEAN.replace("\n", "\r\n").encode("cp1252"),
@@ -60,7 +60,7 @@ def test_every_way_of_saving_gives_the_same_data(load, name):
     data = load(SAVED[name], name)
     assert data.X.tolist() == [[1.5, -2], [3, 4.25], [0.5, 6000], [7, 8]]
     assert data.samples == ["Zoë", "007", "1.10", "2E10"]
-    assert (data.features, list(data.y)) == (["a", "b"], ["NA", "NA", "01", "01"])
+    assert (data.features, list(data.y)) == (["a", "b"], ["N1", "N1", "01", "01"])
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
@@ -96,7 +96,7 @@ def test_text_comes_back_as_written(tmp_path_factory, cells):
     content = io.StringIO()
     csv.writer(content, delimiter="\t").writerow(cells)
     path = tmp_path_factory.getbasetemp() / "written.tsv"
-    path.write_bytes(("1\t2\n" * 20 + content.getvalue()).encode())
+    path.write_bytes((("1\t" * 9 + "2\n") * 20 + content.getvalue()).encode())
     assert delimited.read_cells(path).text(np.array([20]), np.arange(len(cells))).tolist() == [
         cells
     ]

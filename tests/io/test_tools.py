@@ -1,6 +1,5 @@
 """Tables as other programs write them, around the same four samples of three genes."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -132,19 +131,15 @@ def test_a_sample_may_be_called_b(load):
 
 
 @pytest.mark.parametrize(
-    ("others", "sample"),
+    ("others", "sample", "pattern"),
     [
-        (["N.Sequences"], "D:\\runs\\{}.raw"),  # DIA-NN
-        (["PG.MolecularWeight"], "[1] {}.raw.PG.Quantity"),  # Spectronaut
-        (["MW [kDa]", "# PSMs"], "Abundance: {}"),  # Proteome Discoverer
+        (["N.Sequences"], "D:\\runs\\{}.raw", "*.raw"),  # DIA-NN
+        (["PG.MolecularWeight"], "[1] {}.raw.PG.Quantity", "*.PG.Quantity"),  # Spectronaut
+        (["MW [kDa]", "# PSMs"], "Abundance: {}", "Abundance: *"),  # Proteome Discoverer
     ],
 )
-def test_one_column_group_among_other_numbers_is_suggested(load, others, sample):
-    content = genes(others, sample)
-    with pytest.raises(InputError, match="several quantities") as error:
-        load(content, samples_in="columns")
-    pattern = re.search('columns="(.*?)"', str(error.value))[1]
-    data = load(content, columns=pattern, sheet=SHEET)
+def test_a_column_pattern_selects_the_samples_and_joins_their_stems(load, others, sample, pattern):
+    data = load(genes(others, sample), columns=pattern, sheet=SHEET)
     assert (data.X.tolist(), list(data.y)) == (X.tolist(), Y)
 
 

@@ -20,6 +20,9 @@ from kmbench.numerics.matrices import check_cells
 
 _QUOTED = r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}}]|[^,\s{{}}]+")
+_FIELD = re.compile(
+    rf"{_QUOTED}|%.*|[{{}}]|[^,\s{{}}](?:[^,{{}}%]*[^,\s{{}}%])?"
+)  # may have spaces
 
 
 class Attribute(NamedTuple):
@@ -53,10 +56,10 @@ def read_arff(path: Path, options: FileOptions) -> RawTable:
         raise InputError("an ARFF file needs @attribute lines, and then a line @data")
     values, columns, row_ends = array("d"), array("i"), [0]
     for number, line in enumerate(body[0].split("\n"), head.count("\n") + 1):
-        if not (tokens := _tokens(line)):
+        if line.lstrip()[:1] in "%":
             continue
         try:
-            tokens_by_column = _parse_row(tokens, len(attributes))
+            tokens_by_column = _parse_row(line, len(attributes))
             values.extend(attributes[j].value(token) for j, token in tokens_by_column.items())
         except InputError as error:
             raise InputError(f"line {number} {error}") from None
@@ -78,21 +81,35 @@ def read_arff(path: Path, options: FileOptions) -> RawTable:
         is_matrix=not is_dense,
         samples_in="rows",
         label=attributes[-1].name if has_class else None,
+        declares_classes=True,
     )
 
 
 def _parse_attribute(declaration: str) -> Attribute:
     name, kind, *rest = _tokens(declaration)
     if kind == "{":
-        categories = dict.fromkeys(map(_unquote, rest[: rest.index("}")]))
+        fields = _tokens(
+            declaration[declaration.index("{", declaration.index(name) + len(name)) :], _FIELD
+        )
+        fields = fields[1 : fields.index("}")]
+        categories = dict.fromkeys(
+            map(_unquote, fields if len(fields) > 1 else rest[: rest.index("}")])
+        )
         return Attribute(_unquote(name), Role.CATEGORY, {c: i for i, c in enumerate(categories)})
     if kind.lower().startswith(("numeric", "real", "integer")):
         return Attribute(_unquote(name), None, {})
+    if kind.lower() not in ("string", "date"):
+        raise InputError(
+            f"attribute {name} has the unknown type {kind!r}; quote a name with spaces"
+        )
     return Attribute(_unquote(name), Role.ANNOTATION, {"": 0})
 
 
-def _parse_row(tokens: list[str], width: int) -> dict[int, str]:
+def _parse_row(line: str, width: int) -> dict[int, str]:
     """Return the tokens of a dense or sparse data line, by column."""
+    tokens = _tokens(line)
+    if tokens[0] != "{" and len(tokens) > width:  # a category such as Type 1 may lack quotes
+        tokens = _tokens(line, _FIELD)
     if tokens[-3::2] == ["{", "}"]:
         raise InputError("ends with a sample weight, which kmbench does not support")
     if tokens[0] != "{":
@@ -105,8 +122,8 @@ def _parse_row(tokens: list[str], width: int) -> dict[int, str]:
     return tokens_by_column
 
 
-def _tokens(text: str) -> list[str]:
-    return [token for token in _TOKEN.findall(text) if token[0] != "%"]
+def _tokens(text: str, pattern: re.Pattern[str] = _TOKEN) -> list[str]:
+    return [token for token in pattern.findall(text) if token[0] != "%"]
 
 
 def _unquote(token: str) -> str:

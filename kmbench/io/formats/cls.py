@@ -1,6 +1,7 @@
 """Read GenePattern's CLS format of class labels."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -27,8 +28,20 @@ def read_cls(path: Path, options: FileOptions) -> RawTable:
     codes = _fields("\t".join(lines), samples)
     if len(codes) != samples:
         raise InputError(f"the first line declares {samples} samples, but {len(codes)} follow")
-    key = _names_by_code(names, list(dict.fromkeys(codes)), classes) if names else {}
-    return frame_table(pd.DataFrame({"class": [key.get(code, code) for code in codes]}))
+    in_order = list(dict.fromkeys(codes))
+    key = _names_by_code(names, in_order, classes) if names else {}
+    table = frame_table(pd.DataFrame({"class": [key.get(code, code) for code in codes]}))
+    pairs = zip(in_order, names, strict=False)
+    conflicts = [
+        f"{code} is read as {key[code]} and not {name}"
+        for code, name in pairs
+        if key[code] != name and code not in names and code.isdecimal()
+    ]
+    return replace(table, declares_classes=bool(names)).with_note(
+        "GenePattern names the classes by code and GSEA in order of appearance, and here they "
+        "disagree (write the names in place of the codes to choose)",
+        conflicts,
+    )
 
 
 def _fields(line: str, expected: int = 0) -> list[str]:

@@ -6,7 +6,6 @@ import io
 import lzma
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
@@ -31,8 +30,8 @@ def check_decompressed_size(size: int, limit: int | None = None) -> None:
 
 def _open_zip(path: Path, mode: str) -> IO[bytes]:
     with ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
-        files = [name for name in names if not name.endswith("/")]
+        # macOS adds hidden files, such as .DS_Store and __MACOSX/._table.csv.
+        files = [name for name in archive.namelist() if name.rpartition("/")[2][:1] not in "."]
         if len(files) != 1:
             raise InputError(f"the archive holds {counted(len(files), 'file')}; unpack the table")
         check_decompressed_size(archive.getinfo(files[0]).file_size)
@@ -57,8 +56,10 @@ def read_blocks(path: Path) -> Iterator[bytes]:
     return _whole_lines(_read_utf8(path))
 
 
-def scan_size(path: Path, compression: str, limit: int, count_cells: bool = False) -> None:
-    """Stream through a file, and raise InputError if it has too many bytes or cells.
+def scan_size(
+    path: Path, compression: str, limit: int | None = None, count_cells: bool = False
+) -> int:
+    """Return a file's decompressed size. Raise InputError if it has too many bytes or cells.
 
     `compression` is a suffix such as ".gz". The file is never held in memory.
     """
@@ -72,6 +73,7 @@ def scan_size(path: Path, compression: str, limit: int, count_cells: bool = Fals
                 cells += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == separator))
                 matrices.check_cells(cells)
             chunk = file.read(_SCAN_CHUNK_BYTES)
+        return file.tell()
 
 
 def _read_utf8(path: Path) -> Iterator[bytes]:
@@ -82,12 +84,12 @@ def _read_utf8(path: Path) -> Iterator[bytes]:
         while (chunk := file.read(BLOCK_BYTES)) and chunk.isascii():
             yield chunk
             if needs_scan and file.tell() >= _UNCHECKED_BYTES:
-                scan_size(path, compression, MAX_DECOMPRESSED_BYTES, count_cells=True)
+                scan_size(path, compression, count_cells=True)
                 needs_scan = False
         if not chunk:
             return
         if needs_scan:
-            scan_size(path, compression, MAX_DECOMPRESSED_BYTES, count_cells=True)
+            scan_size(path, compression, count_cells=True)
         from bs4 import UnicodeDammit
 
         rest = UnicodeDammit(chunk + file.read(), user_encodings=["utf-8", "cp1252", "latin-1"])
@@ -97,7 +99,7 @@ def _read_utf8(path: Path) -> Iterator[bytes]:
 def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Regroup chunks of text into blocks that end with a line feed."""
     rest = b""
-    for chunk in chain(chunks, [b"\n"]):
+    for chunk in chunks:
         if b"\0" in chunk:
             raise InputError("holds NUL bytes, so is not text; save the table as CSV or .xlsx")
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
@@ -106,3 +108,5 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
             raise InputError(f"a row is over {MAX_LINE_BYTES:,} bytes long, the limit")
         if text:
             yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    if rest:
+        yield rest.replace(b"\r", b"\n").removesuffix(b"\n") + b"\n"

@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from kmbench.errors import InputError
 from kmbench.io.formats.decoding import read_blocks, read_text
-from kmbench.io.numbers import CellType
+from kmbench.io.numbers import CellType, matches
 from kmbench.io.text_cells import THREADS, Block, TextCells
 
 SNIFFED_LINES = 200  # the number of lines from which the separator is detected
@@ -22,11 +22,17 @@ _BLOCKS_AHEAD = 2 * THREADS  # reading further ahead of the threads would only u
 _ROW_END = "\0"  # a sentinel that cannot occur in text
 
 
-def read_cells(path: Path, decimal: str | None = None, split_on_spaces: bool = True) -> TextCells:
+def read_cells(
+    path: Path,
+    decimal: str | None = None,
+    split_on_spaces: bool = True,
+    separator: str | None = None,
+) -> TextCells:
     """Return the cells of a delimited text file. Large files are split on several threads."""
     text_blocks = read_blocks(path)
     first = list(islice(text_blocks, 2))  # the second block may be a short file's last line
-    separator = _find_separator(b"".join(first))
+    first = first or [b"\n"]
+    separator = separator or _find_separator(b"".join(first))
     if separator == " " and not split_on_spaces:
         separator = "\t"
     tasks: list[Future[Block]] = []
@@ -39,7 +45,32 @@ def read_cells(path: Path, decimal: str | None = None, split_on_spaces: bool = T
         blocks = [_split(read_text(path).encode("utf-8"), separator)]
         if _ends_in_quotes(blocks[0]):
             raise InputError(f"a quotation mark in row {len(blocks[0].widths) + 1} is never closed")
+    if any(block.multiline_rows for block in blocks):
+        _check_stray_quotes(blocks, separator)
     return TextCells(blocks, separator, decimal)
+
+
+def _check_stray_quotes(blocks: list[Block], separator: str) -> None:
+    """Reject a quoted cell that joins lines that have the shape of rows, as two ditto marks do."""
+    widths = np.concatenate([block.widths[block.n_filled > 0] for block in blocks])
+    width, first_line = np.bincount(widths, minlength=1).argmax(), 1
+    for block in blocks:
+        for row, text in block.multiline_rows:
+            line, lines = first_line + row, text.split("\n")
+            if (
+                sum(
+                    len(each.split(None if separator == " " else separator)) == width
+                    for each in lines
+                )
+                > 1
+            ):
+                raise InputError(
+                    f"a quotation mark on line {line} is closed only on line "
+                    f"{line + len(lines) - 1}, which merges these rows into one; remove the stray "
+                    "quotation marks, or the line breaks within the cell"
+                )
+            first_line += len(lines) - 1
+        first_line += len(block.widths)
 
 
 def _split(text: bytes, separator: str) -> Block:
@@ -64,15 +95,19 @@ def _split(text: bytes, separator: str) -> Block:
         csv.ConvertOptions(column_types={"cell": pa.string()}, check_utf8=False),
     )["cell"].chunk(0)
     ends = np.flatnonzero(pc.equal(cells, _ROW_END).to_numpy(zero_copy_only=False))
+    starts = np.append(0, ends + 1)[:-1]
+    multiline_rows = []
     if has_quotes and column.count(b"\n") > len(cells):  # undo the changes within quotes
         cells = pc.replace_substring(cells, f"\n{_ROW_END}\n", "\r")
         cells = pc.replace_substring(pc.replace_substring(cells, "\n", separator), "\r", "\n")
+        breaks = np.flatnonzero(matches(cells, "\n"))
+        for row in np.unique(np.searchsorted(ends, breaks[breaks < ends.max(initial=0)])).tolist():
+            multiline_rows.append((row, separator.join(cells[starts[row] : ends[row]].to_pylist())))
     if b" " in text or not text.isascii() or (separator != "\t" and b"\t" in text):
         cells = pc.utf8_trim_whitespace(cells)
-    starts = np.append(0, ends + 1)[:-1]
     empty = np.flatnonzero(pc.binary_length(cells).to_numpy() == 0)
     n_filled = ends - starts - (np.searchsorted(empty, ends) - np.searchsorted(empty, starts))
-    return Block(cells, cells, starts, ends - starts, n_filled)
+    return Block(cells, cells, starts, ends - starts, n_filled, tuple(multiline_rows))
 
 
 def _ends_in_quotes(block: Block) -> bool:

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from itertools import islice
-from math import prod
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -15,10 +14,9 @@ from kmbench.io.file_options import FileOptions
 from kmbench.io.formats.decoding import check_decompressed_size
 from kmbench.io.lookup import choose
 from kmbench.io.text_cells import Block, TextCells
-from kmbench.numerics import matrices
 from kmbench.numerics.matrices import check_cells
 
-_MAX_SKIPPED_CELLS = 10**6  # skipping this many empty cells takes about a second
+_MAX_EMPTY_CELLS = 10**6  # more are read only if at least one cell in a hundred is filled
 
 
 def read_worksheet(path: Path, options: FileOptions) -> TextCells:
@@ -29,12 +27,11 @@ def read_worksheet(path: Path, options: FileOptions) -> TextCells:
         check_decompressed_size(sum(member.file_size for member in archive.infolist()))
     with closing(load_workbook(path, read_only=True, data_only=True)) as book:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
-        sizes = {name: (s.max_row or 0, s.max_column or 0) for name, s in sheets.items()}
         for sheet in sheets.values():
             sheet.reset_dimensions()  # otherwise each row is padded to the declared width
         tables = [name for name in sheets if options.table is None and _has_table(sheets[name])]
         name = choose("worksheet", options.table, list(sheets), tables)
-        block = _block(sheets[name], sizes[name])
+        block = _block(sheets[name])
     return TextCells([block], None, options.decimal)
 
 
@@ -43,22 +40,25 @@ def _has_table(sheet: Any) -> bool:
     return len(list(islice(wide_rows, 2))) == 2
 
 
-def _block(sheet: Any, declared_size: tuple[int, int]) -> Block:
-    """Return a worksheet's cells. A stray formatted cell may have inflated its declared size."""
+def _block(sheet: Any) -> Block:
+    """Return a worksheet's cells. Each row ends at its last value."""
     cells: list[str] = []
     numeric_text: list[str] = []
-    widths, n_filled, empty = [], [], 0
-    for row in sheet.values:
+    widths, n_filled, total_filled = [], [], 0
+    for padded in sheet.values:
+        # A cell that only has a format pads its row with up to 16,384 empty cells.
+        filled = (j for j, value in enumerate(padded, 1) if value is not None)
+        row = padded[: max(islice(filled, len(padded) - padded.count(None)), default=0)]
         line = ["" if value is None else str(value).strip() for value in row]
         cells += line
         numeric_text += map(_numeric_text, row, line)
         widths.append(len(line))
         n_filled.append(len(line) - line.count(""))
-        empty += widths[-1] - n_filled[-1]
-        if empty > _MAX_SKIPPED_CELLS and prod(declared_size) > matrices.MAX_CELLS:
+        total_filled += n_filled[-1]
+        if len(cells) > _MAX_EMPTY_CELLS + 100 * total_filled:
             raise InputError(
-                f"the worksheet spans {prod(declared_size):,} cells, and the limit is "
-                f"{matrices.MAX_CELLS:,}; delete any stray cells far out on {sheet.title!r}"
+                f"the worksheet spans over {len(cells):,} cells, and only {total_filled:,} are "
+                f"filled; delete the stray cells at the far right of {sheet.title!r}"
             )
         check_cells(len(cells))
     starts = np.cumsum([0, *widths])[:-1]

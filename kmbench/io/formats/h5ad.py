@@ -7,13 +7,18 @@ from typing import Any
 import pandas as pd
 
 from kmbench.io.file_options import FileOptions
-from kmbench.io.lookup import choose
+from kmbench.io.formats.tenx import select_feature_type
+from kmbench.io.infer import vocabulary
+from kmbench.io.lookup import choose, find_name
 from kmbench.io.table import Metadata, RawTable
 from kmbench.io.typed_cells import check_size, frame_table, matrix_table, to_strings
 
 
 def read_h5ad(path: Path, options: FileOptions) -> RawTable:
-    """Return X, a layer, `raw` or an entry of `obsm`, without reading the other matrices."""
+    """Return X, a layer, `raw` or an entry of `obsm`, without reading the other matrices.
+
+    The `table` option names one of these matrices, or a type of feature in X.
+    """
     import anndata
     import h5py
 
@@ -25,6 +30,17 @@ def read_h5ad(path: Path, options: FileOptions) -> RawTable:
         names = [name for name, key in keys.items() if key in file]
         likely = ["X"] if "X" in names else []
         wanted = next((name for name in names if keys[name] == options.table), options.table)
+        feature_type = None
+        has_types = isinstance(file.get("var"), h5py.Group) and any(
+            map(vocabulary.feature_type, file["var"])
+        )
+        if (
+            has_types
+            and isinstance(wanted, str)
+            and find_name(wanted, names) is None
+            and not wanted.isdecimal()
+        ):
+            wanted, feature_type = None, wanted
         key = keys[choose("matrix", wanted, names, likely)]
         _check_element_size(file[key])
         if isinstance(file["obs"], h5py.Dataset):  # files from before 2020 can only be read whole
@@ -37,13 +53,14 @@ def read_h5ad(path: Path, options: FileOptions) -> RawTable:
     table = frame_table(matrix) if isinstance(matrix, pd.DataFrame) else matrix_table(matrix)
     if not key.startswith("obsm/"):
         table = replace(table, header=to_strings(genes.index), column_metadata=_metadata(genes))
-    return replace(
+    table = replace(
         table,
         row_ids=to_strings(cells.index),
         row_metadata=_metadata(cells),
         samples_in="rows",
         is_matrix=not table.is_text.any(),
     )
+    return select_feature_type(table, feature_type)
 
 
 def _check_element_size(element: Any) -> None:

@@ -122,5 +122,5 @@ _READERS: dict[str, Callable[[Path, FileOptions], RawTable]] = {
     ".h5ad": h5ad.read_h5ad,
     ".h5": tenx.read_10x_h5,
     ".mtx": matrix_market.read_mtx,
-    "/": matrix_market.read_10x_folder,
+    "/": matrix_market.read_mtx_folder,
 }

@@ -1,17 +1,15 @@
 """Read 10x Genomics' feature-barcode matrices. The matrices stay sparse."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from kmbench.errors import InputError
-from kmbench.io.file_options import FileOptions
+from kmbench.io.file_options import Column, FileOptions
+from kmbench.io.infer import vocabulary
 from kmbench.io.lookup import choose
-from kmbench.io.table import RawTable
+from kmbench.io.table import ALL, RawTable
 from kmbench.io.typed_cells import check_size, matrix_table, to_strings
-
-GENE_EXPRESSION = "Gene Expression"  # the feature type of genes
 
 
 def read_10x_h5(path: Path, options: FileOptions) -> RawTable:
@@ -32,37 +30,27 @@ def read_10x_h5(path: Path, options: FileOptions) -> RawTable:
         fields = ["genes", "gene_names"]
         if is_version_3:
             fields = [f"features/{name}" for name in ("id", "name", "feature_type")]
-        features = [to_strings(group[name][:]) for name in fields]
-        return tenx_table(matrix, features, to_strings(group["barcodes"][:]), options)
-
-
-def tenx_table(
-    matrix: Any, features: list[list[str]], barcodes: list[str], options: FileOptions
-) -> RawTable:
-    """Return the features of one type from a matrix of shape (features, cells).
-
-    `features` holds up to three lists: the ids, the symbols and the types of the features.
-    """
-    ids, *others = features or [[]]
-    for what, names, size in zip(
-        ("features", "barcodes"), (ids, barcodes), matrix.shape, strict=True
-    ):
-        if names and len(names) != size:
-            raise InputError(f"{len(names):,} {what} are listed, but the matrix has {size:,}")
+        barcodes, ids, *others = (to_strings(group[name][:]) for name in ("barcodes", *fields))
+    if [len(ids), len(barcodes)] != shape:
+        raise InputError("the numbers of features and barcodes do not match the matrix")
     metadata = dict(zip(("symbol", "feature_type"), others, strict=False))
     table = matrix_table(
-        matrix,
-        header=barcodes or None,
-        row_ids=ids or None,
-        row_metadata=metadata,
-        samples_in="columns",
+        matrix, header=barcodes, row_ids=ids, row_metadata=metadata, samples_in="columns"
     )
-    if "feature_type" not in metadata:
+    return select_feature_type(table, options.table)
+
+
+def select_feature_type(table: RawTable, wanted: Column | None = None) -> RawTable:
+    """Keep the features of one type, by default the genes, if the feature metadata gives types."""
+    in_rows = table.samples_in == "columns"
+    metadata = table.row_metadata if in_rows else table.column_metadata
+    field = next(filter(vocabulary.feature_type, metadata), None)
+    if field is None:
         return table
-    types = list(dict.fromkeys(metadata["feature_type"]))
-    likely = [GENE_EXPRESSION] if GENE_EXPRESSION in types else []
-    chosen = choose("type of feature", options.table, types, likely)
-    table = table.take(np.array(metadata["feature_type"]) == chosen)
-    return table.with_note(
-        "left out the features of type", [kind for kind in types if kind != chosen]
-    )
+    types = list(dict.fromkeys(metadata[field]))
+    if wanted is None and not any(map(vocabulary.modality, types)):
+        return table  # the field holds something else, such as biotypes
+    chosen = choose("type of feature", wanted, types, list(filter(vocabulary.expression, types)))
+    mask = np.array(metadata[field]) == chosen
+    table = table.take(mask) if in_rows else table.take(ALL, mask)
+    return table.with_note("left out the features of type", [t for t in types if t != chosen])

@@ -14,7 +14,7 @@ from kmbench.errors import InputError
 from kmbench.io.file_options import FileOptions
 from kmbench.io.infer import vocabulary
 from kmbench.io.lookup import choose
-from kmbench.io.sample_sheet import normalise_id
+from kmbench.io.sample_sheet import normalise_id, unmatched_error
 from kmbench.io.table import RawTable
 from kmbench.io.typed_cells import axis_names, frame_table, matrix_table, to_strings
 from kmbench.numerics.matrices import to_dense
@@ -74,7 +74,7 @@ def from_variables(variables: Mapping[str, Variable], options: FileOptions) -> R
         table = replace(table, label=labels[0], is_matrix=table.is_matrix or not table.header)
     table = _with_feature_names(table, vectors, options)
     for short_name, vector in vectors.items():
-        table = _with_metadata(table, short_name, vector)
+        table = _with_metadata(table, short_name, vector, options)
     return table.with_note("read variable", [name] if len(variables) > 1 else [])
 
 
@@ -156,10 +156,10 @@ def _with_feature_names(
     return replace(table, row_ids=features, samples_in="columns", is_matrix=True)
 
 
-def _with_metadata(table: RawTable, name: str, vector: pd.Series) -> RawTable:
+def _with_metadata(table: RawTable, name: str, vector: pd.Series, options: FileOptions) -> RawTable:
     """Add a vector as metadata of the axis whose ids it names.
 
-    If it names no ids, it is added to each axis of the same length.
+    If the vector or the table has no ids, the vector is added to each axis of the same length.
     """
     cells, names = to_strings(vector), axis_names(vector.index)
     for_rows = for_columns = None
@@ -168,6 +168,11 @@ def _with_metadata(table: RawTable, name: str, vector: pd.Series) -> RawTable:
         for_rows = _align_by_name(cells, names, table.row_ids or next(first_text, []))
         for_columns = _align_by_name(cells, names, table.column_names)
     if for_rows is None and for_columns is None:
+        ids = table.row_ids if len(cells) == len(table.rows) else table.header
+        if names and ids and options.join != "position":
+            if name == (options.label_column or table.label) and not options.labels:
+                raise unmatched_error(ids[0], name, names[0])
+            return table
         for_rows = cells if len(cells) == len(table.rows) else None
         for_columns = cells if len(cells) == len(table.columns) else None
         if len(cells) == (~table.is_text).sum():

@@ -11,6 +11,7 @@ from kmbench.errors import InputError, listing, option
 from kmbench.io.file_options import FileOptions, as_list
 from kmbench.io.infer import vocabulary
 from kmbench.io.infer.roles import last_row_is_sum
+from kmbench.io.lookup import find_name
 from kmbench.io.numbers import CellType
 from kmbench.io.table import RawTable, Role
 from kmbench.io.text_cells import TextCells
@@ -54,13 +55,6 @@ class Preview:
         distinct = len(set(names)) == len(names)
         return distinct and bool(self.is_text[1:, 0].any() or all(map(str.isdecimal, names)))
 
-    def starts_with_units(self) -> bool:
-        """Return whether the first row has text above numeric columns, and no row name."""
-        is_named = self.is_text[0, 0] and not self.numeric_columns[0]
-        if self.is_number[0].any() or (is_named and not vocabulary.units(self.text[0, 0])):
-            return False
-        return bool((self.is_text[0] | (self.text[0] == "-"))[self.numeric_columns].any())
-
 
 def find_table(cells: TextCells, options: FileOptions) -> RawTable:
     """Return the table without its titles, comments, units, footnotes and totals."""
@@ -72,13 +66,22 @@ def find_table(cells: TextCells, options: FileOptions) -> RawTable:
     has_header = options.header
     if has_header is None:
         has_header = is_short or _has_header(table, preview, options)
+    declared = _commented_header(cells, non_empty[non_empty < rows[0]], len(table.columns))
+    if (
+        declared
+        and not (is_short or preview.starts_with_header())
+        and options.header in (True, None)
+        and has_header == bool(options.header)
+    ):
+        table, has_header = replace(table, header=declared), False
+        non_empty = np.delete(non_empty, np.searchsorted(non_empty, rows[0]) - 1)
     if has_header:
         header = table.row(0)
         header[0] = header[0].lstrip("#").strip() or header[0]
         table = replace(table, rows=rows[1:], header=header)
         if is_short:
             table = replace(table, header=["", *header[:-1]], roles={table.columns[0]: Role.ID})
-        if len(rows) > 2 and Preview(cells, table.rows, table.columns).starts_with_units():
+        if len(rows) > 2 and _starts_with_units(cells, table, options):
             table = table.take(slice(1, None))
     skipped = non_empty[np.isin(non_empty, np.append(table.rows, rows[0]), invert=True)]
     table = _without_totals(table.with_note("skipped text in rows", map(str, skipped + 1)))
@@ -103,6 +106,40 @@ def check_row_widths(cells: TextCells, table: RawTable, header_row: int | None =
             f"usual {typical}{others}; look for a missing cell, or a separator inside a value that "
             "lacks quotes"
         )
+
+
+def _commented_header(cells: TextCells, rows_above: np.ndarray, width: int) -> list[str] | None:
+    """Return the words of a comment such as `# a b c`, if it has one word for each column.
+
+    `numpy.savetxt` writes its header in this way.
+    """
+    if not rows_above.size:
+        return None
+    line = " ".join(
+        cells.text(rows_above[-1:], np.arange(width + 1 + cells.widths[rows_above[-1]]))[0]
+    )
+    words = line.lstrip("#% ").replace(",", " ").split()
+    are_names = all(re.search(r"[^\W\deE]|^[eE]", word) for word in words)
+    return (
+        words if line[0] in "#%" and len(set(words)) == len(words) == width and are_names else None
+    )
+
+
+def _starts_with_units(cells: TextCells, table: RawTable, options: FileOptions) -> bool:
+    """Return whether the first row has text above numeric columns, and no row name."""
+    preview = Preview(cells, table.rows, table.columns)
+    name, heading = preview.text[0, 0], (table.header or [""])[0]
+    # Above numeric gene ids, text in the first column names a row of sample metadata.
+    is_named = preview.is_text[0, 0] and (
+        not preview.numeric_columns[0]
+        or not heading
+        or vocabulary.any_id(heading)
+        or vocabulary.label(name)
+        or find_name(options.label_column, [name]) is not None
+    )
+    if preview.is_number[0].any() or (is_named and not vocabulary.units(name)):
+        return False
+    return bool((preview.is_text[0] | (preview.text[0] == "-"))[preview.numeric_columns].any())
 
 
 def _table_rows(cells: TextCells, rows: np.ndarray) -> np.ndarray:

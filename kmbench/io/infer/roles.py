@@ -4,6 +4,7 @@ docs/data.md states these rules. They decide only what neither the user nor the 
 """
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -67,7 +68,8 @@ def orientation(table: RawTable, sheet: SampleSheet | None, options: FileOptions
     set_option = f"Set {option('samples_in', 'rows')} or {option('samples_in', 'columns')}"
     if sheet:
         size = counted(len(sheet.columns[0]), "row")
-        advice = f"{sheet.name} ({size}) fits both or neither. {set_option}"
+        first = listing(cells[-1] for cells in sheet.columns[:3])
+        advice = f"{sheet.name} ({size}, such as {first}) fits both or neither. {set_option}"
     else:
         advice = f"{set_option}, or name the classes with {option('label_column')}"
     raise InputError(f"are the samples the {rows} or the {columns}? {advice}")
@@ -97,7 +99,7 @@ def _evidence_from_sheet(
     if in_rows or in_columns:  # a few ids such as 1 and 2 may match by chance
         return in_rows > 2 * in_columns, in_columns > 2 * in_rows
     n_rows, n_columns = _candidate_samples(table).shape
-    return sheet.has_row_count(n_rows), sheet.has_row_count(n_columns)
+    return bool(sheet.rows_by_position(n_rows)), bool(sheet.rows_by_position(n_columns))
 
 
 def _evidence_from_labels(
@@ -163,6 +165,9 @@ def id_column(
         text_columns = np.flatnonzero(table.is_text & ~table.has_role(Role.CATEGORY))[:5].tolist()
         candidates += [j for j in text_columns if _distinct_fraction(table, j) >= (1 if j else 0.8)]
         candidates += [0] if _starts_with_index(table) else []
+        if not rows_are_samples:  # a gene's name repeats for each of its probes or transcripts
+            repeating = [*fractions, *text_columns[:1]]
+            candidates += [j for j in repeating if _distinct_fraction(table, j) > 0.1]
         labels = [*_label_columns(table), table.find(table.label)]
         labels += [] if sheet else [table.find(options.label_column)]
         candidates = [j for j in candidates if j not in labels and not table.is_kept[j]]
@@ -183,7 +188,9 @@ def id_field(table: RawTable, sheet: SampleSheet | None) -> str | None:
         return name
     if sheet and not sheet.count_matches(ids):
         for name, values in metadata.items():
-            if sheet.count_matches(values) == len(values):
+            # A field with repeated values, such as ages, may match a few numeric ids by chance.
+            required = 1 if len(set(values)) == len(values) else len(values)
+            if sheet.count_matches(values) >= required:
                 return name
     return None
 
@@ -193,10 +200,10 @@ def label_of_table(table: RawTable) -> str | None:
     columns = (
         _columns_named(table, vocabulary.label) if table.is_transposed else _label_columns(table)
     )
-    candidates = [table.column_names[j] for j in columns]
-    for name, values in table.row_metadata.items():
-        if vocabulary.label(name) and len(set(values)) > 1:
-            candidates.append(name)
+    fields = [(table.column_names[j], table.column(j)) for j in columns]
+    fields += [field for field in table.row_metadata.items() if vocabulary.label(field[0])]
+    is_typed = table.cells.is_typed
+    candidates = [name for name, cells in fields if len(_class_sizes(cells, is_typed)) > 1]
     if len(candidates) > 1:
         choices = listing(option("label_column", name) for name in candidates)
         raise InputError(f"several columns could be the classes; choose from {choices}")
@@ -205,20 +212,33 @@ def label_of_table(table: RawTable) -> str | None:
 
 def label_of_sheet(metadata: Metadata) -> str | None:
     """Return the only field that can hold class labels, or else the only one named like labels."""
-    usable = [name for name in metadata if name.lower() != "batch"]
-    repeating = [name for name in usable if len(set(metadata[name])) < len(metadata[name])]
-    if usable and len(metadata[usable[0]]) >= MIN_ROWS_FOR_REPEATS:
+    sizes = {name: _class_sizes(cells) for name, cells in metadata.items()}
+    usable = [name for name in metadata if name.lower() != "batch" and len(sizes[name]) > 1]
+    repeating = [name for name in usable if max(sizes[name]) > 1]
+    if any(sum(sizes[name]) >= MIN_ROWS_FOR_REPEATS for name in usable):
         usable = repeating
     by_name = (list(filter(pattern, usable)) for pattern in (vocabulary.label, vocabulary.grouping))
     return next((names[0] for names in (usable, *by_name, repeating) if len(names) == 1), None)
 
 
+def _class_sizes(labels: list[str], is_typed: bool = False) -> list[int]:
+    missing = vocabulary.missing_labels(labels, is_typed)
+    return [size for label, size in Counter(labels).items() if label not in missing]
+
+
 def non_sample_columns(table: RawTable, sheet: SampleSheet | None) -> np.ndarray:
     """Return a mask of the gene annotations and totals, in a table with samples in columns."""
-    # A column named "Pos" or "end" is a sample if the sample sheet lists it.
+    # A column named "start" or "end" is a sample if the sample sheet lists it.
     listed = {cell for cells in sheet.columns for cell in cells[1:]} if sheet else set()
     is_listed = np.array([name in listed for name in table.column_names])
     excluded = table.is_text | (_gene_annotation_columns(table) & ~is_listed)
+    if (
+        not table.is_matrix
+        and table.columns[0] == 0
+        and table.row_ids
+        and _starts_with_index(table)
+    ):
+        excluded[0] = True  # R's row names, where another column was chosen as the ids
     measured = np.flatnonzero(~excluded)
     if not table.is_matrix and _is_sum(table.numbers(slice(50), measured).T):
         excluded[measured[-1]] = True
@@ -344,8 +364,9 @@ def _may_hold_names(table: RawTable, j: int) -> bool:
 def _is_categorical(table: RawTable, j: int) -> bool:
     """Return whether a text column is categorical, rather than dates, remarks or free text."""
     cells = table.column(j, INSPECTED_ROWS)
-    levels = set(cells) - {""}
-    if all(map(_DATE.fullmatch, levels)) or 2 * cells.count("") >= len(cells):
+    missing = vocabulary.missing_markers(cells)
+    levels = set(cells) - missing
+    if all(map(_DATE.fullmatch, levels)) or 2 * sum(map(cells.count, missing)) >= len(cells):
         return False
     return len(levels) < len(cells) and len(levels) <= max(MAX_CLASSES, len(cells) / 10)
 

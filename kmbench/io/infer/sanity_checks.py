@@ -5,7 +5,7 @@ A failed check raises an InputError that names the option to set. It never chang
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from fnmatch import fnmatchcase
 
 import numpy as np
@@ -13,7 +13,8 @@ import numpy as np
 from kmbench.errors import InputError, listing, option
 from kmbench.io.file_options import NONE, FileOptions
 from kmbench.io.infer import vocabulary
-from kmbench.io.sample_sheet import SampleSheet, drop_advice, is_missing_label
+from kmbench.io.infer.unlike_samples import unlike_samples
+from kmbench.io.sample_sheet import SampleSheet
 from kmbench.io.table import ALL, RawTable
 
 MAX_CLASSES = 30
@@ -25,14 +26,15 @@ SCALE_RATIO = 100  # measurements of one quantity differ in scale by less than t
 LEVEL_RATIO = 2.5  # features have at least this many times more distinct values than labels
 
 
-def check_samples(
+def check_column_names(
     table: RawTable, all_columns: RawTable, sheet: SampleSheet | None, options: FileOptions
 ) -> None:
-    """Raise InputError unless each column of `table` can be a sample.
+    """Raise InputError if the columns of `table` are named as quantities and not as samples.
 
     `all_columns` is the same table before its annotation columns were removed.
     """
-    if table.is_matrix or options.columns or (sheet and sheet.lists_all(table.column_names)):
+    is_listed = sheet and sheet.count_matches(table.column_names) == len(table.columns)
+    if table.is_matrix or options.columns or is_listed:
         return
     is_star = (
         not table.header and table.shape[1] == 3 and "N_unmapped" in (all_columns.row_ids or [])[:1]
@@ -44,7 +46,7 @@ def check_samples(
             f"({listing(table.column_names)}) are not samples; merge the samples into one table "
             f"with a column for each, or name the columns that are samples with {option('columns')}"
         )
-    if patterns := patterns or _single_quantity_pattern(table):
+    if patterns:
         choices = " or ".join(option("columns", pattern) for pattern in patterns[:8])
         raise InputError(
             f"the columns hold several quantities; choose one with {choices}, or leave some out "
@@ -53,6 +55,21 @@ def check_samples(
         )
     if table.row_ids is None and options.id_column != NONE:
         _check_undeclared_ids(table, ids_expected=table.header is not None)
+
+
+def check_sample_values(X: np.ndarray, table: RawTable, exempt: np.ndarray) -> None:
+    """Raise InputError if one of the file's columns is plainly unlike the samples.
+
+    X and `table` have the samples in rows. `exempt` marks the samples that need no check.
+    """
+    suspects = np.flatnonzero(unlike_samples(X, table.row_ids) & ~exempt).tolist()
+    if names := [table.row_names[i] for i in suspects]:
+        examples = listing(f"{value:g}" for value in X[suspects[0], :3])
+        raise InputError(
+            f"the values in {listing(map(repr, names))} are unlike those of the other samples "
+            f"({names[0]!r} starts with {examples}); leave out annotations with "
+            f"{option('drop', names)}, or confirm samples with {option('keep', names)}"
+        )
 
 
 def is_single_sample(table: RawTable) -> bool:
@@ -77,17 +94,6 @@ def _columns_by_pattern(table: RawTable) -> dict[str, dict[str, int]]:
             by_pattern[name[: mark.end()] + "*"][name[mark.end() :]] = j
             by_pattern["*" + name[mark.start() :]][name[: mark.start()]] = j
     return {pattern: stems for pattern, stems in by_pattern.items() if len(stems) > 1}
-
-
-def _single_quantity_pattern(table: RawTable) -> list[str]:
-    """Return the pattern for a quantity, such as `*.raw`, that matches the most columns.
-
-    The list is empty if there is no such pattern, or if it matches every column.
-    """
-    by_pattern = _columns_by_pattern(table)
-    named = filter(vocabulary.has_quantity, by_pattern)
-    widest = max(named, key=lambda pattern: len(by_pattern[pattern]), default=None)
-    return [widest] if widest and len(by_pattern[widest]) < len(set(table.column_names)) else []
 
 
 def quantity_patterns(table: RawTable) -> list[str]:
@@ -162,26 +168,10 @@ def count_class_codes(values: np.ndarray) -> int:
     return len(levels) if are_few and (levels == levels.round()).all() else 0
 
 
-def validate_labels(labels: list[str], samples: list[str], na_is_a_class: bool) -> np.ndarray:
-    """Return the labels as an array. Reject missing labels and inconsistent spellings."""
-    composed = {label: unicodedata.normalize("NFC", label) for label in set(labels)}
-    labels = [composed[label] for label in labels]
-    sizes = Counter(labels)
-    missing = set(filter(is_missing_label, sizes))
-    # NA is R's missing value, unless it appears among codes such as EU or is the largest class.
-    codes = [name for name in sizes if len(name) == 2 and name == name.upper()]
-    if codes == ["NA"] and sizes["NA"] < max(sizes.values()) and not na_is_a_class:
-        missing.add("NA")
-    unlabelled = [sample for sample, label in zip(samples, labels, strict=True) if label in missing]
-    if unlabelled:
-        markers = f" (only {listing(map(repr, sorted(missing)))})" if any(missing) else ""
-        drop = f"{drop_advice(unlabelled)}, " if len(unlabelled) < len(labels) else ""
-        raise InputError(
-            f"these samples have no label{markers}: {listing(map(repr, unlabelled))}; "
-            f"give them one, {drop}or set {option('label_column', NONE)}"
-        )
+def check_spellings(classes: list[str]) -> None:
+    """Raise InputError if two classes differ only in case, spaces or a trailing point."""
     spellings = defaultdict(list)
-    for name in sizes:
+    for name in classes:
         key = " ".join(unicodedata.normalize("NFKC", name).split())
         key = re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".")
         is_genotype = re.fullmatch(r"(?i)(.)\1", key)  # AA and Aa are different classes
@@ -189,7 +179,6 @@ def validate_labels(labels: list[str], samples: list[str], na_is_a_class: bool) 
     variants = [" and ".join(map(ascii, names)) for names in spellings.values() if len(names) > 1]
     if variants:
         raise InputError(f"{listing(variants)} look like one class; use one spelling")
-    return np.array(labels)
 
 
 def _is_consecutive(X: np.ndarray) -> np.ndarray:
@@ -200,6 +189,7 @@ def _is_consecutive(X: np.ndarray) -> np.ndarray:
 
 def _encoded_label_columns(table: RawTable, y: np.ndarray) -> np.ndarray:
     """Return a mask of the columns that repeat the labels as integer codes from 0 or 1."""
+    table, y = table.take(y != ""), y[y != ""]
     _, first_rows, codes = np.unique(y, return_index=True, return_inverse=True)
     if len(y) < MIN_ROWS or not 2 <= len(first_rows) <= MAX_CLASSES:
         return np.zeros(len(table.columns), bool)

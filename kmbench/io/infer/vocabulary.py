@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from kmbench.io.numbers import matches
+from kmbench.io.numbers import MISSING_MARKERS, matches
 
 
 class NamePattern:
@@ -45,6 +45,7 @@ _QUANTITY = (
     r"|peptides|coverage|ratio|stderr|beads|(un)?stranded|quantity|area|(un)?methylated"
 )
 _TOTAL = r"((grand|row|col|column)[ _.]?)?(totals?|sums?|means?|average)\W*|summe|gesamt"
+_EXPRESSION = r"gene.expression|gex|rna"
 
 sample_id = NamePattern(_SAMPLE)
 gene_id = NamePattern(_GENE)
@@ -53,13 +54,13 @@ symbol = NamePattern(
 )
 gene_or_row_id = NamePattern(rf"{_GENE}|id|.*[ _.-]ids?|name|sample")
 any_id = NamePattern(f"{_SAMPLE}|{_GENE}")
+# The annotations that quantification tools write, and statistics of the samples, whose values
+# may resemble a sample. Any other annotation is detected from its values, by `unlike_samples`.
 gene_annotation = NamePattern(
-    rf"{_ID}|entrez.*|((gene|transcript|exon|eff|effective).?)?(length|len|width|start|end|stop)"
-    r"|(.*[ _.])?length(\W*(bp|kb|nt)\W*|_(bp|kb))?|avg|median|variance|stdev|ave.?expr|log.?cpm"
-    r"|chr|chrom|chromosome(.name)?|(start.|end.)?pos(ition)?|strand|gc(.?content)?|gweight|gorder"
-    r"|base.?mean|log2?.?f(old)?.?c(hange)?|padj|fdr|lfcse|stat"
-    r"|(.*[ _.])?([pq].?val(ue)?|det.?p)([ _.]\d+)?|detection"
+    rf"{_ID}|entrez.*|(.*[ _.]|effective)?length(\W.*)?|width|chr|start|end|strand"
     r"|m/?z(min|max|med)?|(?-i:rt)(min|max|med)?|npeaks"
+    r"|avg|median|variance|stdev|ave.?expr|log.?cpm|base.?mean|log2?.?f(old)?.?c(hange)?|padj|fdr"
+    r"|lfcse|stat|(.*[ _.])?([pq].?val(ue)?|det.?p)([ _.]\d+)?|detection"
 )
 # A name that contains a measured quantity, or the name of a mass spectrometer's output file.
 has_quantity = NamePattern(rf"(.*[^a-z])?({_QUANTITY})([^a-z].*)?|.*\.(raw|d|mzml|wiff)")
@@ -76,6 +77,15 @@ grouping = NamePattern(
     r"y|(group|cluster|batch|category|condition|(cell|tumou?r|cancer)?.?(sub)?type)(.?id)?"
     r"|outcome|status|phenotype|tissue|treatment|disease|cultivar|variety|truth|ground.?truth"
 )
+feature_type = NamePattern(r"feature.?types?|modality")
+expression = NamePattern(_EXPRESSION)
+modality = NamePattern(rf"{_EXPRESSION}|.* capture|peaks|adt|atac")
+missing = NamePattern("|".join(map(re.escape, MISSING_MARKERS)))
+# The words with which clinical tables, such as those of TCGA, mark a missing label.
+unknown_label = NamePattern(
+    r"\[?(unknown|missing|unlabell?ed|unassigned|n\.a|n\.d\.|'?-{2,}"
+    r"|not.(available|applicable|reported|evaluated|known|determined))\]?"
+)
 date = NamePattern(r"(.*[ _.])?(date|timestamp)")
 detection_call = NamePattern(r"(.*[ _.-])?call([ _.]*\d+)?")
 units = NamePattern(r"units?")
@@ -86,6 +96,27 @@ alignment_summary = NamePattern(
     r"(__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
+
+
+def missing_markers(cells: Iterable[str]) -> set[str]:
+    """Return the values in a column of text that mark a missing value."""
+    values = set(cells)
+    markers = set(filter(missing, values)) - {"Na"}  # sodium
+    if values & {"EU", "SA", "AS", "AF", "OC"}:  # among the continents, NA is North America
+        markers.discard("NA")
+    if any(set(value) == {"+"} for value in values):
+        markers -= {"-", "--"}
+    return markers
+
+
+def missing_labels(cells: Iterable[str], is_typed: bool = False) -> set[str]:
+    """Return the values in a column of class labels that mark an unlabelled sample.
+
+    A typed format has its own form of R's NA, so the string "NA" is a class there.
+    """
+    values = set(cells)
+    markers = missing_markers(values) | set(filter(unknown_label, values))
+    return markers - {"NA"} if is_typed else markers
 
 
 def breaks_pattern(name: str, others: Iterable[str]) -> bool:

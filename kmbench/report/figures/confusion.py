@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from kmbench.errors import counted
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
-from kmbench.report.figures.partitions import Grouping, Partition
+from kmbench.report.figures.partitions import UNLABELLED, Grouping, Partition
 from kmbench.report.figures.style import GREY, Palette, colour
 
 if TYPE_CHECKING:
@@ -23,6 +23,13 @@ def confusion_figure(
     partitions: Sequence[Partition], classes: Grouping, palette: Palette
 ) -> LazyFigure | None:
     """Plot the classes against each partition's clusters, for as many partitions as fit."""
+    if classes.names[-1] == UNLABELLED:
+        labelled = classes.codes < len(classes.names) - 1
+        classes = Grouping(classes.codes[labelled], classes.names[:-1])
+        partitions = [
+            Partition(algorithms, Grouping(clusters.codes[labelled], clusters.names))
+            for algorithms, clusters in partitions
+        ]
     digits = len(str(np.bincount(classes.codes).max()))
     lines = _arrange_matrices(partitions, len(classes.names), max(4, digits + 1))
     if not lines:

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kmbench.core.dataset import class_codes
 from kmbench.report.figures import style
 
+UNLABELLED = "(unlabelled)"
 _TITLE_WIDTH = 22  # characters of an algorithm's label above a panel
 
 
@@ -18,10 +20,10 @@ class Grouping(NamedTuple):
 
     @classmethod
     def of_classes(cls, classes: Sequence[str]) -> "Grouping":
-        import pandas as pd
-
-        codes, names = pd.factorize(np.array(classes, object), sort=True)
-        return cls(codes, [style.shorten(name, 20) for name in names])
+        """Group the samples by class. Any unlabelled samples form the last group."""
+        names, codes = sorted(set(classes) - {""}), class_codes(classes)
+        shown = [style.shorten(name, 20) for name in names] + [UNLABELLED] * ("" in classes)
+        return cls(np.where(codes < 0, len(names), codes), shown)
 
     @classmethod
     def of_clusters(cls, labels: np.ndarray) -> "Grouping":

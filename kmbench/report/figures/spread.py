@@ -38,7 +38,7 @@ def spread_figure(
     majority, published = None, np.full(len(values), np.nan)
     if measure.counts_correct_samples:
         majority = scale * data.majority_accuracy
-        published[:] = [scale * published_correct[label] / len(data.samples) for label in values]
+        published[:] = [scale * published_correct[label] / data.n_labelled for label in values]
 
     def draw() -> "Figure":
         figure = style.new_figure(1.15 + 0.3 * len(values))

@@ -46,7 +46,7 @@ def accuracy_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
     )
     if summary["paper_correct"].notna().any():
         key += " Paper: Kumar & Wasan's count, and whether it lies in our range."
-    majority = f"{max(data.class_sizes):,} of {len(data.samples):,}"
+    majority = f"{max(data.class_sizes):,} of {data.n_labelled:,}"
     notes = [
         f"Majority-class baseline: {majority} ({percent(data.majority_accuracy)}).",
         _note_on_trials(summary) + key,
