@@ -11,6 +11,8 @@ import pandas as pd
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.errors import InputError, counted, option
 from kmbench.io.file_options import FileOptions
+from kmbench.io.formats.h5ad import matrix_and_feature_type
+from kmbench.io.formats.tenx import select_feature_type
 from kmbench.io.formats.variables import as_table
 from kmbench.io.loading import _read_sheet, _to_dataset
 from kmbench.io.lookup import choose, find_name
@@ -79,11 +81,13 @@ def _anndata_table(data: Any, options: FileOptions) -> RawTable:
     parts |= {name: (matrix, data.var) for name, matrix in data.layers.items() if name}
     parts |= {name: (matrix, None) for name, matrix in data.obsm.items() if name not in parts}
     names = [name for name, (matrix, _) in parts.items() if matrix is not None]
-    matrix, genes = parts[choose("matrix", options.table, names, ["X"] * ("X" in names))]
+    wanted, feature_type = matrix_and_feature_type(options.table, names, data.var.columns)
+    matrix, genes = parts[choose("matrix", wanted, names, ["X"] * ("X" in names))]
     table = _table(matrix.to_memory() if hasattr(matrix, "to_memory") else matrix, options)
     if genes is not None:
         table = replace(table, header=to_strings(genes.index), column_metadata=_metadata(genes))
-    return replace(table, row_ids=to_strings(data.obs.index), row_metadata=_metadata(data.obs))
+    table = replace(table, row_ids=to_strings(data.obs.index), row_metadata=_metadata(data.obs))
+    return select_feature_type(table, feature_type)
 
 
 def _metadata(frame: pd.DataFrame | None) -> Metadata:

@@ -133,7 +133,7 @@ def test_h5ad_offers_the_tables_that_it_has():
 
 
 def test_matrix_market():
-    data = load("matrix.mtx")
+    data = load("matrix.mtx", samples_in="columns")
     assert (data.X.shape, data.X.sum()) == ((4, 3), 35)
 
 

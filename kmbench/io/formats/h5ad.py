@@ -1,12 +1,13 @@
 """Read AnnData's .h5ad files. Sparse matrices stay sparse."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from kmbench.io.file_options import FileOptions
+from kmbench.io.file_options import Column, FileOptions
 from kmbench.io.formats.tenx import select_feature_type
 from kmbench.io.infer import vocabulary
 from kmbench.io.lookup import choose, find_name
@@ -15,10 +16,7 @@ from kmbench.io.typed_cells import check_size, frame_table, matrix_table, to_str
 
 
 def read_h5ad(path: Path, options: FileOptions) -> RawTable:
-    """Return X, a layer, `raw` or an entry of `obsm`, without reading the other matrices.
-
-    The `table` option names one of these matrices, or a type of feature in X.
-    """
+    """Return X, a layer, `raw` or an entry of `obsm`, without reading the other matrices."""
     import anndata
     import h5py
 
@@ -30,17 +28,8 @@ def read_h5ad(path: Path, options: FileOptions) -> RawTable:
         names = [name for name, key in keys.items() if key in file]
         likely = ["X"] if "X" in names else []
         wanted = next((name for name in names if keys[name] == options.table), options.table)
-        feature_type = None
-        has_types = isinstance(file.get("var"), h5py.Group) and any(
-            map(vocabulary.feature_type, file["var"])
-        )
-        if (
-            has_types
-            and isinstance(wanted, str)
-            and find_name(wanted, names) is None
-            and not wanted.isdecimal()
-        ):
-            wanted, feature_type = None, wanted
+        fields = file["var"] if isinstance(file.get("var"), h5py.Group) else ()
+        wanted, feature_type = matrix_and_feature_type(wanted, names, fields)
         key = keys[choose("matrix", wanted, names, likely)]
         _check_element_size(file[key])
         if isinstance(file["obs"], h5py.Dataset):  # files from before 2020 can only be read whole
@@ -61,6 +50,15 @@ def read_h5ad(path: Path, options: FileOptions) -> RawTable:
         is_matrix=not table.is_text.any(),
     )
     return select_feature_type(table, feature_type)
+
+
+def matrix_and_feature_type(
+    table: Column | None, matrices: list[str], feature_fields: Iterable[Any]
+) -> tuple[Column | None, Column | None]:
+    """Return the `table` option as a matrix or, if it is none and `var` has types, as a type."""
+    is_matrix = str(table).isdecimal() or find_name(table, matrices) is not None
+    has_types = any(vocabulary.feature_type(str(name)) for name in feature_fields)
+    return (None, table) if has_types and not is_matrix else (table, None)
 
 
 def _check_element_size(element: Any) -> None:
