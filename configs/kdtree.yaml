@@ -3,6 +3,7 @@
 dataset: [leukemia-50, leukemia-3859, colon-2000, {name: blobs, n: 2000, d: 2, k: 8}]
 trials: 200
 seed: 0
+measure: seconds
 algorithms:
   - {name: xmeans, assignment: [plain, kdtree]}
   - xmeans
