@@ -35,6 +35,7 @@ class MethodDefinition:
     source: str = ""
     batched: bool = False  # its trials share work, or are too fast to be timed one by one
     compiled: bool = False  # it spends its time in kernels, which release the GIL
+    shared_stage: str | None = None  # names a stage that it has in common with other methods
     # Whether it uses no random numbers, apart from those of its `init`.
     deterministic: bool | Callable[[Parameters], bool] = False
     chooses_k: Callable[[Parameters], bool] | None = None  # whether it ignores the given k

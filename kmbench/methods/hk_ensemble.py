@@ -231,6 +231,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
     "ORCLUS, then divisive H-K, splitting by size and guarded merging, in an ensemble",
     source="Paithankar and Tidke",
     batched=True,
+    shared_stage="orclus",
     only_if={"members": ("consensus", [True]), "max_size": ("last_stage", [4, 5])},
     precondition=_check,
 )

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
@@ -66,7 +66,7 @@ class DaskWorkers:
 
     def run(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
         queue = TaskQueue(jobs, numbers, self._plugin.datasets)
-        tasks = queue.tasks(self._thread_count())
+        tasks = chain.from_iterable(queue.groups(self._thread_count()))
         running: dict[Future[Trials], Task] = {}
         while True:
             # Two tasks for each thread, so that none waits for the network.

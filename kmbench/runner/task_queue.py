@@ -1,8 +1,8 @@
 """Splitting the trials of some jobs into tasks that each take a fraction of a second."""
 
 import math
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -36,14 +36,22 @@ class TaskQueue:
         self._datasets = datasets
         self._ranges = {job.key: _as_ranges(numbers[job.key]) for job in self._jobs}
         self._timed = {job.key: (0, 0.0) for job in self._jobs}  # trials, and their seconds
+        sharing: dict[Hashable, list[Job]] = defaultdict(list)
+        for job in self._jobs:
+            stage = job.method.definition.shared_stage
+            sharing[(stage, job.data, job.k, job.subsampling) if stage else job.key].append(job)
+        self._sharing = list(sharing.values())
 
-    def tasks(self, workers: int) -> Iterator[Task]:
-        # A first task of every job starts the long single trials early, and measures the costs.
-        for job in self._jobs:
-            yield self._next_task(job, workers)
-        for job in self._jobs:
-            while self._ranges[job.key]:
-                yield self._next_task(job, workers)
+    def groups(self, workers: int) -> Iterator[list[Task]]:
+        """Yield the tasks, in groups that should each run in one process.
+
+        A group has the same trials of the jobs that share a stage, which a process caches."""
+        for jobs in self._sharing:
+            # A first task of every job starts the long single trials early, and measures the costs.
+            yield self._next_group(jobs, workers)
+        for jobs in self._sharing:
+            while unfinished := [job for job in jobs if self._ranges[job.key]]:
+                yield self._next_group(unfinished, workers)
 
     def record(self, job: Job, batch: Trials) -> None:
         """Record the times of a finished batch."""
@@ -56,7 +64,11 @@ class TaskQueue:
         count, total = self._timed[job.key]
         return total / count if count else 0.0
 
-    def _next_task(self, job: Job, workers: int) -> Task:
+    def _next_group(self, jobs: Sequence[Job], workers: int) -> list[Task]:
+        size = min(self._batch_size(job, workers) for job in jobs)
+        return [self._next_task(job, size) for job in jobs]
+
+    def _batch_size(self, job: Job, workers: int) -> int:
         problem = self._datasets[job.data].problem
         timed, cost = self._timed[job.key][0], self._mean_seconds(job) + 1e-9
         if timed and job.timeout:
@@ -68,7 +80,9 @@ class TaskQueue:
             size = min(FIRST_BATCH_WORK / (problem.coords.size * job.k), FIRST_BATCH_TRIALS)
         else:
             size = 1
-        size = max(1, int(min(size, BATCH_LABELS / problem.n, math.ceil(job.count / workers))))
+        return max(1, int(min(size, BATCH_LABELS / problem.n, math.ceil(job.count / workers))))
+
+    def _next_task(self, job: Job, size: int) -> Task:
         ranges = self._ranges[job.key]
         first = ranges.popleft()
         if size < len(first):

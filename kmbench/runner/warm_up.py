@@ -29,7 +29,10 @@ WARM_UP_CLUSTERS = 3
 MAX_WARM_UP_SECONDS = 30
 MAX_LOADING_SECONDS = 1.0  # loading kernels from the cache takes less than this
 
-_is_warm: dict[str, bool] = {}  # in this process, by the key of the job
+# What this process has warmed up: the result of `warm_up` for each distinct case, and the keys of
+# the jobs that have had a warm-up trial.
+_is_warm: dict[str, bool] = {}
+_had_warm_up_trial: set[str] = set()
 
 
 def warm_up(method: Method, problem: Problem, k: int) -> bool:
@@ -55,14 +58,20 @@ def warm_up(method: Method, problem: Problem, k: int) -> bool:
     return not method.external_code
 
 
-def _warm_up_parameters(method: Method, centres: np.ndarray) -> list[dict[str, Any]]:
-    """Return the sets of parameters that reach the same kernels as the method's own."""
-    # Strings and switches select kernels. Numbers only set the effort, which may be large.
-    choices: dict[str, Any] = {
+def _kernel_choices(method: Method) -> dict[str, Any]:
+    """Return the strings and switches among the parameters, since they select kernels.
+
+    Numbers only set the effort, which may be large."""
+    return {
         name: value
         for name, value in method.parameters.items()
         if isinstance(value, str | bool) and name in method.definition.declared
     }
+
+
+def _warm_up_parameters(method: Method, centres: np.ndarray) -> list[dict[str, Any]]:
+    """Return the sets of parameters that reach the same kernels as the method's own."""
+    choices = _kernel_choices(method)
     if method.seeding is None or method.seeding.compiled:
         return [choices]
     # Another seeding may return centres in the reduced coordinates or in all the features.
@@ -71,9 +80,14 @@ def _warm_up_parameters(method: Method, centres: np.ndarray) -> list[dict[str, A
 
 def warm_up_job(job: Job, data: PreparedData) -> bool:
     """Warm up a job's method, once in each process. Returns the result of `warm_up`."""
-    if job.key not in _is_warm:
-        _is_warm[job.key] = warm_up(job.method, data.problem, job.k)
-    return _is_warm[job.key]
+    method = job.method
+    # Every k above 1 reaches the same kernels, and so do the subsamples.
+    case = repr(
+        (method.name, method.external_code, _kernel_choices(method), data.sha256, job.k > 1)
+    )
+    if case not in _is_warm:
+        _is_warm[case] = warm_up(method, data.problem, job.k)
+    return _is_warm[case]
 
 
 def warm_up_jobs(jobs: Sequence[Job], datasets: Sequence[PreparedData], workers: int) -> None:
@@ -84,13 +98,9 @@ def warm_up_jobs(jobs: Sequence[Job], datasets: Sequence[PreparedData], workers:
     helper.daemon = True
     if workers > 1:
         helper.start()
-    done: dict[tuple[Method, int, bool], bool] = {}
     try:
         for job in jobs:
-            case = job.method, job.data, job.k > 1  # every k above 1 reaches the same kernels
-            if case not in done:
-                done[case] = warm_up_job(job, datasets[job.data])
-            _is_warm.setdefault(job.key, done[case])
+            warm_up_job(job, datasets[job.data])
     finally:
         helper.cancel()
     if helper.is_alive():
@@ -117,10 +127,10 @@ def _warm_up_each(cases: Sequence[tuple[Method, Problem, int]]) -> None:
 
 def run_warm(task: Task, data: PreparedData) -> Trials:
     """Run a task in this process, after any warm-up that its job still needs."""
-    if warm_up_job(task.job, data):
+    if warm_up_job(task.job, data) or task.job.key in _had_warm_up_trial:
         return run_task(task, data)
     trials = after_warm_up_trial(task, lambda each: run_task(each, data))
-    _is_warm[task.job.key] = True
+    _had_warm_up_trial.add(task.job.key)
     return trials
 
 

@@ -107,14 +107,14 @@ class LocalWorkers:
         workers = min(self._count, queue.size)
 
         def calls() -> Iterator[tuple[object, ...]]:
-            for task in queue.tasks(workers):
+            for tasks in queue.groups(workers):
                 slot = next(self._task_numbers) % _PROGRESS_SLOTS
-                data, progress = self._shared_datasets[task.job.data], self._progress[slot:][:1]
-                yield run, task, data, progress, self._cancelled
+                data, progress = self._shared_datasets[tasks[0].job.data], self._progress[slot:][:1]
+                yield run, tasks, data, progress, self._cancelled
 
         by_key = {job.key: job for job in jobs}
         with closing(parallel_map(_run_and_report, calls(), workers, prefer)) as results:
-            for key, batch in results:
+            for key, batch in itertools.chain.from_iterable(results):
                 queue.record(by_key[key], batch)
                 yield by_key[key], batch
 
@@ -125,19 +125,23 @@ def _needs_isolation(job: Job) -> bool:
 
 def _run_and_report(
     run: RunTask,
-    task: Task,
+    tasks: Sequence[Task],
     data: Shared[PreparedData],
     progress: np.ndarray,
     cancelled: np.ndarray,
-) -> tuple[str, Trials]:
-    """Run a task in a worker, writing the number of its completed trials to `progress`."""
+) -> list[tuple[str, Trials]]:
+    """Run tasks in a worker, writing the number of their completed trials to `progress`.
+
+    Returns the trials of each task, with the key of its job."""
+    finished: list[tuple[str, Trials]] = []
 
     def report(fraction: float) -> None:
         if cancelled[0]:
             raise KeyboardInterrupt
-        progress[0] = fraction * len(task.trials)
+        progress[0] = sum(len(trials) for _, trials in finished) + fraction * len(task.trials)
 
     with single_threaded(), progress_listener(report):
-        trials = run(task, data.value)
+        for task in tasks:
+            finished.append((task.job.key, run(task, data.value)))
     progress[0] = 0
-    return task.job.key, trials
+    return finished

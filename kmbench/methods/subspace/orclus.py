@@ -185,6 +185,7 @@ def check_orclus(problem: Problem, k: int, parameters: Parameters) -> None:
     "Clusters of low variance in their own arbitrarily oriented subspaces",
     source="Aggarwal and Yu 2000",
     batched=True,
+    shared_stage="orclus",
     precondition=check_orclus,
 )
 def orclus(
