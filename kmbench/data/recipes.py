@@ -51,7 +51,7 @@ DOMINANT_SPACING_RATIO = 10
 # The steps are fitted to a random pool of this many samples, or this many values if that is more.
 POOL_SAMPLES = 3000
 POOL_CELLS = 20_000_000
-BLOCK_CELLS = 4_000_000  # stored values that are transformed at a time
+BLOCK_CELLS = 500_000  # stored values that are transformed at a time; they stay in the cache
 
 _CLEANING = {"clip", "finite", "impute", "onehot"}
 _KEEPING_FEATURES = _CLEANING | {"cpm", "log2"}

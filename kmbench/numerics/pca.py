@@ -1,5 +1,7 @@
 """Principal component analysis, for preprocessing, methods and figures."""
 
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,10 @@ from kmbench.numerics.matrices import Matrix, feature_variances, is_sparse, to_d
 # The scatter matrix squares the condition number, so variances this far below the largest
 # would come out of it with few correct digits.
 _SMALLEST_TRUSTED_VARIANCE = 1e-7
+# The Lanczos method is faster than LAPACK for a few eigenvectors of a matrix larger than this.
+_MAX_LAPACK_SIZE = 1000
+_MAX_LANCZOS_FRACTION = 0.02  # of the eigenvectors
+_LANCZOS_RESTARTS = 50  # more are needed only if the matrix is degenerate
 
 
 class Components(NamedTuple):
@@ -66,15 +72,29 @@ def _largest_entry_positive(axes: np.ndarray) -> np.ndarray:
 
 def _axes_from_scatter(centred: np.ndarray, count: int) -> np.ndarray | None:
     """Return the leading axes from the scatter matrix, or None if they would be inaccurate."""
-    from scipy.linalg import eigh
-
     wide = centred.shape[1] > len(centred)
     scatter = centred @ centred.T if wide else centred.T @ centred
     if not np.isfinite(scatter).all():
         return None
-    size = len(scatter)
-    values, vectors = eigh(scatter, subset_by_index=(size - count, size - 1))
+    values, vectors = _leading_eigenpairs(scatter, count)
     if not values[0] > _SMALLEST_TRUSTED_VARIANCE * values[-1]:
         return None
     axes = centred.T @ vectors / np.sqrt(values) if wide else vectors
     return axes[:, ::-1]
+
+
+def _leading_eigenpairs(scatter: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the largest eigenvalues in increasing order, and their eigenvectors as columns."""
+    from scipy.linalg import blas, eigh
+
+    size = len(scatter)
+    if size > _MAX_LAPACK_SIZE and count <= _MAX_LANCZOS_FRACTION * size:
+        from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
+
+        # The symmetric product reads only half of the matrix.
+        product = partial(blas.dsymv, 1.0, np.asfortranarray(scatter.T, float))
+        start = np.random.default_rng(0).standard_normal(size)
+        operator = LinearOperator(scatter.shape, product, dtype=float)
+        with suppress(ArpackError):
+            return eigsh(operator, count, which="LA", v0=start, maxiter=_LANCZOS_RESTARTS)
+    return eigh(scatter, subset_by_index=(size - count, size - 1))

@@ -32,3 +32,17 @@ def test_samples_that_are_alike_score_zero(layout, value):
     found = pca(layout(np.full((6, 4), value)), 2)
     np.testing.assert_allclose(found.scores, np.zeros((6, 2)), atol=1e-12)
     np.testing.assert_allclose(found.explained, 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("case", ["noise", "low rank", "repeated variances", "constant"])
+def test_the_lanczos_method_agrees_with_the_svd(monkeypatch, case):
+    monkeypatch.setattr("kmbench.numerics.pca._MAX_LAPACK_SIZE", 10)
+    noise = np.random.default_rng(0).normal(size=(300, 250))
+    X = {
+        "noise": noise,
+        "low rank": noise[:, :2] @ noise[:2],
+        "repeated variances": np.tile(np.eye(250), (2, 1)) * np.repeat([3, 1], [4, 246]),
+        "constant": np.ones((300, 250)),
+    }[case]
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:5] ** 2 / len(X)
+    np.testing.assert_allclose(pca(X, 5).variances, expected, atol=1e-9)
