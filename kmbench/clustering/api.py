@@ -20,7 +20,7 @@ from kmbench.clustering.storage import (
     prediction_manifest,
     read_model,
 )
-from kmbench.clustering.sweep import collect_sweep, plan_sweep
+from kmbench.clustering.sweep import plan_sweep, run_sweep
 from kmbench.data.sources import Source, one_source
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError, advice_for
@@ -74,8 +74,7 @@ def cluster(
             plan = plan_sweep(cohort.preprocessed, settings, method)
         with open_store(folder, plan.workload, run_options) as store:
             with Execution(plan.workload, store, run_options, progress) as execution:
-                execution.run(plan.workload.jobs)
-                result = analyse(cohort, collect_sweep(plan, store), settings, method)
+                result = analyse(cohort, run_sweep(plan, execution, store), settings, method)
             config = as_stored({"dataset": source.as_config(), **vars(settings)})
             provenance = {"data": [plan.data.provenance()], **plan.workload.provenance()}
             result = replace(result, manifest=cluster_manifest(result, config, provenance | inputs))

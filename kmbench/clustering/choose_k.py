@@ -40,7 +40,7 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
         return Recommendation(
             1, "low", ["There are too few distinct samples to compare partitions."], []
         )
-    ranking = rank_ks(curves)
+    ranking = rank_ks(sweep.curves)
     k, leading = ranking[0], ranking[:RUNNERS_UP]
     if not test.rejected:
         found = f"One Gaussian cloud with the same correlations splits as well (p = {test.p:.3g})."
@@ -74,7 +74,7 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
 
     competitors = curves.index[(curves["score"] >= COMPETITOR_RATIO * score) & (curves.index != k)]
     if silhouette >= SEPARATED_SILHOUETTE:
-        competitors = competitors.intersection(_peaks(curves))
+        competitors = competitors.intersection(_peaks(sweep.curves))
     serious = {
         "The samples do not thin out between the clusters, which may be parts of a continuum.": (
             dip == "none"
@@ -108,11 +108,11 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
 
 
 def rank_ks(curves: pd.DataFrame) -> list[int]:
-    """Return the values of k, the best first.
+    """Return the values of k that have a score, the best first.
 
     The score favours the coarse level of nested clusters, so among the stable peaks of the
     silhouette the largest k wins a near tie."""
-    by_score = curves["score"].sort_values(ascending=False, kind="stable")
+    by_score = curves["score"].dropna().sort_values(ascending=False, kind="stable")
     peaks = curves.loc[_peaks(curves)]
     tied = peaks[
         (peaks["score"] >= TIE_RATIO * by_score.iloc[0]) & (peaks["stability"] >= HIGH_STABILITY)

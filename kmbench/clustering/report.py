@@ -130,10 +130,18 @@ def _sweep_table(result: ClusterResult) -> Table:
     notes = [
         "Higher is better, but for SSE. Stability is the mean ARI with the resamples' partitions.",
         "The score, which chooses k, is the silhouette times the stability." * ("score" in curves),
+        "A k without a stability had too low a silhouette to be chosen, and had a quicker search."
+        * _was_screened(result),
         f"Test against one Gaussian cloud: p = {result.null_test.p:.3g}, "
         f"judged at {100 * result.null_test.alpha:g}%.",
     ]
     return Table.of("The clusters at each k", columns, notes)
+
+
+def _was_screened(result: ClusterResult) -> bool:
+    """Return whether the sweep computed the stability for only some values of k."""
+    stabilities = result.sweep.loc[result.sweep["k"] > 1, "stability"]
+    return bool(result.procedure and not result.procedure.algorithm and stabilities.hasnans)
 
 
 def _clusters_table(result: ClusterResult) -> Table:
@@ -226,6 +234,11 @@ def methods_paragraph(result: ClusterResult) -> Section:
         f"A rotation test against one Gaussian cloud, with {null_test.n_simulations} null data "
         f"sets, gave p = {null_test.p:.3g}.",
     ]
+    if _was_screened(result):
+        sentences.append(
+            "The values of k were first screened by the silhouette of a quicker search, and only "
+            "those that could have the best score had the full search and a stability."
+        )
     if recommended.k == 1:
         sentences.append("kmbench found no evidence of distinct clusters.")
     else:

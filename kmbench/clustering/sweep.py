@@ -21,6 +21,7 @@ from kmbench.methods.auto import trials_for
 from kmbench.methods.registry import find
 from kmbench.methods.xmeans import Criterion, information_criterion
 from kmbench.numerics.pca import pca
+from kmbench.runner.execution import Execution
 from kmbench.runner.jobs import Workload
 from kmbench.runner.prepared import PreparedData, Subsampling
 from kmbench.stats.scores import Contingency, Silhouette, adjusted_rand, crosstab
@@ -43,6 +44,11 @@ DEFAULT_SUBSAMPLES_RANGE = 10, 200
 # To bound their cost, the subsamples come from a pool of samples on their leading components.
 POOL_SAMPLES = 2500
 POOL_COMPONENTS = 100
+# Data larger than the pool is screened with a quick search at each k. The full search and the
+# subsamples then run for this many values of k with the highest silhouettes,
+MIN_REFINED = 3
+# and for any other whose silhouette, an upper bound on its score, is this fraction of the best.
+REFINED_RATIO = 0.85
 
 
 @cache
@@ -65,6 +71,7 @@ class SweepPlan:
     subsamples: np.ndarray  # subsamples x their size: row indices into `points`
     trials: dict[int, TrialRange]  # by k: on all the samples
     subsample_trials: dict[int, TrialRange]  # by k: one trial on each subsample
+    screening_trials: dict[int, TrialRange]  # for each k that is screened: on all the samples
 
 
 @dataclass(frozen=True)
@@ -125,13 +132,17 @@ def plan_sweep(
     search, subsample_search = method or default, method or _default_subsample_search(n)
     n_trials = 1 if search.deterministic else trials_for(data.problem)
     workload = Workload(settings.seed)
-    trials, subsample_trials = {1: workload.add(data, default, 1, 1)}, {}
+    trials, subsample_trials, screening_trials = {1: workload.add(data, default, 1, 1)}, {}, {}
     for k in ks[1:]:
+        if method is None and len(pool) < n and k != settings.k and k_max > MIN_REFINED + 1:
+            screening_trials[k] = workload.add(data, quick_search(), k, 1)
         trials[k] = workload.add(data, search, k, n_trials)
         if pooled_data.problem.count_distinct(k) == k:
             subsample_trials[k] = workload.add(pooled_data, subsample_search, k, subsampling)
     rows = [subsampling.rows(len(pool), settings.seed, each) for each in range(subsampling.count)]
-    return SweepPlan(workload, data, k_max, points, pool[rows], trials, subsample_trials)
+    return SweepPlan(
+        workload, data, k_max, points, pool[rows], trials, subsample_trials, screening_trials
+    )
 
 
 def _default_k_max(n: int) -> int:
@@ -146,12 +157,47 @@ def _default_subsample_search(n: int) -> Method:
     return quick_search()
 
 
-def collect_sweep(plan: SweepPlan, store: TrialStore) -> Sweep:
-    """Return the sweep from its finished trials. Raises InputError if one on all samples failed.
+def run_sweep(plan: SweepPlan, execution: Execution, store: TrialStore) -> Sweep:
+    """Run the trials, and return the sweep. Raises InputError if a trial on all samples fails.
+
+    A screened k that cannot be chosen keeps the quick search's partition, and has no stability."""
+    silhouette = Silhouette(plan.data.problem.coords)
+    screened = dict(plan.screening_trials)
+
+    def run_and_collect() -> Sweep:
+        trials = plan.trials | screened
+        subsample_trials = {
+            k: each for k, each in plan.subsample_trials.items() if k not in screened
+        }
+        execution.run(each.key for each in (*trials.values(), *subsample_trials.values()))
+        current = replace(plan, trials=trials, subsample_trials=subsample_trials)
+        return _collect_sweep(current, store, silhouette)
+
+    sweep = run_and_collect()
+    while promising := _promising_ks(sweep.curves) & screened.keys():
+        for k in promising:
+            del screened[k]
+        sweep = run_and_collect()
+    execution.skip_remaining(except_keys=())
+    return sweep
+
+
+def _promising_ks(curves: pd.DataFrame) -> set[int]:
+    """Return the values of k that could have the best score, or come close to it."""
+    silhouettes = curves["silhouette"].dropna()
+    highest = silhouettes.nlargest(MIN_REFINED).index
+    if curves.loc[highest, "score"].isna().all():  # there is no good score to compare with yet
+        return set(highest)
+    close = silhouettes.index[silhouettes >= REFINED_RATIO * curves["score"].max()]
+    # The quick search can miss a small cluster, which the full search finds at the next k.
+    return {*highest, *close, highest[0] + 1, curves["score"].idxmax() + 1}
+
+
+def _collect_sweep(plan: SweepPlan, store: TrialStore, silhouette: Silhouette) -> Sweep:
+    """Return the sweep from its finished trials.
 
     The stability at k is the mean ARI between the best partition and that of each subsample."""
     problem = plan.data.problem
-    silhouette = Silhouette(problem.coords)
     labels, rows = {}, []
     for k, stored in plan.trials.items():
         trials = stored.of(store.get(stored.key))

@@ -5,7 +5,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 from sklearn.neighbors import NearestCentroid
 
 from kmbench.clustering.settings import ClusterSettings
-from kmbench.clustering.sweep import assignment_confidence, collect_sweep, plan_sweep
+from kmbench.clustering.sweep import assignment_confidence, plan_sweep, run_sweep
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.data import generators
 from kmbench.data.recipes import preprocess
@@ -18,8 +18,7 @@ def sweep(X, k_max, resamples):
     plan = plan_sweep(preprocess(data, "none"), ClusterSettings(k_max=k_max, resamples=resamples))
     store = TrialStore()
     with Execution(plan.workload, store, RunOptions(jobs=1)) as execution:
-        execution.run(plan.workload.jobs)
-    return collect_sweep(plan, store)
+        return run_sweep(plan, execution, store)
 
 
 @pytest.mark.parametrize("d", [3, 300])
@@ -44,6 +43,20 @@ def test_samples_outside_a_subsample_join_its_nearest_centre():
         outside = np.setdiff1d(range(40), rows)
         expected = NearestCentroid().fit(X[rows], labels[rows]).predict(X[outside])
         np.testing.assert_array_equal(labels[outside], expected)
+
+
+def test_screening_refines_few_values_of_k_and_finds_the_same_best(monkeypatch):
+    X, _ = generators.blobs(n=300, d=8, k=5, sd=1)
+    monkeypatch.setattr("kmbench.clustering.sweep.POOL_SAMPLES", 200)
+    screened = sweep(X, 12, resamples=5)
+    monkeypatch.setattr("kmbench.clustering.sweep.MIN_REFINED", 12)
+    complete = sweep(X, 12, resamples=5)
+    assert list(screened.labels) == list(complete.labels) == list(range(1, 13))
+    scores = screened.curves["score"].dropna()
+    assert len(scores) < 8 < complete.curves["score"].count()
+    assert scores.idxmax() == complete.curves["score"].idxmax() and scores.idxmax() + 1 in scores
+    assert scores.tolist() == complete.curves["score"][scores.index].tolist()
+    assert screened.curves["silhouette"].drop(scores.index).max() < scores.max()
 
 
 def test_bic_of_two_squares():
