@@ -66,22 +66,27 @@ def preloading(load: Callable[[], None], workers: int) -> Iterator[None]:
     results = _dispatch([delayed(load)()] * workers, workers, "processes")
     try:
         yield
-        with suppress(RuntimeError):  # a trial crashed, and joblib has replaced these workers
-            list(results)
     finally:
-        _cancel(results)
+        # Wait even after an error: joblib prints a traceback if a call that it has not yet sent
+        # to a worker is cancelled.
+        with suppress(RuntimeError):  # joblib has ended these workers, as after a crashed trial
+            list(results)
 
 
 def _dispatch(tasks: Iterable[Any], workers: int, prefer: str) -> Generator[Any, None, None]:
     """Start the first tasks at once, and return a generator of the results."""
-    return Parallel(
+    parallel = Parallel(
         workers,
         prefer=prefer,
         return_as="generator_unordered",
         batch_size=1,
         mmap_mode="c",  # read-only copies of writable arrays would need kernels of their own
         initializer=_initialize_process,
-    )(tasks)
+    )
+    with warnings.catch_warnings():
+        # To change the number of workers, joblib first waits for `preloading`, as intended.
+        warnings.filterwarnings("ignore", "Trying to resize an executor")
+        return parallel(tasks)
 
 
 def _cancel(results: Generator[Any, None, None]) -> None:

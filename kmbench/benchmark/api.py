@@ -1,21 +1,25 @@
 """`kmbench.run` and `kmbench.compare`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from kmbench.benchmark.config import Config, load_config, locate
+from kmbench.benchmark.document import one_line, replication_report
 from kmbench.benchmark.execute import execute
 from kmbench.benchmark.exports import COMPARE_TABLES, RUN_TABLES, comparison_files, run_files
 from kmbench.benchmark.plan import make_plan
 from kmbench.benchmark.result import BenchmarkResult
 from kmbench.errors import InputError
+from kmbench.papers.claims import papers
 from kmbench.plugins.catalogue import PluginFiles
+from kmbench.report.blocks import Lines
 from kmbench.report.page import Export, exported_names
 from kmbench.runner.execution import RunOptions, open_store
 from kmbench.runner.observer import Observer
 from kmbench.shipped_files import CONFIGS
+from kmbench.stats.comparison import comparisons_of
 from kmbench.store.default_folder import DefaultOutput, Input, Output, claim_output, inputs_entry
 from kmbench.store.folder import OutputFolder
 from kmbench.store.results import claim_folder, result_index
@@ -83,7 +87,7 @@ def compare(
         subfolder = out if isinstance(out, DefaultOutput) else top / config.name
         runs.append((config, inputs, claim_output(subfolder, config.name, "run", inputs, exported)))
     with claim_folder(top, "compare", exported_names(export, COMPARE_TABLES, out)) as locked:
-        results = [_run_config(*each, options, export, observer or Observer()) for each in runs]
+        results = _run_configs(runs, options, export, observer or Observer())
         subfolders = [folder.path.name for _, _, folder in runs]
         by_subfolder = dict(zip(subfolders, results, strict=True))
         locked.write_parts(comparison_files(by_subfolder, export, jobs))
@@ -99,6 +103,38 @@ def _inputs(given: ConfigLike, config: Config) -> list[Input]:
     path = locate(given)
     is_shipped = path.resolve().parent == CONFIGS.resolve()  # its path depends on the installation
     return [Input("config", config.name) if is_shipped else Input.of_file("config", path), *inputs]
+
+
+def _run_configs(
+    runs: Sequence[tuple[Config, list[Input], OutputFolder]],
+    options: RunOptions,
+    export: Export,
+    observer: Observer,
+) -> list[BenchmarkResult]:
+    """Run the configs and return their results in order, reporting each as soon as possible.
+
+    Those that repeat the first paper's experiment run first, so that its tables are ready early."""
+    results = {
+        index: _run_config(*each, options, export, observer)
+        for index, each in enumerate(runs)
+        if _repeats_the_paper(each[0])
+    }
+    if results:
+        observer.partial_report(replication_report(comparisons_of(list(results.values()))))
+    for index, each in enumerate(runs):
+        if index not in results:
+            result = results[index] = _run_config(*each, options, export, observer)
+            observer.partial_report([Lines([one_line(result, result.summary)])])
+    return [results[index] for index in range(len(runs))]
+
+
+def _repeats_the_paper(config: Config) -> bool:
+    """Return whether a config has only the first paper's data and algorithms, and no other work."""
+    if config.settings.prove or any(config.pipelines.values()):
+        return False
+    algorithms = {each.method.name for each in config.algorithms}
+    published = papers()["figures"]
+    return all(algorithms <= set(published.get(each.source.name, ())) for each in config.datasets)
 
 
 def _run_config(

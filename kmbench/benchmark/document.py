@@ -85,19 +85,27 @@ def compare_report(summaries: Mapping[Result, pd.DataFrame]) -> list[Block]:
     judgements, replicated = judge(comparisons), replicated_rows(comparisons)
     others = [result for result in results if not _only_replicates_the_paper(result)]
     folded = bool(replicated) or len(results) > MAX_UNFOLDED
-    replication = nonempty(papers.accuracy_table(replicated), papers.convergence_table(replicated))
     claims = nonempty(papers.claims_table(judgements), *papers.evidence_tables(judgements))
     return nonempty(
-        Text(papers.replication_conclusion(replicated), lead=True),
-        Section("Kumar & Wasan's tables", replication),
+        *replication_report(comparisons),
         Text(papers.optimum_conclusion(results, comparisons), lead=True),
         Text(optimum.new_records(comparisons), lead=True),
         Section("The optimum", nonempty(optimum.optimum_table(comparisons)), folded),
         Text(papers.claims_conclusion(judgements), lead=True),
-        Lines([_one_line(result, summaries[result]) for result in others]),
+        Lines([one_line(result, summaries[result]) for result in others]),
         *_pooled_sections(_related_groups(summaries), folded),
         Section("The papers' claims", claims, folded=True),
         overview.failures_table(results),
+    )
+
+
+def replication_report(comparisons: Sequence[Comparison]) -> list[Block]:
+    """Return the first paper's tables, and the sentences on whether they reproduce."""
+    replicated = replicated_rows(comparisons)
+    tables = nonempty(papers.accuracy_table(replicated), papers.convergence_table(replicated))
+    return nonempty(
+        Text(papers.replication_conclusion(replicated), lead=True),
+        Section("Kumar & Wasan's tables", tables),
     )
 
 
@@ -150,7 +158,8 @@ def _only_replicates_the_paper(result: Result) -> bool:
     return all((row.data, row.method.name) in shown for row in result.rows)
 
 
-def _one_line(result: Result, summary: pd.DataFrame) -> str:
+def one_line(result: Result, summary: pd.DataFrame) -> str:
+    """Return the line that summarises a config in a comparison."""
     comparisons = comparisons_of([result])
     text = findings.one_line_summary(comparisons, summary, ranking_of(comparisons))
     return f"{result.manifest['name']}: {text}"

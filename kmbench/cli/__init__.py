@@ -81,9 +81,10 @@ def main() -> None:
     # After Ctrl-C, joblib's resource tracker cleans up, but would also warn of a leak.
     filters = [os.environ.get("PYTHONWARNINGS"), "ignore:resource_tracker"]
     os.environ["PYTHONWARNINGS"] = ",".join(filter(None, filters))
-    # The workers provide the parallelism. Apple's Accelerate cannot be limited once it has loaded,
-    # so limit it before NumPy is imported. The worker processes inherit the variable.
-    os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
+    # The workers provide the parallelism. Once loaded, Apple's Accelerate cannot be limited, and
+    # OpenBLAS has started threads that spin, so limit both before NumPy is imported. The worker
+    # processes inherit the variables.
+    os.environ["VECLIB_MAXIMUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     _enforce_ctrl_c()
     status = invoke()
     if status == INTERRUPTED:

@@ -14,6 +14,7 @@ from kmbench.cli.options import (
     Plugins,
     export_for,
     output_for,
+    preloading_for_figures,
     with_option_group,
 )
 from kmbench.cli.progress_bar import ConsoleObserver
@@ -57,25 +58,26 @@ def cluster(
 
     Example: kmbench cluster expression.csv --labels samples.csv
     """
-    from kmbench.clustering.report import cluster_report
+    with preloading_for_figures(no_figures, jobs, "kmbench.clustering.figures"):
+        from kmbench.clustering.report import cluster_report
 
-    source = reading.source(file)
-    output = output_for(out)
-    result = kmbench.cluster(
-        source,
-        k=k,
-        k_max=k_max,
-        preprocess=preprocess,
-        algorithm=algorithm,
-        plugins=plugin or (),
-        alpha=alpha,
-        resamples=resamples,
-        seed=seed,
-        out=output,
-        jobs=jobs,
-        fresh=fresh,
-        export=export_for(no_figures),
-        observer=ConsoleObserver(),
-    )
+        source = reading.source(file)
+        output = output_for(out)
+        result = kmbench.cluster(
+            source,
+            k=k,
+            k_max=k_max,
+            preprocess=preprocess,
+            algorithm=algorithm,
+            plugins=plugin or (),
+            alpha=alpha,
+            resamples=resamples,
+            seed=seed,
+            out=output,
+            jobs=jobs,
+            fresh=fresh,
+            export=export_for(no_figures),
+            observer=ConsoleObserver(),
+        )
     show(cluster_report(result))
     say_saved(output, no_figures)

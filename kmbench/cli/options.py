@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
@@ -75,3 +76,12 @@ def with_option_group(command: Callable[..., None]) -> Callable[..., None]:
 
     vars(wrapper)["__signature__"] = inspect.Signature([*parameters.values(), *fields.values()])
     return wrapper
+
+
+def preloading_for_figures(
+    no_figures: bool, jobs: int | None, *modules: str
+) -> AbstractContextManager[None]:
+    """Let the workers import what the figures need, while this process does the other work."""
+    from kmbench.report.figures.rendering import preloading_workers
+
+    return nullcontext() if no_figures else preloading_workers(jobs, *modules)

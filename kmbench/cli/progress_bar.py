@@ -1,13 +1,13 @@
 """The progress of a run, on the terminal or in a log."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
 
-from kmbench.cli.console import err, say
-from kmbench.report.blocks import printable
+from kmbench.cli.console import err, say, show
+from kmbench.report.blocks import Block, Lines, printable
 from kmbench.runner.observer import Observer, Progress
 
 _FIRST_ESTIMATE_SECONDS = 2
@@ -28,6 +28,7 @@ class ConsoleObserver(Observer):
 
     describe_builtin_data: bool = True
     describe_files: bool = True
+    _shown: list[Block | str] = field(default_factory=list)
 
     def data_loaded(self, description: str, builtin: bool) -> None:
         if self.describe_builtin_data if builtin else self.describe_files:
@@ -35,6 +36,20 @@ class ConsoleObserver(Observer):
 
     def progress(self, name: str) -> AbstractContextManager[Progress]:
         return trial_progress(name)
+
+    def partial_report(self, blocks: Sequence[Block]) -> None:
+        """Print those of the blocks and lines that have not been printed yet."""
+        for block in blocks:
+            for part in block.lines if isinstance(block, Lines) else [block]:
+                if part in self._shown:
+                    continue
+                if not isinstance(part, str):
+                    show([part])
+                elif self._shown and isinstance(self._shown[-1], str):
+                    say(printable(part))
+                else:
+                    show([Lines([part])])  # after a blank line
+                self._shown.append(part)
 
 
 @contextmanager

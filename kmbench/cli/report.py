@@ -7,7 +7,7 @@ from typer import Argument
 
 import kmbench
 from kmbench.cli.console import say, say_saved, show
-from kmbench.cli.options import MeasureName, NoFigures, export_for
+from kmbench.cli.options import MeasureName, NoFigures, export_for, preloading_for_figures
 
 
 def report(
@@ -19,9 +19,10 @@ def report(
 
     Example: kmbench report results/cancer13 --measure sse
     """
-    from kmbench.benchmark.result import BenchmarkResult, report_of_several
+    with preloading_for_figures(no_figures, jobs=None):
+        from kmbench.benchmark.result import BenchmarkResult, report_of_several
 
-    result = kmbench.write_report(folder, measure=measure, export=export_for(no_figures))
+        result = kmbench.write_report(folder, measure=measure, export=export_for(no_figures))
     if isinstance(result, dict):
         show(report_of_several(result.values()))
     elif isinstance(result, BenchmarkResult):

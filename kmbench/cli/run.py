@@ -1,7 +1,6 @@
 """The commands that run configs: run and compare."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,13 @@ from typer import Argument, Option
 
 import kmbench
 from kmbench.cli.console import err, say, say_saved, show
-from kmbench.cli.options import RESULTS, RunArguments, output_for, with_option_group
+from kmbench.cli.options import (
+    RESULTS,
+    RunArguments,
+    output_for,
+    preloading_for_figures,
+    with_option_group,
+)
 from kmbench.cli.progress_bar import ConsoleObserver
 from kmbench.errors import InputError
 
@@ -30,7 +35,7 @@ def run(
 
     Example: kmbench run leukemia50 --trials 200 --out results/quick
     """
-    with _preloading_for_figures(options):
+    with preloading_for_figures(options.no_figures, options.jobs):
         output = output_for(out)
         result = kmbench.run(config, out=output, observer=ConsoleObserver(), **options.keywords())
     show(result.report)
@@ -60,7 +65,7 @@ def compare(
     """
     if everything == bool(configs):
         raise InputError("name the configs to compare, or give --all, but not both")
-    with _preloading_for_figures(options):
+    with preloading_for_figures(options.no_figures, options.jobs):
         from kmbench.benchmark.result import report_of_several
 
         output = output_for(out)
@@ -68,16 +73,9 @@ def compare(
         results = kmbench.compare(
             configs or _all_configs(), out=output, observer=observer, **options.keywords()
         )
-    show(report_of_several(results.values()))
+    observer.partial_report(report_of_several(results.values()))
     say_saved(output, options.no_figures, folder=out or RESULTS)
     _exit_if_any_failed(results.values())
-
-
-def _preloading_for_figures(options: RunArguments) -> AbstractContextManager[None]:
-    """Let the workers import matplotlib while this process imports the rest and runs trials."""
-    from kmbench.report.figures.rendering import preloading_workers
-
-    return nullcontext() if options.no_figures else preloading_workers(options.jobs)
 
 
 def _all_configs() -> Sequence[Path]:

@@ -1,7 +1,9 @@
 """How a caller follows the progress of a run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+
+from kmbench.report.blocks import Block
 
 # Called with the number of trials done, which counts fractions of running ones, and the total.
 # The first call reports the stored trials. Later calls may come from another thread.
@@ -17,3 +19,6 @@ class Observer:
     def progress(self, name: str) -> AbstractContextManager[Progress | None]:
         """Return a context that lasts while a config or a data set runs, and yields a callback."""
         return nullcontext()
+
+    def partial_report(self, blocks: Sequence[Block]) -> None:
+        """Called by `compare` with each part of its report that is ready before the end."""

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import kmbench
+from kmbench.benchmark import api
 from kmbench.cli import invoke
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -101,6 +102,26 @@ def test_the_papers_tables_come_first_and_the_rest_is_brief(capsys):
     assert [line.partition(":")[0] for line in lines if line.startswith(tuple(configs))] == [
         "outliers"
     ]
+
+
+def test_the_papers_tables_and_each_line_are_printed_before_later_configs_run(capsys, monkeypatch):
+    printed_before, make_plan = {}, api.make_plan
+
+    def record_and_plan(config, *arguments):
+        printed_before[config.name] = capsys.readouterr().out
+        return make_plan(config, *arguments)
+
+    monkeypatch.setattr(api, "make_plan", record_and_plan)
+    for name in "iris", "wine":
+        Path(f"{name}.yaml").write_text(f"dataset: {name}\nalgorithms: [kmeans, kmeans++]")
+    assert invoke(["compare", "iris.yaml", "wine.yaml", "leukemia50", *QUICK]) == 0
+    assert list(printed_before) == ["leukemia50", "iris", "wine"]
+    assert "Kumar & Wasan's tables\n" in printed_before["iris"]
+    assert printed_before["wine"].startswith("\niris: ")
+    last = capsys.readouterr().out
+    assert last.startswith("wine: ") and "iris: " not in last and "Wasan's tables\n" not in last
+    order = pd.read_csv("results/summary.csv")["config"].unique().tolist()
+    assert order == ["iris", "wine", "leukemia50"]
 
 
 def test_a_users_file_is_refused_before_anything_runs(capsys):

@@ -78,9 +78,11 @@ def render_all(figures: Sequence[LazyFigure], jobs: int | None) -> dict[str, dic
     return {figure.name: rendered[figure.name] for figure in figures}
 
 
-def preloading_workers(jobs: int | None) -> AbstractContextManager[None]:
-    """Return a context in which the workers of `render_all` load matplotlib in the background."""
-    return preloading(_import_matplotlib, _worker_count(jobs))
+def preloading_workers(jobs: int | None, *modules: str) -> AbstractContextManager[None]:
+    """Return a context in which the workers of `render_all` prepare in the background.
+
+    They load matplotlib, the font, and any further `modules` that the figures need."""
+    return preloading(partial(_preload, modules), _worker_count(jobs))
 
 
 def _worker_count(jobs: int | None) -> int:
@@ -91,9 +93,11 @@ def _render_named(figure: LazyFigure) -> tuple[str, dict[str, bytes]]:
     return figure.name, render(figure)
 
 
-def _import_matplotlib() -> None:
+def _preload(modules: Sequence[str]) -> None:
     gc.disable()  # importing creates many objects, none of which is garbage
-    for module in _PRELOADED_MODULES:
+    for module in (*_PRELOADED_MODULES, *modules):
         import_module(module)
+    with _drawing, style.drawing():  # which subsets the font
+        pass
     gc.freeze()
     gc.enable()
