@@ -16,6 +16,7 @@ _MODULES = {
     "load_dataset": "kmbench.data",
     "load_result": "kmbench.api",
     "lower_bound": "kmbench.optimum.api",
+    "measure": "kmbench.plugins.declare",
     "predict": "kmbench.clustering.api",
     "run": "kmbench.benchmark.api",
     "seeding": "kmbench.plugins.declare",

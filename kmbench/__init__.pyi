@@ -11,6 +11,7 @@ from kmbench.errors import InputError as InputError
 from kmbench.optimum.api import lower_bound as lower_bound
 from kmbench.plugins.declare import Start as Start
 from kmbench.plugins.declare import algorithm as algorithm
+from kmbench.plugins.declare import measure as measure
 from kmbench.plugins.declare import seeding as seeding
 
 __version__: str

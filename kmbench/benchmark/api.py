@@ -34,7 +34,7 @@ def run(
     jobs: int | None = None,
     trials: int | None = None,
     seed: int | None = None,
-    measure: str | None = None,
+    measure: str | list[str] | None = None,
     resamples: int | None = None,
     plugins: PluginFiles = (),
     scheduler: str | None = None,

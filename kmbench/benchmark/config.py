@@ -2,8 +2,9 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -17,16 +18,17 @@ from kmbench.benchmark.dataset_specs import (
     with_short_names,
 )
 from kmbench.core.method import Method
+from kmbench.core.result import describe_parameters
 from kmbench.data.steps import Step, parse_step, pipeline_name
 from kmbench.errors import InputError, unknown
+from kmbench.plugins.adapters import UserMeasure
 from kmbench.plugins.catalogue import Catalogue, PluginFiles
 from kmbench.shipped_files import CONFIGS
-from kmbench.stats.measures import find_measure
 from kmbench.validation import declared_by, validate, validate_value
 from kmbench.yaml_document import KeyPath, YamlDocument
 
 MAX_ROWS = 10_000  # data sets x pipelines x algorithms x values of k
-MAX_TRIALS = 20_000_000  # over all rows
+MAX_TRIALS = 20_000_000  # over all rows; a trial with `n_init` counts once for each start
 MAX_RESAMPLES = 10_000
 
 TrialCount = Annotated[int, Field(ge=1, le=MAX_TRIALS)]
@@ -59,6 +61,7 @@ class AlgorithmSpec:
     method: Method
     trials: int
     key_path: KeyPath = ()
+    title: str = ""  # the label in reports, with every parameter that differs from its default
 
     def as_config(self) -> dict[str, Any]:
         named = {"name": self.method.name, "label": self.label, "trials": self.trials}
@@ -78,6 +81,7 @@ class Config:
     ks: list[int]  # for the data sets without their own; if empty, their numbers of classes
     settings: Settings
     document: YamlDocument
+    user_measures: list[UserMeasure]
 
     def as_config(self) -> dict[str, Any]:
         """Return the config with its sweeps expanded and its defaults filled in."""
@@ -117,6 +121,8 @@ def load_config(
     config: str | Path | Mapping[str, Any], plugins: PluginFiles = (), **overrides: Any
 ) -> Config:
     """Read a file, a shipped config or a dict. `overrides` replace its own `Settings`."""
+    catalogue = Catalogue(plugins)
+    chosen = [*map(catalogue.measure_name, _as_list(overrides.pop("measure", None)))]
     overrides = _checked_settings(overrides)
     if isinstance(config, Mapping):
         document, name, base = YamlDocument("config", dict(config)), "config", Path()
@@ -126,8 +132,12 @@ def load_config(
 
     algorithms_key = _check_keys(document)
     with document.at():
-        own = _checked_settings({key: document.content.get(key) for key in _SETTINGS})
-    catalogue, default_trials = Catalogue(plugins), Settings(**own).trials
+        # The first measure decides the verdicts, and any others only add columns.
+        named = _as_list(document.content.get("measure"))
+        measures = [*chosen, *map(catalogue.measure_name, named)]
+        given = {key: document.content.get(key) for key in _SETTINGS}
+        own = _checked_settings(given | {"measure": next(iter(measures), None)})
+    default_trials = Settings(**own).trials
 
     def algorithms_of(item: Any, key_path: KeyPath) -> Iterator[AlgorithmSpec]:
         for single in _by_name(item):
@@ -136,18 +146,22 @@ def load_config(
     datasets = _dataset_specs(document, base)
     ks = _gather(document, "k", lambda item, _: [validate_value(ClusterCount, item, "k")], int)
     algorithms = _gather(document, algorithms_key, algorithms_of, lambda algorithm: algorithm.label)
+    titles = Counter(algorithm.title for algorithm in algorithms)
+    algorithms = [x if titles[x.title] == 1 else replace(x, title=x.label) for x in algorithms]
     own.setdefault("baseline", algorithms[0].label)
     settings = Settings(**own | overrides)
-    loaded = Config(name, datasets, _pipelines(document), algorithms, ks, settings, document)
+    pipelines, user_measures = _pipelines(document), catalogue.user_measures(measures)
+    loaded = Config(name, datasets, pipelines, algorithms, ks, settings, document, user_measures)
     _check_combinations(loaded)
     return loaded
 
 
 def _checked_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    values = validate(_SETTINGS, {key: value for key, value in given.items() if value is not None})
-    if "measure" in values:
-        values["measure"] = find_measure(values["measure"]).name
-    return values
+    return validate(_SETTINGS, {key: value for key, value in given.items() if value is not None})
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [item for _, item in _with_key_paths(value)]
 
 
 def _check_keys(document: YamlDocument) -> str:
@@ -183,7 +197,7 @@ def _check_combinations(config: Config) -> None:
     tables = sum(counts_of_k) * len(config.pipelines)
     with config.document.at():
         _require_few_rows(tables * len(labels))
-        require_few_trials(tables * sum(algorithm.trials for algorithm in config.algorithms))
+        require_few_trials(tables * sum(x.trials * x.method.n_init for x in config.algorithms))
 
 
 def _gather(
@@ -273,9 +287,17 @@ def _sweep(
         for key, value in chosen.items():
             if isinstance(value, list) and isinstance(method.parameters.get(key), np.ndarray):
                 raise InputError(f"{key}: centres can be given only in Python, as an array", key)
-        suffix = ",".join(f"{key}={value}" for key, value in chosen.items())
+        # A label that the user has chosen is shown as it is.
+        changed = method.changed_parameters if label == name else {}
+        shown = chosen | {key: value for key, value in changed.items() if key not in chosen}
         count = 1 if method.deterministic else forced_trials or trials
-        yield AlgorithmSpec(f"{label}[{suffix}]" if chosen else label, method, count, key_path)
+        yield AlgorithmSpec(
+            _with_parameters(label, chosen), method, count, key_path, _with_parameters(label, shown)
+        )
+
+
+def _with_parameters(label: str, parameters: Mapping[str, Any]) -> str:
+    return f"{label}[{describe_parameters(parameters)}]" if parameters else label
 
 
 def _pipelines(document: YamlDocument) -> dict[str, list[Step]]:

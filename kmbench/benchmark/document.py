@@ -1,6 +1,6 @@
 """The order of a benchmark's report: the findings first, then the tables and figures."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 
 import pandas as pd
@@ -11,7 +11,7 @@ from kmbench.optimum import report as optimum
 from kmbench.papers import report as papers
 from kmbench.papers.claims import judge, paper_cell, replicated_rows
 from kmbench.report import findings
-from kmbench.report.blocks import Block, Lines, Section, Text, nonempty
+from kmbench.report.blocks import Block, Lines, PaperTable, Section, Text, nonempty, walk
 from kmbench.report.figures.selection import comparison_figures, overview_figures, ranking_figures
 from kmbench.report.figures.style import palette_for
 from kmbench.report.formatting import listed
@@ -19,6 +19,7 @@ from kmbench.report.tables import overview, per_dataset
 from kmbench.report.tables.main_table import main_tables
 from kmbench.report.tables.verdict_tables import baseline_table, pipelines_table
 from kmbench.stats.comparison import Comparison, comparisons_of, rows_of
+from kmbench.stats.measures import Measure, measures_of
 from kmbench.stats.ranking import ranking_of
 from kmbench.stats.summary import details_of
 from kmbench.stats.verdicts import by_pipeline
@@ -31,6 +32,8 @@ MIN_OVERLAP = 2 / 3  # the Jaccard index of two configs' algorithms, for them to
 def run_report(result: Result, summary: pd.DataFrame) -> list[Block]:
     """Return the report of one config. `summary` is its table of summary.csv."""
     comparisons = comparisons_of([result])
+    summary = summary.assign(algorithm=[row.title for row in result.rows])
+    measures = measures_of(result.manifest).values()
     positions = {row: position for position, row in enumerate(result.rows)}
 
     def summary_of(group: Sequence[Comparison]) -> pd.DataFrame:
@@ -55,7 +58,7 @@ def run_report(result: Result, summary: pd.DataFrame) -> list[Block]:
     for comparison in comparisons:
         lines = summary_of([comparison])
         published = dict(zip(comparison.rows, lines["paper_correct"], strict=True))
-        blocks = _comparison_tables(comparison, lines, details)
+        blocks = _comparison_tables(comparison, lines, details, measures)
         blocks += comparison_figures(comparison, comparisons, palette, published)
         sections.append(Section(_heading(comparison), blocks, len(comparisons) > MAX_UNFOLDED))
 
@@ -64,6 +67,7 @@ def run_report(result: Result, summary: pd.DataFrame) -> list[Block]:
     return nonempty(
         Text(papers.optimum_conclusion([result], comparisons), lead=True),
         *(Text(text, lead=True) for text in leads),
+        Text(findings.measure_failures(result.rows), lead=True),
         Text(optimum.new_records(comparisons), lead=True),
         optimum.optimum_table(comparisons),
         Section("Overview", across),
@@ -75,6 +79,13 @@ def run_report(result: Result, summary: pd.DataFrame) -> list[Block]:
         Section("The evidence on the papers", evidence, folded=True),
         overview.failures_table([result]),
     )
+
+
+def notebook_report(result: Result, report: Sequence[Block]) -> list[Block]:
+    """Return the part of a run's report that a notebook shows: findings, main table, failures."""
+    tables = [block for block, _ in walk(report) if isinstance(block, PaperTable)]
+    leads = [block for block in report if isinstance(block, Text)]
+    return nonempty(*leads, *tables, overview.failures_table([result]))
 
 
 def compare_report(summaries: Mapping[Result, pd.DataFrame]) -> list[Block]:
@@ -126,7 +137,10 @@ def _heading(comparison: Comparison) -> str:
 
 
 def _comparison_tables(
-    comparison: Comparison, summary: pd.DataFrame, details: Sequence[str]
+    comparison: Comparison,
+    summary: pd.DataFrame,
+    details: Sequence[str],
+    measures: Iterable[Measure],
 ) -> list[Block]:
     # These two tables are secondary if the measure is agreement with the classes.
     search = [
@@ -135,7 +149,7 @@ def _comparison_tables(
     ]
     shown, folded = ([], search) if comparison.measure.judged_on_subsamples else (search, [])
     further = nonempty(
-        per_dataset.other_scores_table(summary),
+        per_dataset.other_scores_table(summary, measures),
         *folded,
         per_dataset.equal_budgets_table(comparison),
         per_dataset.details_table(summary, details),
@@ -169,7 +183,7 @@ def _related_groups(summaries: Mapping[Result, pd.DataFrame]) -> list[list[Resul
     """Group the configs that have the same measure and mostly the same algorithms."""
 
     def are_related(a: Result, b: Result) -> bool:
-        first, second = ({row.label for row in result.rows} for result in (a, b))
+        first, second = ({row.title for row in result.rows} for result in (a, b))
         same_measure = set(summaries[a]["measure"]) == set(summaries[b]["measure"])
         return same_measure and len(first & second) >= MIN_OVERLAP * len(first | second)
 

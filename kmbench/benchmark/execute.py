@@ -7,7 +7,7 @@ import numpy as np
 from kmbench.benchmark.plan import Plan, PlannedRow, keeps_subsamples
 from kmbench.benchmark.result import BenchmarkResult
 from kmbench.core.method import Method
-from kmbench.core.result import MethodInfo, Row, best_kept, typical_and_worst
+from kmbench.core.result import MethodInfo, Row, best_kept, describe_parameters, typical_and_worst
 from kmbench.core.trials import Trials
 from kmbench.runner.execution import Execution, RunOptions
 from kmbench.runner.jobs import as_stored
@@ -79,6 +79,7 @@ def _row(planned: PlannedRow, store: TrialStore, silhouette: Silhouette) -> Row:
         silhouette=np.nan if best is None else silhouette(trials.fits[best].labels),
         ran_as=method.runs_as(planned.data.problem),
         known_sse=planned.known_sse,
+        title=planned.algorithm.title,
     )
 
 
@@ -90,6 +91,7 @@ def _method_info(method: Method) -> MethodInfo:
         deterministic=method.deterministic,
         chooses_k=method.chooses_k,
         start=method.seeding.name if method.seeding else None,
+        changed=describe_parameters(method.changed_parameters),
     )
 
 
@@ -97,10 +99,15 @@ def _manifest(plan: Plan) -> dict[str, Any]:
     config = plan.config.as_config()
     if len(ks := {row.k for row in plan.rows}) == 1:
         config["k"] = ks.pop()
+    measures = [
+        {"options": each.plugin.measure_options, "code": each.code}
+        for each in plan.config.user_measures
+    ]
     return {
         "format_version": FORMAT_VERSION,
         "name": plan.config.name,
         "config": as_stored(config),
         "data": [data.provenance() for data in plan.workload.datasets],
+        **({"measures": measures} if measures else {}),
         **plan.workload.provenance(),
     }

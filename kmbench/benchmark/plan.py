@@ -17,7 +17,7 @@ from kmbench.errors import InputError
 from kmbench.optimum.proof import can_prove, prover
 from kmbench.runner.jobs import Workload
 from kmbench.runner.prepared import PreparedData, Subsampling
-from kmbench.stats.measures import measure_for, require_measurable
+from kmbench.stats.measures import MEASURES, measure_for, require_measurable, user_measure
 from kmbench.store.results import NO_TRIALS, TrialRange
 
 DEFAULT_SUBSAMPLES = 40
@@ -76,7 +76,9 @@ def make_plan(config: Config, data_loaded: Callable[[str, bool], None] | None = 
     with config.document.at():
         labelled = any(data.classes is not None for data in plan.workload.datasets)
         require_measurable(config.settings.measure, labelled)
-        require_few_trials(sum(job.count for job in plan.workload.jobs.values()))
+        require_few_trials(
+            sum(job.count * job.method.n_init for job in plan.workload.jobs.values())
+        )
     return plan
 
 
@@ -86,7 +88,8 @@ def _add_rows(plan: Plan, spec: DatasetSpec, data: PreparedData, is_small: bool)
     if not (spec.ks or config.ks or classes):
         raise config.document.error(f"{name} has no labels, so give 'k'", "dataset")
     has_comparison = len(config.algorithms) * len(config.pipelines) > 1
-    measure = measure_for(config.settings.measure, labelled=bool(classes))
+    own = {each.name: user_measure(**each.plugin.measure_options) for each in config.user_measures}
+    measure = measure_for(config.settings.measure, bool(classes), MEASURES | own)
     for k, best_sse in zip_longest(spec.ks or config.ks or [classes], spec.best_sse):
         try:
             data.problem.require_distinct(k)
@@ -115,12 +118,13 @@ def _plan_row(
     plan: Plan, data: PreparedData, algorithm: AlgorithmSpec, k: int, subsamples: int
 ) -> PlannedRow:
     method, timeout = algorithm.method, plan.config.settings.timeout
-    trials = plan.workload.add(data, method, k, algorithm.trials, timeout)
+    measures = plan.config.user_measures
+    trials = plan.workload.add(data, method, k, algorithm.trials, timeout, measures)
     if not subsamples:
         return PlannedRow(data, algorithm, k, trials)
     seeds = max(algorithm.trials // TRIALS_PER_SUBSAMPLE_SEED, MIN_SEEDS_PER_SUBSAMPLE)
     subsampling = Subsampling(subsamples, min(seeds, MAX_SEEDS_PER_SUBSAMPLE, algorithm.trials))
-    resamples = plan.workload.add(data, method, k, subsampling, timeout)
+    resamples = plan.workload.add(data, method, k, subsampling, timeout, measures)
     return PlannedRow(data, algorithm, k, trials, resamples)
 
 

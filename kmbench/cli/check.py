@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import kmbench
 from kmbench.cli.console import say
-from kmbench.cli.options import Jobs
+from kmbench.cli.options import Jobs, Plugins
 from kmbench.cli.progress_bar import ConsoleObserver
 
 
@@ -18,11 +18,12 @@ def check(
     ] = None,
     accept: Annotated[bool, Option("--accept", help="Make the new values the reference.")] = False,
     reference: Annotated[
-        Path | None, Option(metavar="DIR", help="The tables; by default the shipped ones.")
+        Path | None, Option(metavar="DIR", help="The folder of the reference tables.")
     ] = None,
     jobs: Jobs = None,
+    plugin: Plugins = None,
 ) -> None:
-    """Run the shipped configs afresh, and name each cell that has left its reference value.
+    """Run configs afresh, and name each value that differs from its reference table.
 
     Example: kmbench check leukemia50
     """
@@ -35,10 +36,12 @@ def check(
     passed = True
     for name, config in named:
         # The reference tables cover only the trials on all the samples.
-        result = kmbench.run(config, resamples=0, jobs=jobs, observer=observer)
+        result = kmbench.run(
+            config, resamples=0, jobs=jobs, plugins=plugin or (), observer=observer
+        )
         outcome = check_result(result, folder / f"{name}.csv", accept)
         say("\n  ".join([f"{name}: {outcome.status}", *outcome.messages]))
         passed &= outcome.passed
     if not passed:
-        say("If the change is meant, --accept records the new values.")
+        say("If the change is intended, --accept records the new values.")
         raise typer.Exit(1)

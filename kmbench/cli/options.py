@@ -18,7 +18,7 @@ RESULTS = Path("results")
 
 Jobs = Annotated[int | None, Option("--jobs", "-j", help="Workers; by default one for each core.")]
 Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE", help="A file of your own algorithms.")
+    list[Path] | None, Option("--plugin", metavar="FILE", help="Your algorithms or measures.")
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Discard the stored trials first.")]
 NoFigures = Annotated[bool, Option("--no-figures", help="Skip report.html and figures/.")]

@@ -93,4 +93,7 @@ def _exit_if_any_failed(results: Iterable["BenchmarkResult"]) -> None:
     rows = [row for result in results for row in (*result.rows, *result.proofs)]
     if failed := sum(len(row.trials) - row.count for row in rows):
         say(f"Failed trials: {failed:,}. The same command tries them again.", err, "red")
+    if unscored := sum(row.measure_failures for row in rows):
+        say(f"Trials in which a measure failed: {unscored:,}.", err, "red")
+    if failed or unscored:
         raise typer.Exit(1)

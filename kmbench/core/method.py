@@ -4,9 +4,10 @@ plug-ins are all this one type."""
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import (
@@ -21,6 +22,8 @@ from kmbench.core.seeding import (
 from kmbench.core.trials import Fit, Trials
 from kmbench.errors import InputError, unknown
 from kmbench.validation import Declared, validate, validate_value
+
+StartCount = Annotated[int, Field(ge=1, le=10**6)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,13 +69,16 @@ class Method:
     definition: MethodDefinition
     seedings: Mapping[str, Seeding]  # those that `init` may name
     given: Parameters = field(default_factory=dict)
+    # The number of starts of which the runner keeps the best. It stays 1 if the method or its
+    # seeding has a parameter of this name, as scikit-learn's clusterers do.
+    n_init: int = 1
 
     def __repr__(self) -> str:
         return f"Method({self.name!r}, {dict(self.given)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         seedings = {self.seeding.name: self.seeding} if self.seeding else {}
-        return _unpickle_method, (self.definition.load, seedings, self.given)
+        return _unpickle_method, (self.definition.load, seedings, {**self.given, **self._restarts})
 
     @property
     def name(self) -> str:
@@ -89,18 +95,30 @@ class Method:
     @property
     def parameters(self) -> dict[str, Any]:
         """The values in effect, defaults included. Those that have no effect are left out."""
-        return {name: value for name, value in self._values.items() if self._has_effect(name)}
+        values = {name: value for name, value in self._values.items() if self._has_effect(name)}
+        return values | self._restarts
+
+    @property
+    def changed_parameters(self) -> dict[str, Any]:
+        """The values that differ from the defaults."""
+        defaults = self.definition.defaults
+        if self.seeding:
+            defaults = {**defaults, **defaults_of(self.seeding.declared)}
+        changed = {
+            name: self._values[name]
+            for name in self.given
+            if not (name in defaults and np.array_equal(self._values[name], defaults[name]))
+        }
+        return changed | self._restarts
 
     @property
     def uses_defaults(self) -> bool:
         """Whether every parameter has its default value, given or not."""
-        defaults = self.definition.defaults
-        if self.seeding:
-            defaults = {**defaults, **defaults_of(self.seeding.declared)}
-        return all(
-            name in defaults and np.array_equal(self._values[name], defaults[name])
-            for name in self.given
-        )
+        return not self.changed_parameters
+
+    @property
+    def _restarts(self) -> dict[str, int]:
+        return {"n_init": self.n_init} if self.n_init > 1 else {}
 
     @property
     def deterministic(self) -> bool:
@@ -145,8 +163,16 @@ class Method:
     def configure(self, given: Parameters) -> "Method":
         """Return the method with these parameters, and the defaults for all others."""
         method = Method(self.definition, self.seedings, dict(given))
+        parts = filter(None, [self.definition, method.seeding])
+        if "n_init" in given and not any("n_init" in part.declared for part in parts):
+            others = {name: value for name, value in given.items() if name != "n_init"}
+            n_init = validate_value(StartCount, given["n_init"], "n_init", f"{self.name}: ")
+            method = Method(self.definition, self.seedings, others, n_init)
         _ = method._values  # validates them
-        for name in given:
+        if method.n_init > 1 and method.deterministic:
+            message = f"{self.name}: n_init has no effect, because every start gives one result"
+            raise InputError(message, key="n_init")
+        for name in method.given:
             if not method._has_effect(name):
                 other, values = self.definition.only_if[name]
                 wanted = " or ".join(map(_as_in_config, values))
@@ -164,7 +190,7 @@ class Method:
     def fit(
         self, problem: Problem, k: int, seeds: np.ndarray, callback: StartsCallback | None = None
     ) -> Trials:
-        """Return one trial for each seed. Call `check` first. `callback` receives the starts."""
+        """Return one run for each seed. Call `check` first. `callback` receives the starts."""
         arguments = self._arguments
         if callback and self.seeding:
             arguments = arguments | {"init": arguments["init"]._replace(callback=callback)}

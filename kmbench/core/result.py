@@ -1,7 +1,7 @@
 """The result of a benchmark, from which every statistic, table and figure is derived."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from kmbench.core.trials import Fit, Trials, best_trial
+from kmbench.errors import counted
 
 KEYS = ("dataset", "preprocess", "algorithm", "k")  # together, they name a row of the tables
 # The columns that every table of trials has, in order. Any others follow them.
@@ -87,6 +88,15 @@ class MethodInfo:
     deterministic: bool
     chooses_k: bool
     start: str | None  # the seeding, for a method that takes `init`
+    changed: str = ""  # the parameters that differ from their defaults, as text
+
+
+def describe_parameters(parameters: Mapping[str, Any]) -> str:
+    """Return parameters as they appear in a label, such as "init=forgy,n_init=10"."""
+    return ",".join(
+        f"{name}={'array' if isinstance(value, np.ndarray) else value}"
+        for name, value in parameters.items()
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +112,11 @@ class Row:
     silhouette: float  # of the best trial
     ran_as: str = "compiled"  # see `Method.runs_as`
     known_sse: float = np.nan  # the config's `best_sse` for this data set and k
+    # The name in reports, which shows any changed parameters. The CSV files have the label.
+    title: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "title", self.title or self.label)
 
     @property
     def key(self) -> tuple[str, str, str, int]:
@@ -116,6 +131,12 @@ class Row:
     def count(self) -> int:
         """The number of successful trials."""
         return int(self._succeeded.sum())
+
+    @property
+    def measure_failures(self) -> int:
+        """The number of successful trials in which a user's measure failed."""
+        messages = self.trials.columns.get("message")
+        return 0 if messages is None else int(np.count_nonzero(messages[self._succeeded]))
 
     def values(self, column: str) -> np.ndarray:
         """Return a column of the successful trials. An unknown value is NaN."""
@@ -169,7 +190,7 @@ class Row:
         return columns[column].reshape(int(columns["resample"][-1]) + 1, -1)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result:
     """A manifest and one long table of trials, kept row by row."""
 
@@ -177,6 +198,13 @@ class Result:
     rows: Sequence[Row]  # in the config's order
     # With `prove`, one for each data set, pipeline and k. Its one trial has a `lower_bound`.
     proofs: Sequence[Row] = ()
+
+    def __repr__(self) -> str:
+        datasets = counted(len({row.data.name for row in self.rows}), "data set")
+        algorithms = counted(len({row.label for row in self.rows}), "algorithm")
+        trials = counted(sum(len(row.trials) for row in self.rows), "trial")
+        name = self.manifest["name"]
+        return f"<{type(self).__name__} {name!r}: {datasets}, {algorithms}, {trials}>"
 
     @cached_property
     def trials(self) -> pd.DataFrame:

@@ -1,15 +1,17 @@
-"""The best of several trials of a method, run in parallel threads."""
+"""The best of several starts of a method, for the estimators and for `n_init` in a config."""
 
-from functools import reduce
+from collections.abc import Callable
+from functools import partial, reduce
 
 import numpy as np
 
 from kmbench.core.method import Method
 from kmbench.core.problem import Problem
-from kmbench.core.trials import Fit, best_trial
+from kmbench.core.trials import Fit, Trials, best_trial
 from kmbench.engine.seeds import trial_seeds
 from kmbench.engine.threads import iteration_work, thread_map, thread_team, threads_for
 
+_COSTS = {"seconds", "seeding_seconds", "distances", "total_iterations"}
 _BATCH_LABELS = 1_000_000  # the maximum number of labels in one thread's batch of trials
 _LONG_FIT_ITERATIONS = (
     32  # a method with a Python loop takes at least as long as this many iterations
@@ -28,15 +30,21 @@ def best_of(method: Method, problem: Problem, k: int, seed: int, trials: int) ->
         if trials == 1:
             return method.fit(problem, k, trial_seeds(seed, 0, 1)).fits[0]
         threads = min(threads_for(work * trials), trials) if method.compiled else 1
-        return _best_of_several(method, problem, k, trial_seeds(seed, 0, trials), threads)
+        seeds = trial_seeds(seed, 0, trials)
+        return best_start(partial(method.fit, problem, k), method, problem, seeds, threads).fits[0]
 
 
-def _best_of_several(
-    method: Method, problem: Problem, k: int, seeds: np.ndarray, threads: int
-) -> Fit:
-    """Divide the trials equally among the threads, and return the best.
+def best_start(
+    fit: Callable[[np.ndarray], Trials],
+    method: Method,
+    problem: Problem,
+    seeds: np.ndarray,
+    threads: int = 1,
+) -> Trials:
+    """Call `fit` on batches of the seeds, and return the best start as a batch of one trial.
 
-    Any remaining trials run one at a time, and the threads share the loops within each.
+    Its columns hold the costs of all the starts. The starts are divided equally among the threads.
+    Any remaining starts run one at a time, and the threads share the loops within each.
     """
     parallel_trials = len(seeds) - len(seeds) % threads
     # A batch keeps the models of all its trials in memory, so only `batched` methods use batches.
@@ -44,17 +52,26 @@ def _best_of_several(
         max(1, min(_BATCH_LABELS // problem.n, parallel_trials // threads)) if method.batched else 1
     )
 
-    def best_of_batch(some_seeds: np.ndarray) -> tuple[float, Fit]:
-        batch = method.fit(problem, k, some_seeds)
+    def best_of_batch(some_seeds: np.ndarray) -> tuple[float, Trials]:
+        batch = fit(some_seeds)
         objectives = batch.columns.get("objective")
         if objectives is None:
             objectives = problem.sse(np.asarray(batch.labels))
-        return np.nanmin(objectives), batch.fits[best_trial(objectives)]
+        return np.nanmin(objectives), _with_total_costs(batch, best_trial(objectives), [batch])
 
-    def better(earlier: tuple[float, Fit], later: tuple[float, Fit]) -> tuple[float, Fit]:
-        return (earlier, later)[best_trial(np.array([earlier[0], later[0]]))]
+    def better(earlier: tuple[float, Trials], later: tuple[float, Trials]) -> tuple[float, Trials]:
+        objective, best = (earlier, later)[best_trial(np.array([earlier[0], later[0]]))]
+        return objective, _with_total_costs(best, 0, [earlier[1], later[1]])
 
     batches = np.split(seeds[:parallel_trials], range(size, parallel_trials, size))
     with thread_map(threads) as map_on_threads:
         best = reduce(better, map_on_threads(best_of_batch, batches))
     return reduce(better, map(best_of_batch, seeds[parallel_trials:, None]), best)[1]
+
+
+def _with_total_costs(batch: Trials, position: int, charged: list[Trials]) -> Trials:
+    """Return one trial of a batch, with the summed costs of all the trials in `charged`."""
+    columns = {name: values[[position]] for name, values in batch.columns.items()}
+    for name in columns.keys() & _COSTS:
+        columns[name] = np.array([sum(np.sum(each.columns.get(name, np.nan)) for each in charged)])
+    return Trials(columns, {0: batch.fits[position]}, np.asarray(batch.labels)[[position]])

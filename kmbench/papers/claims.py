@@ -24,6 +24,7 @@ Selector = str | dict[str, Any]
 CLAIM_MEASURES = MEASURES | {
     "iterations": replace(MEASURES["iterations"], better="lower"),
     "reached": SHARE_LOWEST_SSE,
+    "work": replace(MEASURES["distances"], name="work", title="distance count times features"),
     "spread": Measure(
         "spread",
         "spread in accuracy",
@@ -173,8 +174,12 @@ def _judge_on(claim: Claim, comparison: Comparison, other: Comparison) -> Iterat
 
 
 def _claim_scores(comparison: Comparison, measure: str) -> list[RowScores]:
-    values_of = _deviations_of_accuracy if measure == "spread" else None
+    values_of = {"spread": _deviations_of_accuracy, "work": _work}.get(measure)
     return list(row_scores(comparison, CLAIM_MEASURES[measure], values_of).values())
+
+
+def _work(row: Row) -> np.ndarray:
+    return row.values("distances") * row.data.n_features
 
 
 def _deviations_of_accuracy(row: Row) -> np.ndarray:
@@ -197,7 +202,7 @@ def _differ_only_in(selector: Selector, a: RowScores, b: RowScores) -> bool:
     """Return whether two configurations differ only in the parameters that the selector names."""
     if isinstance(selector, str):
         return True
-    first, second = a.row.method.parameters, b.row.method.parameters
+    first, second = ({"n_init": 1} | each.row.method.parameters for each in (a, b))
     return all(first[name] == second[name] for name in (first.keys() & second) - selector.keys())
 
 

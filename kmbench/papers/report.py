@@ -159,8 +159,8 @@ def _evidence(judgement: Judgement, outcome: ClaimVerdict | None) -> str:
     if not (difference := with_interval(*outcome.difference, write)):
         return outcome.verdict
     other_data = judgement.claim.than_on
-    competitor = outcome.competitor.label + (f" on {other_data}" if other_data else "")
-    pair = f"{outcome.claimed_better.label} against {competitor}"
+    competitor = outcome.competitor.title + (f" on {other_data}" if other_data else "")
+    pair = f"{outcome.claimed_better.title} against {competitor}"
     return f"{outcome.verdict}: {pair}, {difference} {unit}"
 
 

@@ -1,8 +1,10 @@
-"""A user's function as a `Method` or a `Seeding`: what it is given, and checks on its results."""
+"""A user's function as a method, a seeding or a measure: its arguments and checked results."""
 
 import random
+import reprlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -21,8 +23,41 @@ from kmbench.validation import summary
 _LARGEST_COUNT = 2**53  # counts are stored as float64
 
 
-def adapt(plugin: Declaration, code: str, load: Callable[[], Any]) -> Method | Seeding:
-    """Return a declaration as a method or a seeding. `load` must return it in any process."""
+@dataclass(frozen=True, eq=False)
+class UserMeasure:
+    """A user's function that scores one trial."""
+
+    plugin: Declaration
+    code: str  # identifies its code
+    load: Callable[[], "UserMeasure"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.load, ()
+
+    @property
+    def name(self) -> str:
+        return self.plugin.name
+
+    def __call__(self, X: np.ndarray, labels: np.ndarray, classes: np.ndarray | None) -> float:
+        """Return the trial's value. Samples without a class in labelled data are left out."""
+        rows = slice(None) if classes is None or classes.min() >= 0 else classes >= 0
+        own_classes = None if classes is None else classes[rows].astype(np.int64)
+        # The function may use the global generators, as scikit-learn does to subsample.
+        np.random.seed(0)  # noqa: NPY002
+        random.seed(0)
+        returned = self.plugin.function(X[rows], labels[rows].astype(np.int64), own_classes)
+        value = np.asarray(returned)
+        if value.ndim or value.dtype.kind not in "biuf" or not np.isfinite(value):
+            raise ValueError(f"it should return a finite number, not {reprlib.repr(returned)}")
+        return float(value)
+
+
+def adapt(
+    plugin: Declaration, code: str, load: Callable[[], Any]
+) -> Method | Seeding | UserMeasure:
+    """Return a declaration in the form that kmbench runs. `load` must return it in any process."""
+    if plugin.kind == "measure":
+        return UserMeasure(plugin, code, load)
     shared: dict[str, Any] = {
         "declared": plugin.declared,
         "load": load,

@@ -1,4 +1,4 @@
-"""Every method and seeding that a config may name, whether built-in or a plug-in."""
+"""Every method, seeding and measure that a config may name, whether built-in or a plug-in."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -9,7 +9,9 @@ from kmbench.core.seeding import Seeding
 from kmbench.errors import InputError, unknown
 from kmbench.methods import registry
 from kmbench.plugins import declare, discovery
+from kmbench.plugins.adapters import UserMeasure
 from kmbench.plugins.declare import PluginKind
+from kmbench.stats.measures import MEASURES, find_measure
 
 PluginFiles = str | Path | Iterable[str | Path]
 
@@ -27,6 +29,8 @@ class Catalogue:
                 in_files[key] = plugin
         self.seedings: Mapping[str, Seeding] = _Lookup("seeding", registry.seedings(), in_files)
         self._methods: Mapping[str, Method] = _Lookup("algorithm", registry.methods(), in_files)
+        self._measures: Mapping[str, UserMeasure] = _Lookup("measure", {}, in_files)
+        self._measures_in_files = [name for kind, name in in_files if kind == "measure"]
 
     def find(self, name: str) -> Method:
         """Return a method at its defaults. Its `init` may name any of the catalogue's seedings."""
@@ -35,13 +39,30 @@ class Catalogue:
             raise InputError(f"{unknown('algorithm', name, sorted(self._methods))} {hint}")
         return Method(self._methods[name].definition, self.seedings)
 
+    def measure_name(self, name: object) -> str:
+        """Return the name of a built-in or a user's measure. Raise InputError if it is unknown."""
+        if str(name).lower() in MEASURES:
+            return find_measure(name).name
+        if str(name) not in self._measures:
+            known = [*(key for key, each in MEASURES.items() if each.better), *self._measures]
+            hint = "(for one of your own, add --plugin FILE)"
+            raise InputError(f"{unknown('measure', name, known)} {hint}", key="measure")
+        return str(name)
+
+    def user_measures(self, named: Iterable[str]) -> list[UserMeasure]:
+        """Return the user's measures that a run computes: those named, and all in the files.
+
+        The script's other measures are left out, since a notebook keeps every declaration."""
+        names = dict.fromkeys([*named, *self._measures_in_files])
+        return [self._measures[name] for name in names if name not in MEASURES]
+
     def everything(self) -> dict[str, Method]:
         """Return every method by name, at its defaults."""
         return {name: self.find(name) for name in self._methods}
 
 
 class _Lookup(Mapping[str, Any]):
-    """The methods, or the seedings, by name.
+    """The methods, the seedings or the measures, by name.
 
     Installed plug-ins are imported only if a name is found nowhere else, or all are listed, so
     that a broken package affects no other method."""

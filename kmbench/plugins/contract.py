@@ -58,6 +58,8 @@ def methods_in(file: Path) -> dict[str, Method]:
     """Return the plug-ins of a file as methods with their default parameters, by title."""
     catalogue, methods = Catalogue([file]), {}
     for (kind, name), plugin in from_file(file).items():
+        if kind == "measure":
+            continue
         declared = (plugin.definition if kind == "algorithm" else plugin).declared
         if required := [each.name for each in declared.values() if each.default is each.empty]:
             raise InputError(f"{name} is tested at its defaults, so give {required[0]!r} one")
@@ -66,6 +68,8 @@ def methods_in(file: Path) -> dict[str, Method]:
         else:
             title = f"{name}, as the start of kmeans"
             methods[title] = catalogue.find("kmeans").configure({"init": name})
+    if not methods:
+        raise InputError(f"{file} declares only measures; verify tests algorithms and seedings")
     return methods
 
 

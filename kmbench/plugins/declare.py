@@ -1,19 +1,22 @@
-"""The decorators by which users declare an algorithm or a seeding."""
+"""The decorators by which users declare an algorithm, a seeding or a measure."""
 
 import inspect
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from kmbench.errors import InputError
 from kmbench.methods import registry
 from kmbench.methods.registry import Function
-from kmbench.validation import Declared, declared_by
+from kmbench.stats.measures import is_reserved
+from kmbench.validation import Declared, declared_by, validate_value
 
-PluginKind = Literal["algorithm", "seeding"]
+PluginKind = Literal["algorithm", "seeding", "measure"]
 
 _CONFIG_KEYS = {
     "name",
@@ -39,8 +42,9 @@ class Declaration:
     kind: PluginKind
     name: str
     function: Callable[..., Any]
-    deterministic: bool
-    euclidean: bool
+    deterministic: bool = False
+    euclidean: bool = False
+    measure_options: Mapping[str, Any] = field(default_factory=dict)  # those of `user_measure`
     # Identifies a function declared in the running script, which has no file to hash.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -92,11 +96,61 @@ def seeding(
     return _decorator("seeding", name, deterministic, euclidean)
 
 
+def measure(
+    name: str,
+    *,
+    better: Literal["higher", "lower"] = "higher",
+    title: str | None = None,
+    margin: float | None = None,
+    subsamples: bool = False,
+) -> Callable[[Function], Function]:
+    """Make `function(X, labels, classes)` a measure that a config's `measure` can name.
+
+    It returns a number for one trial. `labels` holds each sample's cluster from 0, or -1 for an
+    outlier. `classes` holds each sample's class from 0, or is None for unlabelled data.
+
+    `title` replaces the name in reports. `margin` is the smallest difference of practical
+    importance, by default 1% of the mean. Differences are tested across random seeds or, with
+    `subsamples`, across subsamples, as for the accuracy."""
+    _require_name("measure", name)
+    if is_reserved(name):
+        raise InputError(f"{name!r} is a built-in measure or column; choose another name")
+    options = {
+        "name": name,
+        "title": validate_value(str | None, title, "title") or name,
+        "better": validate_value(Literal["higher", "lower"], better, "better"),
+        "margin": validate_value(Annotated[float, Field(ge=0)] | None, margin, "margin"),
+        "subsamples": validate_value(bool, subsamples, "subsamples"),
+    }
+
+    def declare(function: Function) -> Function:
+        try:
+            inspect.signature(function).bind("X", "labels", "classes")
+        except TypeError:
+            raise InputError(f"the measure {name} must take (X, labels, classes)") from None
+        _register(Declaration("measure", name, function, measure_options=options))
+        return function
+
+    return declare
+
+
+def _require_name(kind: PluginKind, name: object) -> None:
+    if not isinstance(name, str) or not name.strip():
+        raise InputError(f'name the {kind}, as in @kmbench.{kind}("my-{kind}")')
+
+
+def _register(plugin: Declaration) -> None:
+    key = plugin.kind, plugin.name
+    # A script may declare a name again, as a notebook does when a cell is run twice.
+    if _being_loaded and key in _being_loaded[-1]:
+        raise InputError(f"{plugin.name!r} is declared twice")
+    (_being_loaded[-1] if _being_loaded else in_script)[key] = plugin
+
+
 def _decorator(
     kind: PluginKind, name: str, deterministic: bool, euclidean: bool
 ) -> Callable[[Function], Function]:
-    if not isinstance(name, str) or not name.strip():
-        raise InputError(f'name the {kind}, as in @kmbench.{kind}("my-{kind}")')
+    _require_name(kind, name)
     if name in (registry.methods() if kind == "algorithm" else registry.seedings()):
         raise InputError(f"{name!r} is a built-in {kind}; choose another name")
 
@@ -108,11 +162,7 @@ def _decorator(
             raise InputError(f"{name} must take (X, k, rng) before its parameters") from None
         if taken := sorted(_CONFIG_KEYS & signature.parameters.keys()):
             raise InputError(f"{name}: configs use {taken[0]!r} themselves; rename the parameter")
-        # A script may declare a name again, as a notebook does when a cell is run twice.
-        if _being_loaded and (kind, name) in _being_loaded[-1]:
-            raise InputError(f"{name!r} is declared twice")
-        target = _being_loaded[-1] if _being_loaded else in_script
-        target[kind, name] = Declaration(kind, name, function, deterministic, euclidean)
+        _register(Declaration(kind, name, function, deterministic, euclidean))
         return function
 
     return declare

@@ -21,9 +21,7 @@ from kmbench.plugins.declare import Declaration, Declarations, PluginKind
 
 ENTRY_POINTS = "kmbench.algorithms"
 
-Plugins = dict[
-    tuple[PluginKind, str], Any
-]  # a Method for an algorithm, and a Seeding for a seeding
+Plugins = dict[tuple[PluginKind, str], Any]  # a Method, a Seeding or a UserMeasure
 
 
 def from_file(path: Path) -> Plugins:
@@ -83,7 +81,13 @@ class _ByValue:
         from joblib import wrap_non_picklable_objects
 
         # `adapt` has read the annotations by now, here where the names in them are known.
-        pickled = pickle.dumps(wrap_non_picklable_objects(self.plugin, keep_wrapper=False))
+        try:
+            pickled = pickle.dumps(wrap_non_picklable_objects(self.plugin, keep_wrapper=False))
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(
+                f"the {self.plugin.kind} {self.plugin.name} uses an object that cannot be sent to "
+                f"a worker process ({error}); create that object inside the function"
+            ) from None
         return _received, (pickled, self.code)
 
 
@@ -122,7 +126,8 @@ def _execute(path: str, source: bytes) -> Plugins:
         exec(compile(tree, path, "exec"), vars(module))
         if not declared:
             raise InputError(
-                'no function is marked @kmbench.algorithm("its-name") or @kmbench.seeding(...)'
+                'no function is marked @kmbench.algorithm("its-name"), @kmbench.seeding(...) '
+                "or @kmbench.measure(...)"
             )
     return {
         key: adapt(plugin, code, partial(_from_source, path, source, key))

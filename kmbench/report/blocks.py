@@ -58,6 +58,10 @@ class Strong(str):
     """A cell that is set in bold."""
 
 
+class Emphasis(str):
+    """A cell that is set in italics."""
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows of formatted cells under their headings, with notes below."""

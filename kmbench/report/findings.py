@@ -45,6 +45,16 @@ def finding(group: Sequence[Comparison], summary: pd.DataFrame) -> str:
     return " ".join([*sentences, *_timing_caveat(group)])
 
 
+def measure_failures(rows: Sequence[Row]) -> str:
+    """Return a sentence if a user's measure has failed in any trial."""
+    if not (count := sum(row.measure_failures for row in rows)):
+        return ""
+    return (
+        f"A user-defined measure failed in {counted(count, 'trial')}, which its means leave out. "
+        "The table of failed trials has the messages."
+    )
+
+
 def _timing_caveat(comparisons: Sequence[Comparison]) -> list[str]:
     """Return the caveat, in a list, if the times of different implementations are compared."""
     timed = by_pipeline([each for each in comparisons if each.measure.is_time])
@@ -72,7 +82,7 @@ def below_majority(title: str, rows: Sequence[Row]) -> str:
 
 def _best_average_and_rows(group: Sequence[Comparison], best: BestRows) -> str:
     def name(row: Row) -> str:
-        return f"{row.label} after {row.data.pipeline}" if len(group) > 1 else row.label
+        return f"{row.title} after {row.data.pipeline}" if len(group) > 1 else row.title
 
     average = units.with_unit(group[0].measure)(best.average)
     return f"{average}, by {listed([name(row) for row in best.rows])}"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from math import isnan
 
 MAX_LISTED_NAMES = 4  # in one sentence
+_ROUNDING_ERROR = 1e-12
 
 Formatter = Callable[[float], str]
 
@@ -11,6 +12,19 @@ Formatter = Callable[[float], str]
 def formatter(pattern: str, scale: float = 1) -> Formatter:
     """Return a function that formats a number with this pattern, and NaN as an empty cell."""
     return lambda value: "" if isnan(value) else pattern.format(value * scale)
+
+
+def signed(digits: str, scale: float = 1) -> Formatter:
+    """Return a formatter of differences, which shows the sign.
+
+    A small difference gets more digits, so that a limit which excludes zero never prints as 0."""
+    write, write_small = formatter(f"{{:+z{digits}}}", scale), formatter("{:+.1g}", scale)
+
+    def write_signed(value: float) -> str:
+        hides_sign = write(value) == write(0) and abs(value * scale) > _ROUNDING_ERROR
+        return write_small(value) if hides_sign else write(value)
+
+    return write_signed
 
 
 whole = formatter("{:,.0f}")

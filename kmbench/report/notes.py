@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from kmbench.report.blocks import Table
+from kmbench.report.blocks import LazyFigure, Table
+from kmbench.report.figures import style
 from kmbench.report.formatting import listed
 from kmbench.stats.comparison import Comparison, rows_of
 from kmbench.stats.intervals import MIN_TRIALS
@@ -16,6 +17,7 @@ from kmbench.stats.measures import Measure
 Value = TypeVar("Value")
 
 MARK = "†"
+_KEY = f"{MARK} Runs different code from the baseline."
 HOW_TO_RESAMPLE = "`resamples: 40` in the config"
 NOT_COMPARED = "The SSE of a row with more than k clusters, or with outliers, is not compared."
 _SWEPT_START = re.compile(r"^(.*)\[init=(.*)\]$")
@@ -45,7 +47,7 @@ class TimingCaveats:
                     f"{listed(x)} ({kind})" for kind, x in _keys_by_value(self._ran_as)
                 )
                 self.note = (
-                    f"{MARK} Not run like {baseline.label} ({baseline.ran_as}), so that times "
+                    f"{MARK} Not run like {baseline.title} ({baseline.ran_as}), so that times "
                     f"compare implementations too: {kinds}."
                 )
 
@@ -59,6 +61,14 @@ class TimingCaveats:
     def short_marked_labels(self, labels: Collection[str]) -> dict[str, str]:
         """Return `short_labels` with the mark appended to the affected ones."""
         return {label: short + self.mark(label) for label, short in short_labels(labels).items()}
+
+    def with_key(self, figure: LazyFigure) -> LazyFigure:
+        """Explain the mark in a figure's caption, and also in the figure, whose files lack that."""
+        if not self.note:
+            return figure
+        return replace(figure, draw=lambda: style.with_footnote(figure.draw(), _KEY)).with_notes(
+            self.note
+        )
 
     def mark_table(self, table: Table) -> Table:
         """Add the marks and the note to a table whose first column holds the labels."""

@@ -1,6 +1,6 @@
 """The name, unit and number format of a measure, as used in every table, figure and sentence."""
 
-from kmbench.report.formatting import Formatter, formatter, rounded
+from kmbench.report.formatting import Formatter, formatter, rounded, signed
 from kmbench.stats.measures import Measure
 
 _FACTORS = {"": 1, "%": 100, "ms": 1e3}
@@ -27,7 +27,9 @@ def number(measure: Measure, sign: str = "") -> Formatter:
     """Return a formatter of values in the measure's unit. With "+", it always shows the sign."""
     if measure.digits is None:
         return lambda value: rounded(value * factor(measure), sign)
-    return formatter(f"{{:{sign}z{measure.digits}}}", factor(measure))
+    if sign:
+        return signed(measure.digits, factor(measure))
+    return formatter(f"{{:z{measure.digits}}}", factor(measure))
 
 
 def with_unit(measure: Measure) -> Formatter:

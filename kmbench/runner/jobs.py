@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -14,6 +15,7 @@ import numpy as np
 
 import kmbench
 from kmbench.core.method import Method
+from kmbench.plugins.adapters import UserMeasure
 from kmbench.runner.prepared import PreparedData, Subsampling
 from kmbench.store.results import TrialRange
 from kmbench.store.trial_store import PLUGIN_PREFIX
@@ -31,6 +33,7 @@ class Job:
     timeout: float | None
     count: int
     subsampling: Subsampling | None = None  # None for trials on all the samples
+    measures: Sequence[UserMeasure] = ()  # computed for each trial, beside the built-in ones
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Workload:
         k: int,
         trials: int | Subsampling,
         timeout: float | None = None,
+        measures: Sequence[UserMeasure] = (),
     ) -> TrialRange:
         """Add a number of trials on all the samples, or the trials of a `Subsampling`.
 
@@ -57,6 +61,7 @@ class Workload:
         if data not in self.datasets:
             self.datasets.append(data)
         inputs = [data.sha256, k, self.seed, method.name, method.parameters, method.external_code]
+        inputs += [[each.name, each.code] for each in measures]
         if isinstance(trials, Subsampling):
             subsampling, count = trials, trials.count * trials.seeds_per_subsample
             # The number of subsamples is not in the key, so that a longer run extends a shorter.
@@ -65,10 +70,12 @@ class Workload:
             subsampling, count = None, trials
         described = as_json([inputs, source_hash(), library_versions()])
         digest = hashlib.sha256(described.encode()).hexdigest()[:32]
-        key = PLUGIN_PREFIX + digest if method.external_code else digest
+        key = PLUGIN_PREFIX + digest if method.external_code or measures else digest
         if key not in self.jobs or self.jobs[key].count < count:
             index = self.datasets.index(data)
-            self.jobs[key] = Job(key, index, method, k, self.seed, timeout, count, subsampling)
+            self.jobs[key] = Job(
+                key, index, method, k, self.seed, timeout, count, subsampling, measures
+            )
         return TrialRange(key, count, subsampling.seeds_per_subsample if subsampling else 0)
 
     def provenance(self) -> dict[str, Any]:

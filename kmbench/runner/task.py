@@ -30,7 +30,10 @@ class Task:
 def run_task(task: Task, data: PreparedData) -> Trials:
     """Run and score the trials. An exception fails only the trial that raised it."""
     job = task.job
-    seeds = trial_seeds(job.seed, task.trials.start, task.trials.stop)
+    n_init = job.method.n_init
+    # The starts of a trial are consecutive trials of the same method without `n_init`.
+    seeds = trial_seeds(job.seed, n_init * task.trials.start, n_init * task.trials.stop)
+    seeds = seeds.reshape(-1, n_init)
     finished, failures, classes = [], [], []
     for numbers in _split_by_subsample(task):
         try:
@@ -42,9 +45,9 @@ def run_task(task: Task, data: PreparedData) -> Trials:
         batches = list(_fit(job, problem, numbers, own_seeds))
         failures += [batch for batch in batches if batch.labels is None]
         if good := [batch for batch in batches if batch.labels is not None]:
-            finished.append(
-                _add_data_measures(problem, job, Trials.concatenate(good), data.classes)
-            )
+            scored = _add_data_measures(problem, job, Trials.concatenate(good), data.classes)
+            own_classes = None if data.classes is None else data.classes[rows]
+            finished.append(_add_user_measures(problem, job, scored, own_classes))
             if data.classes is not None:
                 classes.append(np.broadcast_to(data.classes[rows], (len(finished[-1]), problem.n)))
     if not finished:
@@ -128,6 +131,25 @@ def _add_data_measures(
     return replace(trials, columns=columns)
 
 
+def _add_user_measures(
+    problem: Problem, job: Job, trials: Trials, classes: np.ndarray | None
+) -> Trials:
+    """Add the user's measures. If one fails, the trial keeps its other scores and the message."""
+    if not job.measures:
+        return trials
+    assert trials.labels is not None
+    columns = {**trials.columns, "message": np.full(len(trials), None, object)}
+    for measure in job.measures:
+        columns[measure.name] = np.full(len(trials), np.nan)
+        for position, labels in enumerate(trials.labels):
+            try:
+                columns[measure.name][position] = measure(problem.X, labels, classes)
+            except (Exception, SystemExit) as error:
+                message = f"the measure {measure.name} failed: {describe_error(error)}"
+                columns["message"][position] = columns["message"][position] or message
+    return replace(trials, columns=columns)
+
+
 def _add_label_measures(job: Job, trials: Trials, classes: list[np.ndarray]) -> Trials:
     """Add the measures that need only the labels, and drop the labels that are not kept."""
     labels = trials.labels
@@ -149,4 +171,5 @@ def _add_label_measures(job: Job, trials: Trials, classes: list[np.ndarray]) -> 
             )
     elif job.subsampling.keep_labels:
         fits = dict(enumerate(map(Fit, labels)))
-    return Trials({name: np.asarray(columns[name], float) for name in sorted(columns)}, fits)
+    types = {name: object if name == "message" else float for name in sorted(columns)}
+    return Trials({name: np.asarray(columns[name], kind) for name, kind in types.items()}, fits)

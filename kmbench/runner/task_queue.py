@@ -78,6 +78,7 @@ class TaskQueue:
             size = min(BATCH_SECONDS / cost, GROWTH * timed)
         elif job.method.batched and job.method.compiled and not job.timeout:
             size = min(FIRST_BATCH_WORK / (problem.coords.size * job.k), FIRST_BATCH_TRIALS)
+            size /= job.method.n_init
         else:
             size = 1
         return max(1, int(min(size, BATCH_LABELS / problem.n, math.ceil(job.count / workers))))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -11,6 +12,7 @@ from kmbench.core.result import COLUMNS, KEYS
 from kmbench.core.seeding import Starts
 from kmbench.core.trials import REPORTED, LazyFits, Trials
 from kmbench.methods.common.stages import sharing_stages
+from kmbench.methods.restarts import best_start
 from kmbench.runner.jobs import Job
 from kmbench.stats.measures import MEASURES
 
@@ -27,7 +29,7 @@ _RESERVED = {*KEYS, "resample", *COLUMNS, *MEASURES} - {*REPORTED}
 
 def group_size(job: Job, last: Trials | None) -> int:
     """Return how many trials to time together, given the last group."""
-    if not job.method.batched:
+    if not job.method.batched or job.method.n_init > 1:
         return 1
     if job.subsampling or not (job.method.definition.compiled or job.method.seeding):
         # Time the whole batch: times on subsamples are unused, and other trials share set-up.
@@ -67,7 +69,13 @@ class _StartLog:
 
 
 def timed_fit(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
-    """Run a trial for each seed, and add its cost. The trials share the time equally."""
+    """Run a trial for each row of `seeds` (trials x n_init), and add its cost. The trials share
+    the time equally."""
+    if job.method.n_init > 1:
+        [own_seeds] = seeds
+        best = best_start(partial(_timed_once, job, problem), job.method, problem, own_seeds)
+        return replace(best, columns={**best.columns, "restarts": np.array([len(own_seeds)])})
+    seeds = seeds[:, 0]
     runs = [_timed_once(job, problem, seeds)]
     is_single = job.method.deterministic and not (job.subsampling or job.method.external_code)
     if is_single and runs[0].columns["seconds"][0] < MAX_REPEATED_SECONDS:

@@ -45,8 +45,8 @@ class LocalWorkers:
 
     - A compiled method releases the GIL, so it runs in joblib's threads.
     - Any other built-in method runs in joblib's processes.
-    - A plug-in, or a method with a time limit, runs in `ChildProcesses`, which joblib's threads
-      supervise."""
+    - A plug-in, or a method with a user's measure or a time limit, runs in `ChildProcesses`, which
+      joblib's threads supervise."""
 
     def __init__(self, datasets: Sequence[PreparedData], jobs: int | None) -> None:
         self._count = worker_count(jobs)
@@ -120,7 +120,7 @@ class LocalWorkers:
 
 
 def _needs_isolation(job: Job) -> bool:
-    return bool(job.method.external_code or job.timeout)
+    return bool(job.method.external_code or job.measures or job.timeout)
 
 
 def _run_and_report(

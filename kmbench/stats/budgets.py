@@ -29,18 +29,19 @@ def expected_best(values: np.ndarray, restarts: np.ndarray) -> np.ndarray:
 
 def excess_within(row: Row, lowest_sse: float, budgets: np.ndarray) -> np.ndarray:
     """Return the relative excess of the expected best SSE over the lowest, when the method restarts
-    until each budget (in seconds) is spent. It is NaN for a budget shorter than one run."""
+    until each budget (in seconds) is spent. A trial takes the median time, as in the tables. The
+    excess is NaN for a budget shorter than one trial."""
     sse = sse_at_k(row)
-    if not (sse.size and lowest_sse > 0 and row.mean("seconds") > 0):
+    if not (sse.size and lowest_sse > 0 and row.median("seconds") > 0):
         return np.full(len(budgets), np.nan)
-    restarts = np.floor(budgets / (row.values("seconds").sum() / sse.size) + ROUNDING)
+    restarts = np.floor(budgets / (row.median("seconds") * row.count / sse.size) + ROUNDING)
     return np.where(restarts >= 1, expected_best(sse, restarts) / lowest_sse - 1, np.nan)
 
 
 def budget_range(comparison: Comparison) -> tuple[float, float] | None:
     """Return the range of budgets in log10(seconds): from one run of the fastest row to about
     three runs of the slowest."""
-    times = [row.mean("seconds") for row in comparison.rows.values() if sse_at_k(row).size]
+    times = [row.median("seconds") for row in comparison.rows.values() if sse_at_k(row).size]
     if not (times and min(times) > 0 and comparison.lowest_sse > 0):
         return None
     return np.log10(min(times)), np.log10(max(times)) + 0.5

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from kmbench.core.result import DatasetInfo, Result, Row
-from kmbench.stats.measures import Measure, measure_for
+from kmbench.stats.measures import Measure, measure_for, measures_of
 from kmbench.stats.reference import (
     DEFAULT_TOLERANCE,
     PROVED_GAP,
@@ -28,11 +28,11 @@ class Comparison:
     data: DatasetInfo
     k: int
     measure: Measure  # on which verdicts and ranks are based
-    baseline: str  # the label of the row that the others are tested against
+    baseline: str  # the title of the row that the others are tested against
     # The lowest SSE that any row found on this data and pipeline, by number of clusters.
     lowest_sse_by_k: dict[int, float]
     tolerance: float | None = None  # from the config
-    rows: dict[str, Row] = field(default_factory=dict)  # by label
+    rows: dict[str, Row] = field(default_factory=dict)  # by title
     proof: Row | None = None  # its single trial holds the lower bound and a partition
 
     @property
@@ -41,7 +41,7 @@ class Comparison:
 
     @cached_property
     def reference(self) -> Reference:
-        """The SSE that gaps are row_scores from: the optimum if it is proved, else the config's
+        """The SSE that gaps are measured from: the optimum if it is proved, else the config's
         `best_sse`, else the lowest found."""
         if self.is_proved:
             reference = Reference(self.lowest_found, "optimum")
@@ -134,18 +134,18 @@ def comparisons_of(results: Sequence[Result]) -> list[Comparison]:
         if key not in comparisons:
             title = data.name + (f", {data.pipeline}" if data.pipeline != "none" else "")
             title += f", k = {row.k}" if len(ks[data.name]) > 1 else ""
-            config = result.manifest["config"]
+            config, measures = result.manifest["config"], measures_of(result.manifest)
             comparisons[key] = Comparison(
                 _unique(title, key, titles, config_name),
                 data,
                 row.k,
-                measure_for(config.get("measure"), labelled=data.classes is not None),
-                config.get("baseline") or result.rows[0].label,
+                measure_for(config.get("measure"), data.classes is not None, measures),
+                _baseline(result),
                 lowest[identities[data]],
                 config.get("tolerance"),
             )
         _update_lowest_sse(row, lowest[identities[data]])
-        label = _unique(row.label, (row.method.name, row.method.parameters), labels, config_name)
+        label = _unique(row.title, (row.method.name, row.method.parameters), labels, config_name)
         kept = comparisons[key].rows
         if label not in kept or row.count > kept[label].count:
             kept[label] = row
@@ -155,6 +155,11 @@ def comparisons_of(results: Sequence[Result]) -> list[Comparison]:
         if not comparison.lower_bound >= proof.mean("lower_bound"):
             comparison.proof = proof
     return list(comparisons.values())
+
+
+def _baseline(result: Result) -> str:
+    label = result.manifest["config"].get("baseline")
+    return next((row for row in result.rows if row.label == label), result.rows[0]).title
 
 
 def by_measure(comparisons: Sequence[Comparison]) -> list[tuple[Measure, list[Comparison]]]:

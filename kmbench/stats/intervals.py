@@ -90,24 +90,6 @@ def seed_difference(a: TrialValues, b: TrialValues, comparisons: int = 1) -> Int
     return Interval(difference, difference - below, difference + above)
 
 
-def welch_difference(a: TrialValues, b: TrialValues, comparisons: int = 1) -> Interval:
-    """Return the mean of `a` minus that of `b`, with a Bonferroni-corrected Welch interval."""
-    difference = a.values.mean() - b.values.mean()
-    random = [each.values for each in (a, b) if not each.deterministic]
-    counts = np.array([len(values) for values in random])
-    if (counts < MIN_TRIALS).any():
-        return Interval(difference)
-    unit = max(abs(each.values).max() for each in (a, b)) or 1  # the squares could overflow
-    errors = np.array([np.var(values / unit, ddof=1) for values in random]) / counts
-    if not errors.any():
-        return Interval(difference, difference, difference)
-    degrees_of_freedom = errors.sum() ** 2 / (errors**2 / (counts - 1)).sum()
-    half_width = (
-        unit * stdtrit(degrees_of_freedom, 1 - ALPHA / comparisons / 2) * np.sqrt(errors.sum())
-    )
-    return Interval(difference, difference - half_width, difference + half_width)
-
-
 def _correlation_of_means(a: TrialValues, b: TrialValues) -> float:
     _, in_a, in_b = np.intersect1d(a.trials, b.trials, assume_unique=True, return_indices=True)
     values_a, values_b = a.values[in_a], b.values[in_b]

@@ -4,13 +4,14 @@ To add one, add a `Measure` to MEASURES. It becomes a column of trials.csv, a me
 in summary.csv, a column of the table "Other scores" and, if it has a `better`, a value of the
 config key `measure`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 import numpy as np
 
-from kmbench.core.result import Row, nan_mean, nan_median
+from kmbench.core.result import FULL_COLUMNS, KEYS, Row, nan_mean, nan_median
 from kmbench.errors import InputError, unknown
 from kmbench.stats import scores
 from kmbench.stats.reference import Reference
@@ -44,7 +45,7 @@ class Measure:
 
     # Whether its magnitude depends on the data set, so that only ratios compare across data sets.
     scale_dependent: bool = False
-    significant_digits: int = 3  # of a scale-dependent measure, in the main table
+    significant_digits: int = 3  # of a scale-dependent or a user's measure, in the main table
     is_binary: bool = False  # whether each trial scores 0 or 1, so that the mean is a rate
     # Whether it is the number or the proportion of correctly clustered samples. Such a measure is
     # shown beside the majority-class baseline and the published counts.
@@ -57,11 +58,14 @@ class Measure:
     from_both: Callable[["Problem", np.ndarray, np.ndarray], np.ndarray] | None = None
     # These values are never stored, since the reference depends on the other rows.
     from_reference: Callable[[Reference, Row], np.ndarray] | None = None
+    # A user's function computes the measure, and this is how its differences are tested.
+    user_defined: Literal["seeds", "subsamples"] | None = None
 
     # The smallest difference of practical importance, given a row and its mean.
     margin: Callable[[Row, float], float] = lambda row, mean: 0.01 * abs(mean)
-    # Plausible lower and upper limits of an unobserved trial, given a row and its mean.
-    extremes: Callable[[Row, float], tuple[float, float]] = _twice_the_mean
+    # Plausible lower and upper limits of an unobserved trial, given a row and its mean. None
+    # stands for the range of all the trials of the compared rows.
+    extremes: Callable[[Row, float], tuple[float, float]] | None = _twice_the_mean
     # Whether a row's values may be compared with those of other rows.
     is_comparable: Callable[[Row], bool] = lambda row: True
 
@@ -76,12 +80,12 @@ class Measure:
 
     @property
     def judged_on_subsamples(self) -> bool:
-        return self.from_classes is not None
+        return self.from_classes is not None or self.user_defined == "subsamples"
 
     @property
     def depends_on_pipeline(self) -> bool:
         """Whether its values are not comparable across pipelines, as with the SSE."""
-        return bool(self.from_labels or self.from_reference)
+        return bool(self.from_labels or self.from_reference or self.user_defined == "seeds")
 
     @property
     def is_time(self) -> bool:
@@ -234,26 +238,66 @@ SHARE_LOWEST_SSE = replace(
 )
 
 
+# A user's measure becomes a column of the CSV files, so it cannot have one of these names.
+_OTHER_COLUMNS = (
+    *(*KEYS, *FULL_COLUMNS, "resample", "outliers", "restarts", SHARE_LOWEST_SSE.name, "config"),
+    *("method", "start", "deterministic", "ran_as", "samples", "trials", "failed", "measure"),
+    *("majority_accuracy", "trials_needed", "lower_bound", "optimum_accuracy", "verdict"),
+    *("best_correct", "best_accuracy", "best_sse", "best_silhouette", "reference", "reference_sse"),
+    *("difference", "resampled", "resampled_difference"),
+)
+
+
+def is_reserved(name: str) -> bool:
+    """Return whether a user's measure of this name could collide with another column."""
+    name = name.lower()
+    has_affix = name.startswith(("pipeline_", "paper_")) or name.endswith(("_low", "_high"))
+    is_quantile = name.startswith(("seconds_", "seeding_seconds_", "correct_p"))
+    return name in MEASURES or name in _OTHER_COLUMNS or has_affix or is_quantile
+
+
+@cache  # so that results with the same measure compare equal in it
+def user_measure(
+    name: str,
+    title: str,
+    better: Literal["higher", "lower"],
+    margin: float | None,
+    subsamples: bool,
+) -> Measure:
+    """Return a user's measure, given the options of `kmbench.measure`."""
+    tested: Any = "subsamples" if subsamples else "seeds"
+    measure = Measure(
+        name, title, None, better=better, significant_digits=4, extremes=None, user_defined=tested
+    )
+    return measure if margin is None else replace(measure, margin=lambda row, mean: margin)
+
+
+def measures_of(manifest: Mapping[str, Any]) -> dict[str, Measure]:
+    """Return the measures of a result: the built-in ones, and then the user's."""
+    stored = manifest.get("measures", ())
+    return MEASURES | {each["options"]["name"]: user_measure(**each["options"]) for each in stored}
+
+
 def _named(name: str) -> Measure:
     return MEASURES[name]
 
 
-def find_measure(name: object) -> Measure:
+def find_measure(name: object, measures: Mapping[str, Measure] = MEASURES) -> Measure:
     """Return the named measure, which must be one that verdicts can be based on."""
-    choices = {key: measure for key, measure in MEASURES.items() if measure.better}
-    if (measure := choices.get(str(name).lower())) is None:
+    choices = {key: measure for key, measure in measures.items() if measure.better}
+    if (measure := choices.get(str(name)) or choices.get(str(name).lower())) is None:
         raise InputError(unknown("measure", name, choices), key="measure")
     return measure
 
 
 def require_measurable(name: str | None, any_labelled: bool) -> None:
-    if name and MEASURES[name].needs_classes and not any_labelled:
+    if name in MEASURES and MEASURES[name].needs_classes and not any_labelled:
         raise InputError(f"measure: {name} needs labels, and the data has none", key="measure")
 
 
-def measure_for(name: str | None, labelled: bool) -> Measure:
+def measure_for(name: str | None, labelled: bool, measures: Mapping[str, Measure]) -> Measure:
     """Return the measure of one data set: the named one, or the SSE if labels are missing."""
-    measure = MEASURES[name or "accuracy"]
+    measure = measures[name or "accuracy"]
     return MEASURES["sse"] if measure.needs_classes and not labelled else measure
 
 

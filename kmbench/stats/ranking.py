@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
 from kmbench.stats.comparison import Comparison
-from kmbench.stats.intervals import ALPHA
+from kmbench.stats.intervals import ALPHA, ROUNDING
 from kmbench.stats.measures import Measure
 
-_DIGITS = 9  # scores that agree to this many decimals are tied
+_DIGITS = 9  # gains that agree in this many significant digits have the same size
 
 
 @dataclass(frozen=True)
@@ -35,61 +37,88 @@ def ranking_of(comparisons: Sequence[Comparison]) -> Ranking | None:
     ranked = [each for each in comparisons if each.measure.needs_classes] or comparisons
     if len({each.data.study for each in ranked}) < 2:
         return None
-    scores = study_scores(ranked)
+    scores, margins = study_scores(ranked)
     if scores.shape[1] < 2:
         return None
-    return replace(rank(scores, ranked[0].baseline, ranked[0].measure), comparisons=ranked)
+    ranking = rank(scores, ranked[0].baseline, ranked[0].measure, margins)
+    return replace(ranking, comparisons=ranked)
 
 
-def study_scores(comparisons: Sequence[Comparison]) -> pd.DataFrame:
-    """Return studies x algorithms: the mean of `_scores` over each study's variants."""
-    return _scores(comparisons).groupby(level=0, sort=False).mean()
-
-
-def mean_ranks(comparisons: Sequence[Comparison]) -> pd.Series:
-    """Return each algorithm's mean rank, with every comparison counted."""
-    return _scores(comparisons).round(_DIGITS).rank(axis=1, ascending=False).mean()
-
-
-def _scores(comparisons: Sequence[Comparison]) -> pd.DataFrame:
-    """Return comparisons x algorithms, higher being better. Incomplete columns are dropped.
+def study_scores(comparisons: Sequence[Comparison]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the scores, higher being better, and their margins. Each is studies x algorithms, and
+    holds means over a study's variants. An algorithm without a result on some data is dropped.
 
     For a scale-dependent measure, the score is the comparison's lowest value divided by the
     algorithm's value."""
-    scores = pd.DataFrame(
-        [{label: each.average(row) for label, row in each.rows.items()} for each in comparisons],
-        index=[each.data.study for each in comparisons],
-    ).dropna(axis=1)
-    measure = comparisons[0].measure
+    measure, studies = comparisons[0].measure, [each.data.study for each in comparisons]
+    averages = [{x: each.average(row) for x, row in each.rows.items()} for each in comparisons]
+    scores = pd.DataFrame(averages, studies).dropna(axis=1)
     if measure.scale_dependent:
         # A cost of 0 counts as half the next lowest; otherwise all the others would score 0.
         scores = scores.clip(lower=scores[scores > 0].min(axis=1) / 2, axis=0)
         scores = scores.rdiv(scores.min(axis=1), axis=0).fillna(1)
-    else:
-        scores *= measure.direction
-    return scores
+    # The margin of a scale-dependent measure is relative, so it applies to the ratios too.
+    margins = [
+        {title: measure.margin(each.rows[title], score) for title, score in line.items()}
+        for each, (_, line) in zip(comparisons, scores.iterrows(), strict=True)
+    ]
+    direction = 1 if measure.scale_dependent else measure.direction
+    return _by_study(direction * scores), _by_study(pd.DataFrame(margins, studies))
 
 
-def rank(scores: pd.DataFrame, baseline: str, measure: Measure) -> Ranking:
+def _by_study(table: pd.DataFrame) -> pd.DataFrame:
+    return table.groupby(level=0, sort=False).mean()
+
+
+def mean_ranks(comparisons: Sequence[Comparison]) -> pd.Series:
+    """Return each algorithm's mean rank across the studies, of which one is enough."""
+    return _ranks(*study_scores(comparisons)).mean()
+
+
+def _is_tie(difference: Any, score: Any, margin: Any) -> Any:
+    """Return whether a difference from a score is below the margin, or is a rounding error."""
+    return (abs(difference) < margin * (1 - ROUNDING)) | (abs(difference) <= ROUNDING * abs(score))
+
+
+def _ranks(scores: pd.DataFrame, margins: pd.DataFrame) -> pd.DataFrame:
+    """Rank the algorithms in each study. Those within the margin of the best share its rank, and
+    the same then applies to the rest."""
+    tied = scores.to_numpy(float, copy=True)
+    for values, own_margins in zip(tied, margins.to_numpy(), strict=True):
+        for leader, follower in pairwise(np.argsort(-values)):
+            # A tied follower takes the leader's score, so ties do not form a chain.
+            if _is_tie(values[leader] - values[follower], values[leader], own_margins[leader]):
+                values[follower] = values[leader]
+    return pd.DataFrame(tied, scores.index, scores.columns).rank(axis=1, ascending=False)
+
+
+def rank(
+    scores: pd.DataFrame, baseline: str, measure: Measure, margins: pd.DataFrame | None = None
+) -> Ranking:
     """Return mean ranks, Friedman's test, and Holm-adjusted Wilcoxon tests against the baseline."""
-    scores = scores.round(_DIGITS)
+    margins = 0 * scores if margins is None else margins
     baseline = baseline if baseline in scores else scores.columns[0]
-    gains = scores.drop(columns=baseline).sub(scores[baseline], axis=0).round(_DIGITS)
-    table = pd.DataFrame(
-        {"score": scores.mean(), "rank": scores.rank(axis=1, ascending=False).mean()}
-    ).assign(wins=(gains > 0).sum(), ties=(gains == 0).sum(), losses=(gains < 0).sum(), p=np.nan)
+    ranks = _ranks(scores, margins)
+    gains = scores.drop(columns=baseline).sub(scores[baseline], axis=0)
+    own_scores, own_margins = (each[[baseline]].to_numpy() for each in (scores, margins))
+    gains = gains.mask(_is_tie(gains.to_numpy(), own_scores, own_margins), 0)
+    table = pd.DataFrame({"score": scores.mean(), "rank": ranks.mean()}).assign(
+        wins=(gains > 0).sum(), ties=(gains == 0).sum(), losses=(gains < 0).sum(), p=np.nan
+    )
     smallest_possible_p = gains.shape[1] * 2 * 0.5 ** len(scores)
     testable = smallest_possible_p < ALPHA
     friedman_p = np.nan
     if testable:
         from scipy import stats
 
-        differing = [gain[gain != 0] for gain in gains.to_numpy().T]
+        # Wilcoxon's test ranks the sizes of the gains, which rounding errors must not separate.
+        rounded = np.vectorize(lambda gain: float(f"{gain:.{_DIGITS}g}"))(gains)
+        differing = [gain[gain != 0] for gain in rounded.T]
         p_values = [stats.wilcoxon(gain).pvalue if gain.size else 1.0 for gain in differing]
         table["p"] = pd.Series(holm(np.array(p_values)), gains.columns)
         if scores.shape[1] > 2:
-            any_differ = gains.to_numpy().any()
-            friedman_p = stats.friedmanchisquare(*scores.to_numpy().T).pvalue if any_differ else 1.0
+            any_differ = np.ptp(ranks.to_numpy()) > 0
+            friedman_p = stats.friedmanchisquare(*ranks.to_numpy().T).pvalue if any_differ else 1.0
     table = table.sort_values("rank", kind="stable")
     return Ranking(table, measure, baseline, list(scores.index), testable, friedman_p)
 

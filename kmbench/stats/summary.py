@@ -1,5 +1,6 @@
 """The table of summary.csv, with one line for each row. Means are over the successful trials."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from kmbench.core.result import KEYS, Result, Row
 from kmbench.stats.budgets import trials_needed
 from kmbench.stats.comparison import Comparison, comparisons_of
 from kmbench.stats.intervals import Interval, mean_interval
-from kmbench.stats.measures import MEASURES, SHARE_LOWEST_SSE
+from kmbench.stats.measures import SHARE_LOWEST_SSE, Measure, measures_of
 from kmbench.stats.verdicts import (
     Difference,
     against_baseline,
@@ -21,7 +22,8 @@ from kmbench.stats.verdicts import (
 
 def details_of(result: Result) -> list[str]:
     """Return the names of the columns that only some of the methods report."""
-    return [name for name in result.further_columns if name not in MEASURES]
+    measures = measures_of(result.manifest)
+    return [name for name in result.further_columns if name not in measures]
 
 
 def summarise(result: Result) -> pd.DataFrame:
@@ -29,7 +31,7 @@ def summarise(result: Result) -> pd.DataFrame:
     comparisons = comparisons_of([result])
     lines = {row: _describe(row) for row in result.rows}
     for comparison in comparisons:
-        _add_means(comparison, lines)
+        _add_means(comparison, measures_of(result.manifest).values(), lines)
         for label, difference in against_baseline(comparison).items():
             lines[comparison.rows[label]] |= {
                 "measure": comparison.measure.name,
@@ -41,7 +43,8 @@ def summarise(result: Result) -> pd.DataFrame:
                 lines[row] |= _difference_columns(difference, prefix="pipeline_")
     details = details_of(result)
     for row, line in lines.items():
-        line |= {f"mean_{name}": row.mean(name) for name in details}
+        for name in details:
+            line.setdefault(f"mean_{name}", row.mean(name))  # a user's measure may have that name
     return pd.DataFrame(lines.values())
 
 
@@ -64,8 +67,10 @@ def _describe(row: Row) -> dict[str, Any]:
     }
 
 
-def _add_means(comparison: Comparison, lines: dict[Row, dict[str, Any]]) -> None:
-    tables = [row_scores(comparison, each) for each in (*MEASURES.values(), SHARE_LOWEST_SSE)]
+def _add_means(
+    comparison: Comparison, measures: Iterable[Measure], lines: dict[Row, dict[str, Any]]
+) -> None:
+    tables = [row_scores(comparison, each) for each in (*measures, SHARE_LOWEST_SSE)]
     optimum_accuracy = (
         comparison.value_at_lowest_sse("accuracy") if comparison.is_proved else np.nan
     )

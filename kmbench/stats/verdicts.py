@@ -21,7 +21,6 @@ from kmbench.stats.intervals import (
     seed_difference,
     subsample_difference,
     time_difference,
-    welch_difference,
 )
 from kmbench.stats.measures import Measure
 
@@ -74,10 +73,13 @@ def row_scores(
         values[label] for label, row in comparison.rows.items() if measure.is_comparable(row)
     ]
     lowest = np.fmin.reduce(np.concatenate([[np.inf], *comparable]))
+    highest = np.fmax.reduce(np.concatenate([[-np.inf], *comparable]))
     found = {}
     for label, row in comparison.rows.items():
         known = ~np.isnan(values[label])
-        low, high = measure.extremes(row, nan_mean(values[label]))
+        low, high = lowest, highest
+        if measure.extremes:
+            low, high = measure.extremes(row, nan_mean(values[label]))
         extremes = min(low, lowest), high
         trials = row.values("trial")[known]
         sample = TrialValues(values[label][known], trials, extremes, row.method.deterministic)
@@ -170,23 +172,43 @@ def best_rows(group: Sequence[Comparison]) -> BestRows | None:
     return BestRows([each.row for each in tied], best, verdicts)
 
 
-def among_the_best(comparison: Comparison) -> set[str]:
-    """Return the labels of the best row and of those that are not significantly worse.
+class LeadingRows(NamedTuple):
+    """The titles of the rows that the main table marks."""
 
-    Across seeds this uses Welch's test, which a reader can check from the means and the standard
-    deviations."""
-    rows = {label: each for label, each in row_scores(comparison).items() if each.is_comparable}
+    best: set[str]  # the best average, and those within the margin of it
+    close: set[str]  # the next best, which are not significantly worse
+
+
+def leading_rows(comparison: Comparison) -> LeadingRows:
+    """Return the best rows, and those that follow them up to the first significantly worse row.
+
+    An erratic method is hard to distinguish from any other. Stopping at the first such row keeps
+    it from being marked while a steadier method with a better average is not."""
+    rows = {title: each for title, each in row_scores(comparison).items() if each.is_comparable}
     if not rows:
-        return set()
-    measure, comparisons = comparison.measure, len(rows) - 1
-    best = max(rows.values(), key=lambda each: measure.direction * each.average)
+        return LeadingRows(set(), set())
+    best = max(rows.values(), key=lambda each: each.measure.direction * each.average)
+    shortfalls = {title: abs(each.average - best.average) for title, each in rows.items()}
+    rounding = ROUNDING * abs(best.average)
+    behind = [title for title in rows if shortfalls[title] > rounding]
+    on_subsamples = is_decided_by_subsamples(comparison)
+    against = {title: each.verdict for title, each in against_baseline(comparison).items()}
 
-    def is_beaten(other: RowScores) -> bool:
-        if measure.is_time or is_decided_by_subsamples(comparison):
-            return compare(best, other, comparisons).verdict == "better"
-        return _verdict(welch_difference(best.sample, other.sample, comparisons), other) == "better"
+    def is_excluded(title: str) -> bool:
+        if against[title] == "worse" or (
+            against[title] == "baseline" and "better" in against.values()
+        ):
+            return True
+        difference = compare(best, rows[title], len(behind))
+        verdict = difference.verdict if on_subsamples else difference.verdict_across_seeds
+        interval = difference.resampled if on_subsamples else difference.across_seeds
+        is_untested = np.isnan(interval.low) and shortfalls[title] > best.margin
+        return verdict == "better" or is_untested
 
-    return {label for label, each in rows.items() if each is best or not is_beaten(each)}
+    limit = min((shortfalls[title] for title in behind if is_excluded(title)), default=np.inf)
+    marked = {x for x in rows if x not in behind or shortfalls[x] < limit - rounding}
+    within_margin = {title for title in marked if shortfalls[title] <= max(best.margin, rounding)}
+    return LeadingRows(within_margin, marked - within_margin)
 
 
 def is_decided_by_subsamples(comparison: Comparison) -> bool:

@@ -143,6 +143,7 @@ def _decode_result(archive: Archive, index: Mapping[str, Any]) -> Result:
             silhouette=row["silhouette"],
             ran_as=row["ran_as"],
             known_sse=row["known_sse"],
+            title=row.get("title", ""),  # format 2 lacks it
         )
 
     datasets = list(map(_decode_dataset, index["datasets"]))
@@ -231,6 +232,7 @@ def _encode_row(row: Row, data: int, trials: TrialRange, resamples: TrialRange) 
         "silhouette": row.silhouette,
         "ran_as": row.ran_as,
         "known_sse": row.known_sse,
+        "title": row.title,
     }
 
 
@@ -242,6 +244,7 @@ def _encode_method(method: MethodInfo) -> dict[str, Any]:
         "deterministic": method.deterministic,
         "chooses_k": method.chooses_k,
         "start": method.start,
+        "changed": method.changed,
     }
 
 
@@ -253,6 +256,7 @@ def _decode_method(stored: Mapping[str, Any]) -> MethodInfo:
         deterministic=stored["deterministic"],
         chooses_k=stored["chooses_k"],
         start=stored["start"],
+        changed=stored.get("changed", ""),  # format 2 lacks it
     )
 
 

@@ -63,3 +63,14 @@ def test_accept_leaves_an_installed_package_alone(tmp_path, monkeypatch, capsys)
     monkeypatch.setattr("kmbench.papers.regression.REFERENCE", tmp_path / "shipped")
     assert invoke(["check", "leukemia50", "--accept"]) == 2
     assert "--reference" in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_a_plug_in_is_checked_against_its_own_reference(tmp_path):
+    plugin, config = tmp_path / "mine.py", tmp_path / "mine.yaml"
+    config.write_text("dataset: iris\nalgorithm: mine")
+    code = "import kmbench\nkmbench.algorithm('mine', deterministic=True)(lambda X, k, rng: {})"
+    command = ["check", str(config), "--plugin", str(plugin), "--reference", str(tmp_path)]
+    plugin.write_text(code.format("X[:, 2] > 2"))
+    assert invoke([*command, "--accept"]) == 0
+    plugin.write_text(code.format("X[:, 2] > 4"))
+    assert invoke(command) == 1

@@ -1,17 +1,22 @@
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.stats import studentized_range
 
 import kmbench
 from kmbench.benchmark import exports
 from kmbench.core.result import objectives, typical_and_worst
-from kmbench.report.blocks import LazyFigure, Strong, walk
+from kmbench.report import units
+from kmbench.report.blocks import Emphasis, LazyFigure, Strong, walk
 from kmbench.report.figures.rendering import render
 from kmbench.report.tables.main_table import main_tables
 from kmbench.report.writers.markdown import markdown
 from kmbench.stats.comparison import comparisons_of
+from kmbench.stats.measures import MEASURES
 from kmbench.stats.ranking import critical_difference
 from tests.handmade import hostile, result, row
 from tests.report.test_writers import pdflatex
@@ -37,10 +42,76 @@ def test_a_main_table_by_hand():
         ["Mean rank", "2.00", "1.75", "2.25"],
     ]
     bold = [[isinstance(cell, Strong) for cell in cells[1:]] for cells in table.rows]
-    assert bold == [[True, True, False], [False, True, True], [False, True, False]]
+    assert isinstance(table.rows[0][2], Emphasis)
+    assert bold == [[True, False, False], [False, True, True], [False, True, False]]
     assert table.label == "tab:my-study-gap"
     assert "starts of kmeans. The gap is to the lowest SSE found here." in table.title
     assert "| y | 210.00 ± 10.05 | **0.00 ± 0.00** |" in markdown([table])
+
+
+def test_an_erratic_method_is_not_marked():
+    sse = {
+        "erratic": [90] * 18 + [400, 2300],
+        "steady": [88, 95, 103, 111, 130] * 4,
+        "best": [87.64] * 20,
+    }
+    [cells, _] = table_of(*(row(a, sse=values) for a, values in sse.items()), measure="sse").rows
+    assert [type(cell) for cell in cells[1:]] == [str, str, Strong]
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.integers(0, 2**32), st.sampled_from(["sse", "accuracy", "seconds"]))
+def test_a_marked_cell_is_never_worse_than_an_unmarked_one_or_against_a_verdict(seed, measure):
+    rng, rows = np.random.default_rng(seed), []
+    n_subsamples = rng.choice([0, 20])
+    for label in "abcde":
+        n_trials = rng.choice([1, 3, 10, 40])
+        failures = rng.random(n_trials) < rng.choice([0, 0.05, 0.5])
+        loss = rng.choice([0, 1e-5, 0.01, 0.05]) + failures * rng.choice([0.02, 0.4])
+        subsamples = 100 * (1 - loss.mean()) - rng.integers(0, rng.choice([1, 8]), n_subsamples)
+        columns = {"sse": 10 + 10 * loss, "seconds": 1 + 50 * loss, "correct": 200 - 200 * loss}
+        rows.append(row(label, deterministic=n_trials == 1, subsamples=subsamples, **columns))
+    made = result(*rows, classes="AB" * 100, measure=measure)
+    [comparison], [table] = made.comparisons, main_tables(made.comparisons, "test")
+    levels = np.array([{Strong: 2, Emphasis: 1, str: 0}[type(x)] for x in table.rows[0][1:]])
+    scores = comparison.measure.direction * np.array(list(map(comparison.average, made.rows)))
+    assert levels[scores.argmax()] == 2
+    is_higher = levels[:, None] > levels
+    assert (scores[:, None] > scores)[is_higher].all()
+    verdicts = made.summary["verdict"].to_numpy()
+    assert not levels[verdicts == "worse"].any()
+    assert not (levels[0] and "better" in verdicts)
+
+
+def test_reports_show_changed_parameters_and_the_csv_files_do_not(tmp_path):
+    algorithms = [
+        {"name": "kmeans", "init": "maximin"},
+        {"name": "hartigan", "init": ["forgy"], "max_iter": 7},
+        {"name": "kmeans++", "max_iter": 9, "label": "ours"},
+    ]
+    kmbench.run({"dataset": "iris", "algorithms": algorithms}, trials=5, resamples=0, out=tmp_path)
+    made = kmbench.load_result(tmp_path)
+    assert made.summary["algorithm"].tolist() == ["kmeans", "hartigan[init=forgy]", "ours"]
+    table = made.main_table()
+    assert list(table) == ["kmeans (maximin)", "hartigan (forgy,max_iter=7)", "ours"]
+    assert "ours is kmeans++[max_iter=9]." in table.attrs["caption"]
+    assert "Against kmeans[init=maximin]" in made.report[0].text
+
+
+def test_a_limit_that_excludes_zero_is_not_printed_as_zero():
+    write = units.number(MEASURES["accuracy"], "+")
+    assert list(map(write, [-0.055, -0.0004, 0, 1e-18])) == ["-5.5", "-0.04", "+0.0", "+0.0"]
+
+
+def test_the_time_figure_shows_medians_with_legible_ticks():
+    seconds = {"a": [1.01e-5] * 9 + [1.2e-5], "b": [1.03e-5] * 9 + [1e-3]}
+    made = result(*(row(a, seconds=values, correct=[7] * 10) for a, values in seconds.items()))
+    figure = made.figure("time")
+    shown = [line.get_xdata()[0] for line in figure.axes[0].lines]
+    assert shown == pytest.approx(1000 * made.summary["seconds_median"])
+    for axes in figure.axes:
+        boxes = [text.get_window_extent() for text in axes.get_xticklabels()]
+        assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
 
 
 def test_a_large_sse_gets_a_factor():
@@ -106,7 +177,8 @@ def test_other_implementations_are_marked_wherever_times_are_compared(suite):
     assert [name for name in figures if name.endswith("trials")] == ["3-moons-trials"]
     assert b"final centre" in render(figures["3-moons-trials"])["svg"]
     for name in "ranks", "frontier", "time-by-n":
-        assert "KMeans†" in render(figures[name])["svg"].decode()
+        svg = render(figures[name])["svg"].decode()
+        assert "KMeans†" in svg and "† Runs different code" in svg
         assert "(scikit-learn)" in figures[name].caption
     timed = re.compile("Median time|Ranks|Time|Convergence|Equal budgets")
     tables = [each for each in blocks if hasattr(each, "rows") and timed.match(each.title)]

@@ -56,7 +56,7 @@ def test_too_few_draws_count_as_none():
     rows = [row(label, correct=both * 9, subsamples=[3, 4]) for label, both in counts.items()]
     assert "a verdict needs 5 subsamples" in prose(result(*rows).report)
     table = table_of(*rows)
-    assert "Welch" in table.title
+    assert "across random seeds" in table.title
     assert [isinstance(cell, Strong) for cell in table.rows[0][1:]] == [True, False]
 
 

@@ -10,7 +10,6 @@ from kmbench.stats.intervals import (
     seed_difference,
     subsample_difference,
     time_difference,
-    welch_difference,
 )
 
 
@@ -111,11 +110,3 @@ def test_times_need_a_wide_gap():
     assert sign([1.0] * 100, [2.1] * 100) == -1
     assert sign([0.004], [1e-5] * 1000) == 0  # one short timing can be a thread switch
     assert sign([0.1], [1e-5] * 1000) == 1
-
-
-def test_welchs_interval_is_scipys():
-    rng = np.random.default_rng(0)
-    a, b = rng.normal(0, 3, 12), rng.normal(1, 1, 30)
-    found = welch_difference(*(TrialValues(x, np.arange(len(x)), (0, 0)) for x in (a, b)), 5)
-    expected = stats.ttest_ind(a, b, equal_var=False).confidence_interval(0.99)
-    assert found[1:] == pytest.approx(expected)

@@ -51,5 +51,26 @@ def test_variants_of_a_study_count_once_and_partial_rows_not_at_all():
     counts = {"leukemia-50": 9, "leukemia-3859": 7, "colon-2000": 5}
     rows = [row("a", dataset=name, correct=[count]) for name, count in counts.items()]
     comparisons = comparisons_of([result(*rows, row("b", dataset="colon-2000", correct=[9]))])
-    scores = study_scores(comparisons)
+    scores, _ = study_scores(comparisons)
     assert scores.to_dict() == {"a": pytest.approx({"leukemia": 0.8, "colon": 0.5})}
+
+
+def test_a_difference_within_the_margin_is_a_tie():
+    sse = {"a": 10, "b": 10 * (1 + 2e-6), "c": 10.1}
+    rows = [row(a, dataset=d, sse=[sse[a]], deterministic=True) for d in "xyz" for a in sse]
+    for measure in "sse", "gap":
+        table = ranking.ranking_of(result(*rows, measure=measure).comparisons).table
+        assert table["rank"].to_dict() == {"a": 1.5, "b": 1.5, "c": 3}
+        assert list(table.loc["b", ["wins", "ties", "losses"]]) == [0, 3, 0]
+
+
+def test_the_main_table_has_the_ranks_of_the_overview():
+    sse = {("x", 2): (10, 20), ("x", 3): (9, 8), ("x", 4): (7, 6), ("y", 2): (5, 6)}
+    rows = [
+        row(a, dataset=d, k=k, sse=[value], deterministic=True)
+        for (d, k), values in sse.items()
+        for a, value in zip("ab", values, strict=True)
+    ]
+    made = result(*rows, measure="sse")
+    assert ranking.ranking_of(made.comparisons).table["rank"].to_dict() == {"a": 1, "b": 2}
+    assert made.main_table().loc["Mean rank"].to_dict() == {"a": "1.00", "b": "2.00"}

@@ -8,13 +8,15 @@ import numpy as np
 from kmbench.report import units
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
-from kmbench.report.figures.style import FAINT, Palette, colour, marker
+from kmbench.report.figures.style import FAINT, Palette
 from kmbench.report.notes import TimingCaveats, definition
 from kmbench.stats.comparison import Comparison, by_measure
 from kmbench.stats.measures import MEASURES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MAX_LINEAR_RATIO = 10  # of the worst value to the best
 
 
 def frontier_figure(comparisons: Sequence[Comparison], palette: Palette) -> LazyFigure | None:
@@ -37,13 +39,17 @@ def frontier_figure(comparisons: Sequence[Comparison], palette: Palette) -> Lazy
 
     def draw() -> "Figure":
         figure = style.figure_with_legend(list(points), palette, lines=False)
-        axes = figure.add_subplot(xlabel="Time per trial (ms)", ylabel=axis_title)
+        axes = figure.add_subplot(xlabel="Median time per trial (ms)", ylabel=axis_title)
         milliseconds, qualities = np.array(sorted(points.values())).T
         best_so_far = direction * np.maximum.accumulate(direction * qualities)
         axes.step(milliseconds, best_so_far, where="post", color=FAINT, lw=1.2)
         for name, point in points.items():
-            axes.plot(*point, marker(palette[name]), color=colour(palette[name]), ms=7)
+            axes.plot(*point, **style.line_style(palette[name], marker_size=7))
         axes.locator_params("y", nbins=5)
+        # On a linear axis, one poor method would leave the good ones indistinguishable.
+        is_spread = qualities.max() > _MAX_LINEAR_RATIO * abs(qualities.min())
+        if direction < 0 and is_spread:
+            style.set_log_scale_from_zero(axes, qualities)
         style.set_log_scale(axes, "x")
         return figure
 
@@ -51,5 +57,5 @@ def frontier_figure(comparisons: Sequence[Comparison], palette: Palette) -> Lazy
         "Quality against time, across the data sets: the mean of the means, and the geometric mean "
         "of the median times. The line is the frontier: the best that a trial of that length gives."
     )
-    notes = definition(group, measure), caveats.note
-    return LazyFigure("frontier", caption, draw).with_notes(*notes)
+    figure = LazyFigure("frontier", caption, draw).with_notes(definition(group, measure))
+    return caveats.with_key(figure)

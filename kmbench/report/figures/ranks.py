@@ -59,5 +59,5 @@ def ranks_figure(ranking: Ranking, palette: Palette) -> LazyFigure:
         "Critical-difference diagram. A bar joins algorithms whose mean ranks differ by less than "
         "the critical difference (CD) of Nemenyi's test, at the 5% level."
     )
-    notes = f"Ranks go by {ranking.measure.title}.", caveats.note
-    return LazyFigure("ranks", caption, draw).with_notes(*notes)
+    note = f"The algorithms are ranked by {ranking.measure.title}."
+    return caveats.with_key(LazyFigure("ranks", caption, draw).with_notes(note))

@@ -81,7 +81,7 @@ def _best_trial_figures(comparison: Comparison, palette: Palette) -> Iterator[La
         return loss, row.best("k_found") != row.k, float(f"{row.best('sse'):.9g}")
 
     ordered = sorted(comparison.rows.values(), key=best_first)
-    labels = {row.label: row.best_fit.labels for row in ordered if row.best_fit}
+    labels = {row.title: row.best_fit.labels for row in ordered if row.best_fit}
     classes = Grouping.of_classes(data.classes) if data.classes else None
     partitions = distinct_partitions(labels, classes)
     if not partitions:

@@ -1,5 +1,6 @@
 """The figure of a measure's distribution over the trials, named after the measure."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -11,11 +12,16 @@ from kmbench.report.figures import style
 from kmbench.report.figures.style import GREY, INK, Palette, colour
 from kmbench.report.notes import timing_caveats
 from kmbench.stats.comparison import Comparison
+from kmbench.stats.measures import Measure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _BINS = 80  # across the axis; trials closer than this would overlap, so they share a disc
+_OTHER_FIGURES = re.compile(
+    "|trials|descent|time(-by-.)?|pca|confusion|heat-map|centres|ranks|frontier",
+    re.IGNORECASE,
+)
 
 
 def spread_figure(
@@ -35,6 +41,7 @@ def spread_figure(
     if not values:
         return None
     names = [style.shorten(name) for name in caveats.mark_keys(values)]
+    averages, statistic = list(map(measure.average_of, values.values())), measure.average
     majority, published = None, np.full(len(values), np.nan)
     if measure.counts_correct_samples:
         majority = scale * data.majority_accuracy
@@ -54,8 +61,7 @@ def spread_figure(
             areas = 4 + 260 * counts / len(trials)
             axes.scatter(x, np.full(len(x), y), areas, colour(palette[label]), alpha=0.7, lw=0)
         rows = range(len(values))
-        means = [trials.mean() for trials in values.values()]
-        axes.plot(means, rows, "|", color=INK, ms=15, mew=1.4, label="mean")
+        axes.plot(averages, rows, "|", color=INK, ms=15, mew=1.4, label=statistic)
         if not np.isnan(published).all():
             axes.plot(published, rows, "D", mec=INK, mfc="white", ms=5, label="paper")
         if majority is not None:
@@ -67,4 +73,10 @@ def spread_figure(
         f"{axis_title.removesuffix(' (%)')} over trials. A disc's area shows its share of the "
         "trials. This is variation over seeds on these samples, not over new samples."
     )
-    return LazyFigure(measure.name, caption, draw).with_notes(caveats.note)
+    return caveats.with_key(LazyFigure(_figure_name(measure), caption, draw))
+
+
+def _figure_name(measure: Measure) -> str:
+    """Return the measure's name as a file name that no other figure has."""
+    name = re.sub(r"\W+", "-", measure.name, flags=re.ASCII)[:40].strip("-")
+    return f"measure-{name}".strip("-") if _OTHER_FIGURES.fullmatch(name) else name

@@ -30,7 +30,7 @@ COLOURS = (
     *("#999933", "#882255", "#44aa99", "#aa4499", "#117733", "#cc6677", "#777777", "#663333"),
     *("#6699cc", "#997700", "#225555", "#ee3377"),
 )
-MARKERS = "os^DvPX<>ph"
+MARKERS = "os^DvPX<>*d"  # a pentagon or a hexagon would look like the circle
 # The shipped configs' algorithms have the same colour and marker on every page.
 _FIXED_ORDER = (
     *("kmeans", "global-kmeans", "efficient-kmeans", "xmeans", "kmeans++", "xmeans-free"),
@@ -147,8 +147,16 @@ def legend_handle(**properties: Any) -> "Artist":
     return Line2D([], [], **properties)
 
 
-def line_style(index: int) -> dict[str, Any]:
-    return {"color": colour(index), "marker": marker(index), "ms": 4.5, "lw": 1.2}
+def line_style(index: int, marker_size: float = 4.5) -> dict[str, Any]:
+    """Return an algorithm's line and marker. When the markers repeat, they are hollow."""
+    face = "white" if index // len(MARKERS) % 2 else colour(index)
+    return {
+        "color": colour(index),
+        "marker": marker(index),
+        "mfc": face,
+        "ms": marker_size,
+        "lw": 1.2,
+    }
 
 
 def figure_with_legend(labels: Sequence[str], palette: Palette, lines: bool = True) -> "Figure":
@@ -161,6 +169,29 @@ def figure_with_legend(labels: Sequence[str], palette: Palette, lines: bool = Tr
     return figure
 
 
+def with_footnote(figure: "Figure", text: str) -> "Figure":
+    """Add a line of small text at the bottom left of a figure, and return the figure."""
+    figure.set_figheight(figure.get_figheight() + 0.2)
+    figure.supxlabel(text, x=0.01, ha="left", size=7.5)
+    return figure
+
+
+def set_log_scale_from_zero(axes: "Axes", values: np.ndarray) -> None:
+    """Make the y axis logarithmic over the range of the positive values, and linear below."""
+    highest = np.floor(np.log10(values.max()))
+    lowest = np.clip(np.floor(np.log10(values[values > 0].min())), highest - 4, highest - 1)
+    _set_symlog_ticks(axes, 10 ** np.arange(lowest, highest + 1), values.max())
+    if values.min():  # otherwise the axis starts just below zero
+        axes.set_ylim(bottom=values.min() - max(abs(values.min()) / 3, 10**lowest / 5))
+
+
+def _set_symlog_ticks(axes: "Axes", ticks: np.ndarray, largest: float) -> None:
+    axes.set_yscale("symlog", linthresh=ticks[0], linscale=0.7)
+    axes.minorticks_off()
+    axes.set_yticks([0, *ticks], ["0", *map(rounded, ticks)])
+    axes.set_ylim(-0.2 * ticks[0], 1.5 * largest)
+
+
 def set_excess_sse_axis(axes: "Axes", curves: Sequence[np.ndarray]) -> None:
     """Set up the y axis for `curves` of relative excess SSE, which are plotted in per cent.
 
@@ -168,21 +199,20 @@ def set_excess_sse_axis(axes: "Axes", curves: Sequence[np.ndarray]) -> None:
     axes.set_ylabel("SSE above the lowest (%)")
     largest = np.fmax.reduce(100 * np.concatenate(curves), initial=_MIN_EXCESS)
     power = np.floor(np.log10(largest))
-    ticks = 10 ** np.arange(power - 2, power + 1)
-    axes.set_yscale("symlog", linthresh=ticks[0], linscale=0.7)
-    axes.minorticks_off()
-    axes.set_yticks([0, *ticks], ["0", *map(rounded, ticks)])
-    axes.set_ylim(-0.2 * ticks[0], 1.5 * largest)
+    _set_symlog_ticks(axes, 10 ** np.arange(power - 2, power + 1), largest)
 
 
 def set_log_scale(axes: "Axes", side: Literal["x", "y"]) -> None:
     """Make an axis logarithmic, with a few ticks in plain numbers."""
-    from matplotlib.ticker import LogLocator
+    from matplotlib.ticker import LogLocator, MaxNLocator
 
     axes.set(**{f"{side}scale": "log"})
     axes.minorticks_off()
     axis = axes.xaxis if side == "x" else axes.yaxis
     low, high = axis.get_view_interval()
-    few_decades = high / low < 100  # so fewer than two powers of ten may be in view
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,), numticks=7))
+    if high / low < 10:  # LogLocator would fall back to so many linear ticks that they overlap
+        axis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+    else:
+        few_decades = high / low < 100  # so fewer than two powers of ten may be in view
+        axis.set_major_locator(LogLocator(subs=(1, 3) if few_decades else (1,), numticks=7))
     axis.set_major_formatter("{x:,.12g}")

@@ -26,7 +26,7 @@ def time_figure(comparison: Comparison, palette: Palette) -> LazyFigure | None:
     palette = caveats.mark_keys(palette)
     curves, points = {}, {}
     for name, row in caveats.mark_keys(comparison.rows).items():
-        seconds = row.mean("seconds")
+        seconds = row.median("seconds")
         if seconds > 0 and (labelled or sse_at_k(row).size):
             budgets = np.geomspace(seconds, 10 ** powers[1], _BUDGETS_PER_CURVE)
             curves[name] = 1000 * budgets, excess_within(row, comparison.lowest_sse, budgets)
@@ -44,7 +44,7 @@ def time_figure(comparison: Comparison, palette: Palette) -> LazyFigure | None:
         panels[-1].set_xlabel("Time budget (ms)")
         style.set_excess_sse_axis(panels[-1], [excess for _, excess in curves.values()])
         if labelled:
-            panels[0].set(xlabel="Time per trial (ms)", ylabel="Average accuracy (%)")
+            panels[0].set(xlabel="Median time per trial (ms)", ylabel="Average accuracy (%)")
             panels[0].locator_params("y", nbins=4)
         for axes in panels:
             style.set_log_scale(axes, "x")
@@ -53,4 +53,4 @@ def time_figure(comparison: Comparison, palette: Palette) -> LazyFigure | None:
     caption = "the expected best SSE when a method restarts until the budget is spent."
     if labelled:
         caption = f"left, the accuracy of a single trial; right, {caption}"
-    return LazyFigure("time", f"Quality against time: {caption}", draw).with_notes(caveats.note)
+    return caveats.with_key(LazyFigure("time", f"Quality against time: {caption}", draw))

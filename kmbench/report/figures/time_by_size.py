@@ -53,7 +53,7 @@ def time_by_size_figure(
 
     first, *_, last = sweep.values()
     caption = f"The median time of a trial, with its quartiles. From {first.title} to {last.title}."
-    return LazyFigure(f"time-by-{size}", caption, draw).with_notes(caveats.note)
+    return caveats.with_key(LazyFigure(f"time-by-{size}", caption, draw))
 
 
 def _longest_sweep(comparisons: Sequence[Comparison], size: str) -> dict[int, Comparison]:

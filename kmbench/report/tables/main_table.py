@@ -9,7 +9,7 @@ import pandas as pd
 
 from kmbench.core.result import Row
 from kmbench.report import units
-from kmbench.report.blocks import PaperTable, Strong
+from kmbench.report.blocks import Emphasis, PaperTable, Strong
 from kmbench.report.formatting import Formatter, formatter, span, whole
 from kmbench.report.notes import (
     NOT_COMPARED,
@@ -22,7 +22,7 @@ from kmbench.stats.comparison import Comparison, by_measure, rows_of
 from kmbench.stats.intervals import MIN_TRIALS
 from kmbench.stats.measures import Measure
 from kmbench.stats.ranking import mean_ranks
-from kmbench.stats.verdicts import among_the_best, is_decided_by_subsamples
+from kmbench.stats.verdicts import is_decided_by_subsamples, leading_rows
 
 _PLAIN_POWERS = range(-2, 4)  # of ten; other magnitudes get a factor after the data set's name
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -49,12 +49,14 @@ def main_tables(comparisons: Sequence[Comparison], name: str) -> Iterator[PaperT
 
 def _row(comparison: Comparison, labels: Sequence[str]) -> list[str]:
     factor, write = "", units.number(comparison.measure)
-    if comparison.measure.scale_dependent:
+    if comparison.measure.scale_dependent or comparison.measure.user_defined:
         factor, write = _scaled_format(comparison)
-    best = among_the_best(comparison) if len(labels) > 1 else set()
     cells = {label: _cell(comparison, row, write) for label, row in comparison.rows.items()}
-    shown = (Strong(cells[label]) if label in best else cells.get(label, "") for label in labels)
-    return [comparison.title + factor, *shown]
+    if len(labels) > 1:
+        best, close = leading_rows(comparison)
+        cells |= {label: Strong(cells[label]) for label in best}
+        cells |= {label: Emphasis(cells[label]) for label in close}
+    return [comparison.title + factor, *(cells.get(label, "") for label in labels)]
 
 
 def _scaled_format(comparison: Comparison) -> tuple[str, Formatter]:
@@ -62,12 +64,14 @@ def _scaled_format(comparison: Comparison) -> tuple[str, Formatter]:
     measure = comparison.measure
     factor, scale = "", units.factor(measure)
     averages = map(comparison.average, comparison.rows.values())
-    power = floor(log10(min((scale * each for each in averages if 0 < each < np.inf), default=1)))
+    sizes = [scale * abs(each) for each in averages if 0 < abs(each) < np.inf] or [1]
+    # The mean of a user's measure can be zero but for rounding errors.
+    power = floor(log10(max(sizes) if measure.user_defined else min(sizes)))
     if power not in _PLAIN_POWERS:
         factor = f" (\N{MULTIPLICATION SIGN}10{str(power).translate(_SUPERSCRIPTS)})"
         scale, power = scale / 10.0**power, 0
     digits = measure.significant_digits
-    return factor, formatter(f"{{:,.{max(digits - 1 - power, 0)}f}}", scale)
+    return factor, formatter(f"{{:z,.{max(digits - 1 - power, 0)}f}}", scale)
 
 
 def _cell(comparison: Comparison, row: Row, write: Formatter) -> str:
@@ -98,18 +102,25 @@ def _caption(group: Sequence[Comparison], measure: Measure) -> Iterator[str]:
         title += "" if measure.is_binary else spread
         title += f" over {span(min(counts), max(counts), whole)} trials"
     yield f"{title}, from one trial." if set(counts) == {1} else f"{title}."
-    if method := common_method(row.label for row in rows):
+    if method := common_method(row.title for row in rows):
         yield f"The columns are starts of {method}."
+    for row in {row.title: row for row in rows}.values():
+        if row.method.changed and row.title.partition("[")[0] != row.method.name:
+            yield f"{row.title} is {row.method.name}[{row.method.changed}]."
     if any(row.method.deterministic for row in rows):
         yield "A deterministic method runs once."
     yield definition(group, measure)
     if len(rows) > len(group):
-        yield f"Bold: the best, and those not {_test_description(group, measure)}."
+        margin, test = _margin(measure, rows[0]), _test_description(group, measure)
+        yield f"Bold: the best {measure.average}, and those within {margin} of it."
+        yield f"Italics: the next best, before the first that is {test}."
         across_seeds = [each for each in group if not is_decided_by_subsamples(each)]
         if too_few_trials(across_seeds) and not measure.is_time:
             yield f"That test needs {MIN_TRIALS} trials."
-        yield "Mean ranks count every row; 1 is best."
-        if len(mean_ranks(group)) < len({row.label for row in rows}):
+        yield "In the mean ranks, 1 is best, and differences within that margin are ties."
+        if len({each.data.study for each in group}) < len(group):
+            yield "The rows of one data set or study are averaged before they are ranked."
+        if len(mean_ranks(group)) < len({row.title for row in rows}):
             yield "A column with an empty cell is not ranked."
     if not all(map(measure.is_comparable, rows)):
         yield NOT_COMPARED
@@ -117,11 +128,23 @@ def _caption(group: Sequence[Comparison], measure: Measure) -> Iterator[str]:
         yield "Failed trials are left out."
 
 
+def _margin(measure: Measure, row: Row) -> str:
+    """Return the measure's margin in words."""
+    if measure.counts_correct_samples:
+        return "one sample"
+    margin = measure.margin(row, 1)
+    if measure.margin(row, 2) != margin:  # it is relative to the mean
+        return f"{100 * margin:g}%"
+    unit = " percentage points" if measure.unit == "%" else ""
+    return f"{units.factor(measure) * margin:g}{unit}"
+
+
 def _test_description(group: Sequence[Comparison], measure: Measure) -> str:
     if measure.is_time:
-        return "surely over twice as slow"
+        return "clearly more than twice as slow"
     subsampled = list(map(is_decided_by_subsamples, group))
-    how = "on new samples" if any(subsampled) else "over seeds by Welch's t-test"
-    if any(subsampled) and not all(subsampled):
-        how += " or, without draws, over seeds by Welch's t-test"
-    return f"distinguishable from it {how} (5%, Bonferroni)"
+    across_seeds = "across random seeds (Bayesian bootstrap, 5% level, Bonferroni)"
+    if not any(subsampled):
+        return f"significantly worse {across_seeds}"
+    otherwise = "" if all(subsampled) else f" or, where there are none, {across_seeds}"
+    return f"significantly worse across subsamples (5% level){otherwise}"

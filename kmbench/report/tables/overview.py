@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from kmbench.core.result import Result, Row
 from kmbench.core.trials import Trials
@@ -89,7 +90,8 @@ def ranks_table(ranking: Ranking) -> Table:
     note = (
         f"By {measure.average} {measure.title}, for the algorithms with a result on all of "
         f"{', '.join(ranking.studies)}. Variants of one study are averaged and count once. "
-        f"Wins, ties and losses are against {ranking.baseline}."
+        f"Wins, ties and losses are against {ranking.baseline}. A difference within the measure's "
+        "margin is a tie."
     )
     ranked = Table.of(f"Ranks over {len(ranking.studies)} studies", columns, [note])
     return timing_caveats(ranking.comparisons, measure).mark_table(ranked)
@@ -100,7 +102,7 @@ def failures_table(results: Iterable[Result]) -> Table:
     for result in results:
         titles = {(each.data, each.k): each.title for each in comparisons_of([result])}
         lines += [
-            (titles[row.data, row.k], row.label, where + message, f"{count:,}")
+            (titles[row.data, row.k], row.title, where + message, f"{count:,}")
             for row in (*result.rows, *result.proofs)
             for where, trials in (("", row.trials), ("on draws, ", row.resamples))
             for message, count in _most_common_failures(trials).items()
@@ -109,8 +111,11 @@ def failures_table(results: Iterable[Result]) -> Table:
 
 
 def _most_common_failures(trials: Trials) -> dict[str, int]:
-    outcomes = zip(trials.columns.get("status", ()), trials.columns.get("message", ()), strict=True)
-    counts = Counter(f"{status}: {text[:MAX_MESSAGE_LENGTH]}" for status, text in outcomes if text)
+    # A trial in which only a measure failed has a message but no status.
+    outcomes = zip_longest(trials.columns.get("status", ()), trials.columns.get("message", ()))
+    counts = Counter(
+        f"{status or 'error'}: {text[:MAX_MESSAGE_LENGTH]}" for status, text in outcomes if text
+    )
     shown = dict(counts.most_common(MAX_MESSAGES))
     if rest := counts.total() - sum(shown.values()):
         shown["other messages: see the CSV files"] = rest

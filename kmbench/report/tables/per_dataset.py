@@ -24,7 +24,7 @@ from kmbench.report.formatting import (
 from kmbench.report.notes import TimingCaveats, definition
 from kmbench.stats.budgets import budget_range, excess_within
 from kmbench.stats.comparison import Comparison
-from kmbench.stats.measures import MEASURES, SHARE_LOWEST_SSE
+from kmbench.stats.measures import MEASURES, SHARE_LOWEST_SSE, Measure
 
 _milliseconds = units.number(MEASURES["seconds"])
 
@@ -115,9 +115,9 @@ def costs_table(summary: pd.DataFrame) -> Table:
     return Table.of("Costs", columns, [note] if has_seeding else [], text_columns=2)
 
 
-def other_scores_table(summary: pd.DataFrame) -> Table:
+def other_scores_table(summary: pd.DataFrame, measures: Iterable[Measure]) -> Table:
     """Return the means and intervals of the computed measures that have no table of their own."""
-    computed = [each for each in MEASURES.values() if each.from_classes or each.from_labels]
+    computed = [x for x in measures if x.from_classes or x.from_labels or x.user_defined]
     shown = [each for each in computed if not each.counts_correct_samples]
     columns: dict[str, Iterable[str]] = {"Algorithm": summary["algorithm"]}
     for measure in (*shown, SHARE_LOWEST_SSE):
@@ -153,7 +153,7 @@ def equal_budgets_table(comparison: Comparison) -> Table:
     ]
     note = (
         "The expected best SSE, above the lowest known, when a method restarts until the time is "
-        "spent. Empty where not one run fits."
+        "spent and each trial takes its median time. A cell is empty if no trial fits."
     )
     headings = ["Algorithm", *(f"{_milliseconds(budget)} ms" for budget in seconds)]
     return TimingCaveats([comparison]).mark_table(Table("Equal budgets", headings, rows, [note]))

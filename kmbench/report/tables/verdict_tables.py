@@ -11,7 +11,7 @@ import pandas as pd
 from kmbench.core.result import Row
 from kmbench.report import units
 from kmbench.report.blocks import Table
-from kmbench.report.formatting import Formatter, formatter
+from kmbench.report.formatting import Formatter, formatter, signed
 from kmbench.report.notes import HOW_TO_RESAMPLE, MARK, NOT_COMPARED, timing_caveats, too_few_trials
 from kmbench.report.tables.per_dataset import interval_cells, range_cells
 from kmbench.stats.comparison import Comparison, rows_of
@@ -26,13 +26,13 @@ def baseline_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
     baseline = comparison.average(comparison.rows[comparison.baseline])
     if measure.scale_dependent and baseline > 0:
         title = f"{units.name(measure)} (% of the baseline's)"
-        level, change = (formatter(f"{{:{sign}z,.2f}}", 100 / baseline) for sign in ("", "+"))
+        level, change = formatter("{:z,.2f}", 100 / baseline), signed(",.2f", 100 / baseline)
     columns: dict[str, Iterable[str]] = {"Algorithm": summary["algorithm"]}
     if measure.is_time:
         columns["Median"] = map(level, summary[f"{name}_median"])
     else:
         lows, highs = summary[f"{name}_low"], summary[f"{name}_high"]
-        columns["Mean, 95% interval"] = range_cells(lows, highs, level)
+        columns["Mean (95% interval)"] = interval_cells(summary[name], lows, highs, level)
     columns |= _difference_columns(summary, measure, change)
     notes = [_test_description([comparison]), *_why_untested(comparison, summary)]
     table = Table.of(f"{title} against {comparison.baseline}", columns, notes)
@@ -44,7 +44,7 @@ def pipelines_table(group: Sequence[Comparison], summary: pd.DataFrame) -> Table
     first, measure, rows = group[0], group[0].measure, rows_of(group)
 
     def mark(row: Row) -> str:
-        differs = row.count and row.ran_as != first.rows[row.label].ran_as
+        differs = row.count and row.ran_as != first.rows[row.title].ran_as
         return MARK if differs and measure.is_time else ""
 
     columns = {

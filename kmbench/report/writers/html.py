@@ -13,6 +13,7 @@ from kmbench.report.blocks import Block, LazyFigure, Lines, Text, printable
 
 _NOTEBOOK_STYLE = (
     ".kmbench .strong, .kmbench .lead { font-weight: bold } .kmbench .words { text-align: left } "
+    ".kmbench .emphasis { font-style: italic } "
     ".kmbench .note { font-size: 85% } .kmbench .scroll { overflow-x: auto }"
 )
 

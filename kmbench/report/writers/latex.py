@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from kmbench.report.blocks import (
     Block,
+    Emphasis,
     Lines,
     PaperTable,
     Section,
@@ -113,8 +114,14 @@ def _heading(text: str, alignment: str) -> str:
     return rf"\begin{{tabular}}[b]{{@{{}}{alignment}@{{}}}}{stacked}\end{{tabular}}"
 
 
+def _cell(text: str) -> str:
+    if isinstance(text, Strong):
+        return rf"\textbf{{{escape(text)}}}"
+    return rf"\textit{{{escape(text)}}}" if isinstance(text, Emphasis) else escape(text)
+
+
 def _row(cells: Sequence[str], wrapped: Mapping[int, float]) -> str:
-    texts = [rf"\textbf{{{escape(x)}}}" if isinstance(x, Strong) else escape(x) for x in cells]
+    texts = list(map(_cell, cells))
     for index, fraction in wrapped.items():
         texts[index] = (
             rf"\parbox[t]{{{fraction:.2f}\linewidth}}{{\raggedright {texts[index]}\strut}}"

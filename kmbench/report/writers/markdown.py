@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from kmbench.report.blocks import (
     Block,
+    Emphasis,
     Lines,
     PaperTable,
     Section,
@@ -27,7 +28,8 @@ def escape(text: str) -> str:
 
 
 def _cell(text: str) -> str:
-    return f"**{escape(text)}**" if isinstance(text, Strong) else escape(text)
+    stars = "**" if isinstance(text, Strong) else "*" if isinstance(text, Emphasis) else ""
+    return stars + escape(text) + stars
 
 
 def grid(table: Table) -> str:
