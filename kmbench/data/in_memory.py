@@ -11,14 +11,13 @@ import pandas as pd
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.errors import InputError, counted, option
 from kmbench.io.file_options import FileOptions
-from kmbench.io.formats.h5ad import matrix_and_feature_type
-from kmbench.io.formats.tenx import select_feature_type
+from kmbench.io.formats.h5ad import annotated_table, matrix_and_feature_type
 from kmbench.io.formats.variables import as_table
-from kmbench.io.loading import _read_sheet, _to_dataset
+from kmbench.io.loading import read_sheet, to_dataset
 from kmbench.io.lookup import choose, find_name
 from kmbench.io.sample_sheet import SampleSheet
-from kmbench.io.table import Metadata, RawTable, Role
-from kmbench.io.typed_cells import TypedCells, axis_names, frame_table, to_strings
+from kmbench.io.table import RawTable, Role
+from kmbench.io.typed_cells import TypedCells, axis_names, frame_table, metadata_of, to_strings
 from kmbench.numerics.matrices import is_sparse
 
 
@@ -36,13 +35,13 @@ def load_from_memory(name: str, data: Any, labels: Any, options: FileOptions) ->
     if isinstance(labels, str) and (_has_column(table, labels) or not Path(labels).suffix):
         options = replace(options, label_column=labels)
     elif isinstance(labels, str | os.PathLike):
-        sheet = _read_sheet(Path(labels).expanduser())
+        sheet = read_sheet(Path(labels).expanduser())
     elif isinstance(labels, pd.DataFrame):
         sheet = SampleSheet.from_table("labels", frame_table(_aligned(labels, data)))
     elif labels is not None:
         sheet = _vector_sheet(_aligned(_series(labels), data), table, options)
         options = replace(options, label_column=sheet.first_row[-1])
-    return _to_dataset(name, table, sheet, options)
+    return to_dataset(name, table, sheet, options)
 
 
 def _table(data: Any, options: FileOptions) -> RawTable:
@@ -84,18 +83,11 @@ def _anndata_table(data: Any, options: FileOptions) -> RawTable:
     wanted, feature_type = matrix_and_feature_type(options.table, names, data.var.columns)
     matrix, genes = parts[choose("matrix", wanted, names, ["X"] * ("X" in names))]
     table = _table(matrix.to_memory() if hasattr(matrix, "to_memory") else matrix, options)
-    if genes is not None:
-        table = replace(table, header=to_strings(genes.index), column_metadata=_metadata(genes))
-    table = replace(table, row_ids=to_strings(data.obs.index), row_metadata=_metadata(data.obs))
-    return select_feature_type(table, feature_type)
-
-
-def _metadata(frame: pd.DataFrame | None) -> Metadata:
-    return {} if frame is None else {str(name): to_strings(cells) for name, cells in frame.items()}
+    return annotated_table(table, data.obs, genes, feature_type)
 
 
 def _dataset_table(data: Dataset) -> RawTable:
-    metadata = _metadata(data.annotations)
+    metadata = metadata_of(data.annotations)
     label = None
     if data.y is not None:
         labels = to_strings(data.y)
@@ -107,7 +99,7 @@ def _dataset_table(data: Dataset) -> RawTable:
         roles=dict.fromkeys(data.categories, Role.CATEGORY),
         is_matrix=True,
         row_metadata=metadata,
-        column_metadata=_metadata(data.feature_annotations),
+        column_metadata=metadata_of(data.feature_annotations),
         label=label,
     )
 

@@ -41,13 +41,14 @@ def load_file(name: str, path: Path, options: FileOptions) -> Dataset:
         table = read_table(path, options)
         if 0 in table.shape:
             raise InputError("there is a header, but no data" if table.header else "no data")
-        sheet = _read_sheet(Path(options.labels)) if options.labels else None
-        return _to_dataset(name, table, sheet, options)
+        sheet = read_sheet(Path(options.labels)) if options.labels else None
+        return to_dataset(name, table, sheet, options)
     except InputError as error:
         raise InputError(f"{path.name}: {error}", error.key) from error.__cause__
 
 
-def _read_sheet(path: Path) -> SampleSheet:
+def read_sheet(path: Path) -> SampleSheet:
+    """Return the sample sheet or the list of labels in a file."""
     options = FileOptions(header=True, table=1)
     try:
         table = read_table(path, options, split_on_spaces=False)
@@ -66,9 +67,10 @@ def _read_sheet(path: Path) -> SampleSheet:
     return SampleSheet.from_table(path.name, table)
 
 
-def _to_dataset(
+def to_dataset(
     name: str, table: RawTable, sheet: SampleSheet | None, options: FileOptions
 ) -> Dataset:
+    """Return the data set in a table, joined to its sample sheet."""
     original = _mark_kept_columns(table.with_fixed_types(), options)
     table = _apply_id_option(original, sheet, options)
     table = _apply_drop_option(table, sheet, options)

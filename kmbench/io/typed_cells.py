@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kmbench.errors import InputError, counted, listing
-from kmbench.io.table import RawTable, Role
+from kmbench.io.table import Metadata, RawTable, Role
 from kmbench.numerics.matrices import Matrix, check_cells, is_sparse, to_dense
 
 MAX_SPARSE_DIMENSION = 10_000_000  # each row and column needs a name, even if it is empty
@@ -99,6 +99,11 @@ def frame_table(frame: pd.DataFrame) -> RawTable:
     header, row_ids = axis_names(frame.columns), axis_names(frame.index)
     roles = dict.fromkeys(range(len(named)), Role.ID)
     return TypedCells(values, levels).table(header=header, row_ids=row_ids, roles=roles)
+
+
+def metadata_of(frame: pd.DataFrame | None) -> Metadata:
+    """Return the columns of a data frame as strings, by name."""
+    return {} if frame is None else {str(name): to_strings(cells) for name, cells in frame.items()}
 
 
 def axis_names(axis: pd.Index) -> list[str] | None:

@@ -49,6 +49,24 @@ def test_every_form_gives_the_same_values_and_labels(form):
     assert loaded.y.tolist() == Y.tolist()
 
 
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.r_[np.nan, CODES[1:-1], np.nan],
+        [None, *Y[1:-1], None],
+        pd.Series([pd.NA, *CODES[1:-1], pd.NA], dtype="Int64"),
+        pd.Series(pd.Categorical([None, *Y[1:-1], None]), IDS),
+        pd.Series(Y, IDS).iloc[-2:0:-1],
+    ],
+)
+def test_a_missing_label_is_not_a_class(labels):
+    kept = load_dataset(FRAME, labels=labels)
+    assert np.flatnonzero(kept.y == "").tolist() == [0, 149]
+    assert "3 classes" in kept.describe() and "2 unlabelled" in kept.describe()
+    assert load_dataset(FRAME, labels=labels, unlabelled="drop").samples == IDS[1:-1]
+    assert load_dataset(kept, unlabelled="drop").samples == IDS[1:-1]
+
+
 def test_a_layer_of_an_anndata_can_be_selected():
     np.testing.assert_array_equal(load_dataset(_anndata(), table="double").X, 2 * X)
 

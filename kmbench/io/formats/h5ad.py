@@ -11,8 +11,8 @@ from kmbench.io.file_options import Column, FileOptions
 from kmbench.io.formats.tenx import select_feature_type
 from kmbench.io.infer import vocabulary
 from kmbench.io.lookup import choose, find_name
-from kmbench.io.table import Metadata, RawTable
-from kmbench.io.typed_cells import check_size, frame_table, matrix_table, to_strings
+from kmbench.io.table import RawTable
+from kmbench.io.typed_cells import check_size, frame_table, matrix_table, metadata_of, to_strings
 
 
 def read_h5ad(path: Path, options: FileOptions) -> RawTable:
@@ -40,12 +40,19 @@ def read_h5ad(path: Path, options: FileOptions) -> RawTable:
             elements = key, "obs", "raw/var" if key == "raw/X" else "var"
             matrix, cells, genes = (anndata.io.read_elem(file[each]) for each in elements)
     table = frame_table(matrix) if isinstance(matrix, pd.DataFrame) else matrix_table(matrix)
-    if not key.startswith("obsm/"):
-        table = replace(table, header=to_strings(genes.index), column_metadata=_metadata(genes))
+    return annotated_table(table, cells, None if key.startswith("obsm/") else genes, feature_type)
+
+
+def annotated_table(
+    table: RawTable, cells: pd.DataFrame, genes: pd.DataFrame | None, feature_type: Column | None
+) -> RawTable:
+    """Return one of an AnnData's matrices with its `obs` and, unless it is None, its `var`."""
+    if genes is not None:
+        table = replace(table, header=to_strings(genes.index), column_metadata=metadata_of(genes))
     table = replace(
         table,
         row_ids=to_strings(cells.index),
-        row_metadata=_metadata(cells),
+        row_metadata=metadata_of(cells),
         samples_in="rows",
         is_matrix=not table.is_text.any(),
     )
@@ -67,7 +74,3 @@ def _check_element_size(element: Any) -> None:
     elif "indptr" in element:
         shape = element.attrs.get("shape", element.attrs.get("h5sparse_shape"))
         check_size(shape.tolist(), stored=len(element["data"]))
-
-
-def _metadata(frame: pd.DataFrame) -> Metadata:
-    return {str(name): to_strings(column) for name, column in frame.items()}
