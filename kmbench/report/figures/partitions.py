@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kmbench.core.dataset import class_codes
 from kmbench.report.figures import style
 
 UNLABELLED = "(unlabelled)"
@@ -21,6 +20,8 @@ class Grouping(NamedTuple):
     @classmethod
     def of_classes(cls, classes: Sequence[str]) -> "Grouping":
         """Group the samples by class. Any unlabelled samples form the last group."""
+        from kmbench.core.dataset import class_codes  # workers that only draw need no pandas
+
         names, codes = sorted(set(classes) - {""}), class_codes(classes)
         shown = [style.shorten(name, 20) for name in names] + [UNLABELLED] * ("" in classes)
         return cls(np.where(codes < 0, len(names), codes), shown)
