@@ -24,6 +24,7 @@ SECTIONS = {
     "Seedings": seedings.seedings,
     "The first fit in a new environment": commands.first_fit,
     "`kmbench run`": commands.run,
+    "`kmbench run` on a large array": commands.run_large,
     "`kmbench compare`": commands.compare,
     "`kmbench cluster`": commands.cluster,
     "Loading a large table": commands.loading,

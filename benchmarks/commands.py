@@ -16,6 +16,19 @@ from benchmarks.timing import Job, Runner, SelfTimed
 
 KMBENCH = sys.executable, "-m", "kmbench"
 
+LARGE_CONFIG = """
+dataset: {{path: points.npy, samples_in: rows}}
+k: {k}
+trials: 2
+algorithms: [{{name: kmeans, init: forgy, max_iter: 20}}, {{name: kmeans++, max_iter: 20}}]
+"""
+LARGE_SCRIPT = """
+import sys, numpy, sklearn.cluster
+X = numpy.load(sys.argv[1])
+for init in ["random", "k-means++"] * 2:
+    print(sklearn.cluster.KMeans({k}, init=init, n_init=1, max_iter=20, tol=0).fit(X).inertia_)
+"""
+
 
 def command(*arguments: object, empty_cache: bool = False) -> Runner:
     """Return a runner that executes a command in a new folder, where it finds no stored result.
@@ -62,6 +75,23 @@ def run() -> Iterator[Job]:
                 "`run leukemia3859`, empty kernel cache": command(*arguments, empty_cache=True),
             },
             {"plain script": command(sys.executable, plain_script.__file__, path)},
+            warm_up=False,
+        )
+
+
+def run_large() -> Iterator[Job]:
+    samples, features, k = 500_000, 32, 20
+    with TemporaryDirectory() as folder:
+        path, config = Path(folder, "points.npy"), Path(folder, "large.yaml")
+        np.save(path, inputs.overlapping(samples, features, k, radius=6).astype(np.float32))
+        config.write_text(LARGE_CONFIG.format(k=k), encoding="utf-8")
+        ours = command(*KMBENCH, "run", config)
+        ours(0)  # fills the kernel cache
+        yield Job(
+            {
+                f"`run` on {samples:,} x {features} float32, k = {k}, 4 trials of 20 iterations": ours
+            },
+            {"plain script": command(sys.executable, "-c", LARGE_SCRIPT.format(k=k), path)},
             warm_up=False,
         )
 

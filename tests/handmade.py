@@ -39,8 +39,7 @@ def result(*rows, classes="AAAAAABBBB", names=None, builtin=True, name="test", s
     n = len(classes or names or range(10))
     values = np.random.default_rng(seed).normal(size=(n, 3))
     samples = list(names or map(str, range(n)))
-    explained = np.square(values[:, :2]).sum(axis=0) / TOTAL_SSE
-    plot = PlotData(values[:, :2], explained, samples[:3], values)
+    plot = PlotData(np.arange(n), values[:, :2], np.array([0.4, 0.3]), samples[:3], values)
     datasets = {
         key: DatasetInfo(
             name=key[0],
@@ -50,6 +49,8 @@ def result(*rows, classes="AAAAAABBBB", names=None, builtin=True, name="test", s
             n_features=3,
             samples=samples,
             classes=classes and [*classes],
+            sha256=str((seed, n, classes)),
+            total_sse=TOTAL_SSE,
             plot=plot,
         )
         for key in (each["data"] for each in rows)
@@ -84,4 +85,4 @@ def hostile():
     """Awkward names for samples, features, classes, rows and messages."""
     rows = [row(label, name="kmeans", correct=[5, 6, 7, 8, 8], notes=[label]) for label in HOSTILE]
     failing = row("dead", status=["error"] * 2, message="<script>\x1b[31m\nboom")
-    return result(*rows, failing, classes=HOSTILE, names=HOSTILE)
+    return result(*rows, failing, classes=HOSTILE * 5, names=HOSTILE * 5)

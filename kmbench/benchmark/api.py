@@ -52,9 +52,10 @@ def run(
     overrides = {"trials": trials, "seed": seed, "measure": measure, "resamples": resamples}
     loaded = load_config(config, plugins, **overrides)
     names = exported_names(export, RUN_TABLES, out)
-    inputs = [] if out is None else _inputs(config, loaded)
+    observer = observer or Observer()
+    inputs = [] if out is None else _inputs(config, loaded, observer)
     folder = None if out is None else claim_output(out, loaded.name, "run", inputs, names)
-    return _run_config(loaded, inputs, folder, options, export, observer or Observer())
+    return _run_config(loaded, inputs, folder, options, export, observer)
 
 
 def compare(
@@ -81,22 +82,25 @@ def compare(
         raise InputError(f"two configs are called {repeated[0]!r}, and would share a folder")
     exported = exported_names(export, RUN_TABLES, out)
     top = out.parent if isinstance(out, DefaultOutput) else Path(out)
-    runs = []
+    observer, runs = observer or Observer(), []
     for given, config in zip(configs, loaded, strict=True):
-        inputs = _inputs(given, config)
+        inputs = _inputs(given, config, observer)
         subfolder = out if isinstance(out, DefaultOutput) else top / config.name
         runs.append((config, inputs, claim_output(subfolder, config.name, "run", inputs, exported)))
     with claim_folder(top, "compare", exported_names(export, COMPARE_TABLES, out)) as locked:
-        results = _run_configs(runs, options, export, observer or Observer())
+        results = _run_configs(runs, options, export, observer)
         subfolders = [folder.path.name for _, _, folder in runs]
         by_subfolder = dict(zip(subfolders, results, strict=True))
         locked.write_parts(comparison_files(by_subfolder, export, jobs))
     return {result.manifest["name"]: result for result in results}
 
 
-def _inputs(given: ConfigLike, config: Config) -> list[Input]:
+def _inputs(given: ConfigLike, config: Config, observer: Observer) -> list[Input]:
     """Return the config's data sets, and the config itself if it is a file."""
     sources = [spec.source for spec in config.datasets]
+    for source in sources:
+        if isinstance(source.origin, Path):
+            observer.reading(source.origin)
     inputs = [Input.of_dataset(source.name, source.as_config()) for source in sources]
     if isinstance(given, Mapping):
         return inputs

@@ -59,7 +59,8 @@ def run_report(result: Result, summary: pd.DataFrame) -> list[Block]:
         lines = summary_of([comparison])
         published = dict(zip(comparison.rows, lines["paper_correct"], strict=True))
         blocks = _comparison_tables(comparison, lines, details, measures)
-        blocks += comparison_figures(comparison, comparisons, palette, published)
+        shown = result.figure_data.get(comparison.key, {})
+        blocks += comparison_figures(comparison, comparisons, palette, published, shown)
         sections.append(Section(_heading(comparison), blocks, len(comparisons) > MAX_UNFOLDED))
 
     judgements, replicated = judge(comparisons), replicated_rows(comparisons)

@@ -1,5 +1,6 @@
 """From a plan to its result: the order in which the jobs run, and the assembly of the rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from kmbench.benchmark.result import BenchmarkResult
 from kmbench.core.method import Method
 from kmbench.core.result import MethodInfo, Row, best_kept, describe_parameters, typical_and_worst
 from kmbench.core.trials import Trials
+from kmbench.report.figures.selection import figure_data
 from kmbench.runner.execution import Execution, RunOptions
 from kmbench.runner.jobs import as_stored
 from kmbench.runner.observer import Progress
@@ -58,12 +60,16 @@ def _plotted_trials_without_labels(plan: Plan, store: TrialStore) -> list[dict[s
 def _assemble(plan: Plan, store: TrialStore) -> BenchmarkResult:
     planned, rows_by_index = [*plan.rows, *plan.proofs], {}
     for data in plan.workload.datasets:  # one at a time, since each needs its pairwise distances
-        silhouette = Silhouette(data.problem.coords)
+        silhouette = Silhouette(data.problem.compact)
         for index, each in enumerate(planned):
             if each.data is data:
                 rows_by_index[index] = _row(each, store, silhouette)
     rows = [rows_by_index[index] for index in range(len(planned))]
-    return BenchmarkResult(_manifest(plan), rows[: len(plan.rows)], proofs=rows[len(plan.rows) :])
+    result = BenchmarkResult(_manifest(plan), rows[: len(plan.rows)], rows[len(plan.rows) :])
+    plots = {data.info: data.plot for data in plan.workload.datasets}
+    comparisons = result.comparisons
+    shown = {each.key: figure_data(each, comparisons, plots[each.data]) for each in comparisons}
+    return replace(result, figure_data=shown)
 
 
 def _row(planned: PlannedRow, store: TrialStore, silhouette: Silhouette) -> Row:

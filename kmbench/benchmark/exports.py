@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import pandas as pd
 
 from kmbench.benchmark.result import BenchmarkResult, report_of_several
+from kmbench.core.dataset import RowNumbers
 from kmbench.core.result import Result
 from kmbench.report.blocks import Block, PaperTable, walk
 from kmbench.report.page import Export, page_files
@@ -77,15 +79,20 @@ def assignments(result: Result) -> pd.DataFrame:
     frames: dict[str, dict] = {}
     for row in (*result.rows, *result.proofs):
         dataset, samples = row.data.name, row.data.samples
-        columns = frames.setdefault(dataset, {"dataset": dataset, "sample": samples})
+        if dataset not in frames:
+            names = np.arange(1, len(samples) + 1) if isinstance(samples, RowNumbers) else samples
+            frames[dataset] = {"sample": names}
+        columns = frames[dataset]
         name = row.label + (f", {row.data.pipeline}" if several_pipelines else "")
         name += f", k={row.k}" if values_of_k[dataset] > 1 else ""
-        while name in columns:
+        while name in columns or name == "dataset":
             name += " (cluster)"
         labels = row.best_fit.labels if row.best_fit else [None] * len(samples)
         columns[name] = pd.array(labels, "Int32")
-    table = pd.concat(map(pd.DataFrame, frames.values()))
-    return table if len(frames) > 1 else table.drop(columns="dataset")
+    tables = {dataset: pd.DataFrame(columns, copy=False) for dataset, columns in frames.items()}
+    if len(tables) == 1:
+        return tables.popitem()[1]
+    return pd.concat(tables, names=["dataset", None]).reset_index("dataset")
 
 
 def _documents(blocks: Sequence[Block]) -> dict[str, Content]:

@@ -64,7 +64,7 @@ def make_plan(config: Config, data_loaded: Callable[[str, bool], None] | None = 
     plan = Plan(config, Workload(config.settings.seed))
     for spec in config.datasets:
         with config.document.at("dataset"):
-            raw = spec.source.load()
+            raw = spec.source.load_without_copy()
         prepared = []
         for pipeline, steps in config.pipelines.items():
             with config.document.at("preprocess" if steps else "dataset"):
@@ -159,7 +159,7 @@ def keeps_subsamples(plan: Plan, row: PlannedRow, trials: Trials) -> bool:
 def _work_per_trial(row: PlannedRow, trials: Trials) -> float:
     """Return a trial's iterations times the work of one. A method that counts no iterations is
     assumed to compare all pairs of samples once."""
-    n, d = row.data.problem.coords.shape
+    n, d = row.data.problem.compact.shape
     for column in "total_iterations", "iterations":
         if (iterations := nan_mean(trials.columns.get(column, np.empty(0)))) > 0:
             return iterations * iteration_work(n, d, row.k)

@@ -28,7 +28,7 @@ class BenchmarkResult(Result):
 
     @classmethod
     def of(cls, result: Result) -> Self:
-        return cls(result.manifest, result.rows, result.proofs)
+        return cls(result.manifest, result.rows, result.proofs, result.figure_data)
 
     @cached_property
     def summary(self) -> pd.DataFrame:

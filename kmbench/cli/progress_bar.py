@@ -5,14 +5,17 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 
 from kmbench.cli.console import err, say, show
+from kmbench.memory import format_size
 from kmbench.report.blocks import Block, Lines, printable
 from kmbench.runner.observer import Observer, Progress
 
 _FIRST_ESTIMATE_SECONDS = 2
 _ESTIMATE_SECONDS = 15  # the estimate uses the rate over this period
 _FIRST_LINE_SECONDS = 10.0
+_MIN_ANNOUNCED_BYTES = 20e6  # a smaller file is read within about a second
 
 
 @cache
@@ -29,6 +32,10 @@ class ConsoleObserver(Observer):
     describe_builtin_data: bool = True
     describe_files: bool = True
     _shown: list[Block | str] = field(default_factory=list)
+
+    def reading(self, path: Path) -> None:
+        if (size := path.stat().st_size) >= _MIN_ANNOUNCED_BYTES:
+            say(f"Reading {path.name} ({format_size(size)}).", err)
 
     def data_loaded(self, description: str, builtin: bool) -> None:
         if self.describe_builtin_data if builtin else self.describe_files:

@@ -11,9 +11,10 @@ from rich.cells import cell_len
 
 from kmbench.clustering.associations import CLUSTERS, MIN_STRENGTH, significant
 from kmbench.clustering.result import ClusterPlotData, ClusterResult, PlottedSamples
+from kmbench.core.disclosure import standardised
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
-from kmbench.report.figures.heat_map import show_z_scores, standardised
+from kmbench.report.figures.heat_map import show_z_scores
 from kmbench.report.figures.partitions import Grouping
 from kmbench.report.figures.pca_scatter import pca_figure
 from kmbench.report.figures.style import FAINT, GREY, INK, colour

@@ -49,7 +49,7 @@ def preprocess_cohort(dataset: Dataset, steps: str | list[Step]) -> Cohort:
             message = f"clustering needs at least {MIN_SAMPLES} samples with values"
             raise InputError(f"{dataset.name}: {message}, not {len(rows)}")
         raw = dataset if mask.all() else dataset.take(rows)
-        return Cohort(dataset.samples, rows, raw, preprocess(raw, steps))
+        return Cohort(list(dataset.samples), rows, raw, preprocess(raw, steps))
 
     missing, zeros = count_missing_and_zeros(dataset)
     has_values = missing < len(dataset.features)

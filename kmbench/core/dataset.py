@@ -1,7 +1,8 @@
 """The Dataset type: a matrix of samples by features, with its labels and metadata."""
 
+import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,8 +10,41 @@ import numpy as np
 import pandas as pd
 
 from kmbench.errors import InputError, counted, listing, option
+from kmbench.memory import require_available
 from kmbench.numerics import matrices
 from kmbench.numerics.matrices import Matrix, is_sparse, stored_values
+
+NO_COPY = (
+    "use fewer samples, or run only kmeans and kmeans++ without preprocessing, which need none"
+)
+
+
+class RowNumbers(Sequence[str]):
+    """The names "1", "2", "3", ... of unnamed samples. Each string is created on access."""
+
+    def __init__(self, count: int) -> None:
+        self._numbers = range(1, count + 1)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._numbers[index]
+        return list(map(str, found)) if isinstance(found, range) else str(found)
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, self._numbers)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, list | RowNumbers) or len(self) != len(other):
+            return False
+        return isinstance(other, RowNumbers) or all(map(operator.eq, self, other))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(list(self), dtype or object)
+
+    def __repr__(self) -> str:
+        return f"RowNumbers({len(self)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,9 +52,10 @@ class Dataset:
     """An immutable data set. `X` has the shape (n_samples, n_features), and `y` (n_samples,)."""
 
     name: str
-    X: Matrix = field(repr=False)  # float64, in C order or CSR; NaN where a value is missing
+    # In C order or CSR; NaN where a value is missing. It is float64, but see `as_float64`.
+    X: Matrix = field(repr=False)
     y: np.ndarray | None = field(repr=False)  # the class labels, as strings; "" if unlabelled
-    samples: list[str] = field(repr=False)
+    samples: Sequence[str] = field(repr=False)
     features: list[str] = field(repr=False)
     study: str = ""  # shared by the variants of one study; defaults to `name`
     builtin: bool = False
@@ -40,9 +75,19 @@ class Dataset:
             X = self.X if is_ready else csr_array(self.X, dtype=np.float64)
             X.sum_duplicates()  # each cell must have at most one stored value
         else:
-            X = np.ascontiguousarray(self.X, dtype=np.float64)
+            X = np.asarray(self.X)
+            X = np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64)
         object.__setattr__(self, "X", X)
         object.__setattr__(self, "study", self.study or self.name)
+
+    def as_float64(self) -> "Dataset":
+        """Return the data set with a float64 matrix, which all arithmetic in NumPy must use.
+
+        A dense float32 matrix is kept until then, because the kernels can read it directly."""
+        if self.X.dtype == np.float64:
+            return self
+        require_available(8 * self.X.size, f"{self.name}: a float64 copy of the data", NO_COPY)
+        return replace(self, X=self.X.astype(np.float64))
 
     def dense(self, remedy: str = "") -> "Dataset":
         """Return the data set with a dense matrix, or raise InputError if that is too large."""
@@ -115,7 +160,7 @@ class Dataset:
         """Raise InputError unless every value is a finite number."""
         self.require_numeric()
         values = stored_values(self.X)
-        if not np.isfinite(values).all():
+        if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
             median, zero = (option("preprocess", [step]) for step in ("impute", {"impute": "zero"}))
             self.refuse(np.isnan(values), "missing", f"fill them with {median} or {zero}")
             bound = f"bound them with {option('preprocess', ['finite'])}"
@@ -149,11 +194,12 @@ def encode(cells: Iterable[str | None]) -> tuple[np.ndarray, list[str]]:
     return np.where(codes < 0, np.nan, codes), list(categories)
 
 
-def class_codes(labels: Iterable[str]) -> np.ndarray:
+def class_codes(labels: Sequence[str] | np.ndarray) -> np.ndarray:
     """Return each sample's index among the sorted classes, or -1 for an unlabelled sample."""
-    return pd.factorize(np.array([label or None for label in labels], object), sort=True)[0]
+    codes, names = pd.factorize(np.asarray(labels, object), sort=True)
+    return codes - ("" in names[:1])
 
 
 def numbered(count: int, prefix: str = "") -> list[str]:
-    """Return the names 1, 2, 3, ..., with a prefix, for unnamed samples or features."""
+    """Return the names 1, 2, 3, ..., with a prefix, for unnamed features or classes."""
     return [f"{prefix}{number}" for number in range(1, count + 1)]

@@ -1,6 +1,7 @@
 """`Problem`: a data set prepared for the kernels, once for all the trials that use it."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,21 @@ class Problem:
         self._input = kernel_input(X, X.dtype if keep_float32 else np.float64)
         self.n, self.d = self._input.shape
         self.reduced = reduce and self.d > self.n
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the state with one array for all the forms that are views of the same memory.
+
+        Pickling would otherwise copy the data once for each view."""
+        arrays: dict[str, np.ndarray] = {}
+
+        def unique(value: Any) -> Any:
+            if isinstance(value, ScaledData):
+                return value._replace(values=unique(value.values))
+            if isinstance(value, np.ndarray):
+                return arrays.setdefault(str(value.__array_interface__), value)
+            return value
+
+        return {name: unique(value) for name, value in vars(self).items()}
 
     @cached_property
     def _X(self) -> np.ndarray:
@@ -106,13 +122,23 @@ class Problem:
     def tree(self) -> Tree:
         return build_tree(self.coords)
 
+    @property
+    def is_float32(self) -> bool:
+        """Whether `compact` is float32, so that the other forms would each be a copy."""
+        return self.compact.dtype == np.float32
+
     def warm_up_subset(self, count: int) -> "Problem":
-        """Return a problem with at most `count` of the samples, for loading the kernels."""
-        return Problem(self.X[np.linspace(0, self.n - 1, min(self.n, count), dtype=int)])
+        """Return a problem with few of the samples, for loading the kernels.
+
+        It has at most `count` samples, unless more are needed to keep it in float32."""
+        if not self.is_float32:
+            return Problem(self.X[np.linspace(0, self.n - 1, min(self.n, count), dtype=int)])
+        count = min(self.n, max(count, _MIN_FLOAT32_VALUES // self.d + 1))
+        return Problem(self.compact[np.linspace(0, self.n - 1, count, dtype=int)], reduce=False)
 
     def prepare(self) -> "Problem":
-        """Compute `coords` in advance, so that no trial's time includes it."""
-        _ = self._coords
+        """Compute `compact` in advance, so that no trial's time includes it."""
+        _ = self.compact
         return self
 
     def take(self, rows: np.ndarray) -> "Problem":
@@ -142,7 +168,7 @@ class Problem:
         labellings = np.require(labellings, np.int32, ["C", "W"])
         if labellings.shape[1:] != (self.n,):
             raise ValueError(f"expected rows of {self.n} labels, got shape {labellings.shape}")
-        return self.squared_units(sse_of_each(self.coords, labellings))
+        return self.squared_units(sse_of_each(self.compact, labellings))
 
     def squared_units(self, squared: np.ndarray) -> np.ndarray:
         """Return squared distances between `coords` in the data's units."""

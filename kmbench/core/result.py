@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -31,12 +31,15 @@ _INTEGER_COLUMNS = (
 
 @dataclass(frozen=True)
 class PlotData:
-    """The part of a data set that is stored so that the figures can be redrawn."""
+    """The samples and features from which the figures' data is computed. It is never stored."""
 
+    rows: np.ndarray  # the sorted indices of the samples: all of them, or a random subsample
     components: np.ndarray  # samples x 2: scores on the first principal components
     explained: np.ndarray  # the fraction of the variance that each explains
     features: list[str]  # the plotted features: those of highest variance, in the data's order
     values: np.ndarray  # samples x those features
+    # For planar data: the names of its two features, and the samples as they were clustered.
+    plane: tuple[list[str], np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +51,11 @@ class DatasetInfo:
     builtin: bool  # shipped data, so that a paper's results can be compared with it
     study: str  # shared by variants of one study, which count once across data sets
     n_features: int
-    samples: list[str]
+    samples: Sequence[str]
     classes: list[str] | None  # each sample's class; "" if it is unlabelled
-    plot: PlotData
+    sha256: str  # of the preprocessed data and its classes
+    total_sse: float  # the SSE of putting all samples in one cluster
+    plot: PlotData | None = None  # only in formats 1 and 2, which have no `Result.figure_data`
 
     @cached_property
     def class_sizes(self) -> list[int]:
@@ -68,14 +73,8 @@ class DatasetInfo:
 
     @property
     def planar(self) -> bool:
-        """Whether `plot.values` is the whole data, as in `Problem.planar`."""
+        """Whether the samples have two features, as in `Problem.planar`."""
         return self.n_features == 2 <= len(self.samples)
-
-    @cached_property
-    def total_sse(self) -> float:
-        """The SSE of putting all samples in one cluster."""
-        first, share = self.plot.components[:, 0], self.plot.explained[0]
-        return float(first @ first / share) if share > 0 else 0.0
 
 
 @dataclass(frozen=True)
@@ -198,6 +197,8 @@ class Result:
     rows: Sequence[Row]  # in the config's order
     # With `prove`, one for each data set, pipeline and k. Its one trial has a `lower_bound`.
     proofs: Sequence[Row] = ()
+    # By data set, pipeline and k, and then by the name of the figure: the values that it shows.
+    figure_data: Mapping[tuple[str, str, int], Mapping[str, Any]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         datasets = counted(len({row.data.name for row in self.rows}), "data set")

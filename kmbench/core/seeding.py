@@ -49,7 +49,7 @@ class Starts(NamedTuple):
         """Return each start's SSE about its own centres, in the data's units."""
         if self.unreduced_centres is not None:
             return problem.squared_units(potentials(problem.unreduced, self.unreduced_centres))
-        return problem.squared_units(potentials(problem.coords, self.as_centres(problem, k)))
+        return problem.squared_units(potentials(problem.compact, self.as_centres(problem, k)))
 
     def first_pass(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
         """Return the labels after one assignment to the centres, and the distance count."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kmbench.core.dataset import Dataset, numbered
+from kmbench.core.dataset import Dataset, RowNumbers
 from kmbench.errors import InputError, counted, option
 from kmbench.io.file_options import FileOptions
 from kmbench.io.formats.h5ad import annotated_table, matrix_and_feature_type
@@ -105,7 +105,7 @@ def _dataset_table(data: Dataset) -> RawTable:
 
 
 def _sample_ids(data: Dataset) -> list[str] | None:
-    return None if data.samples == numbered(len(data.samples)) else data.samples
+    return None if data.samples == RowNumbers(len(data.samples)) else list(data.samples)
 
 
 def _has_column(table: RawTable, name: str) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from kmbench.core.dataset import Dataset
 from kmbench.errors import InputError, option
-from kmbench.numerics.matrices import Matrix, to_dense
+from kmbench.numerics.matrices import Matrix, stored_values, to_dense
 
 # A float64 spans 1e-308 to 1e308. These leave room for a sum of squares over any table.
 MIN_MAGNITUDE = 1e-140
@@ -18,9 +18,14 @@ def ranges(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
 
 def magnitude_problem(X: Matrix) -> str:
     """Return why sums of squared distances in X would underflow or overflow; empty if neither."""
-    low, high = ranges(X)
-    if (largest := max(high.max(), -low.min())) > MAX_MAGNITUDE:
+    if X.dtype == np.float32:  # its whole range lies within the limits
+        return ""
+    values = stored_values(X)
+    if (largest := max(values.max(initial=0), -values.min(initial=0))) > MAX_MAGNITUDE:
         return f"the values reach {largest:.0e}, so sums of their squares would overflow"
+    if np.ptp(to_dense(X[:2]), axis=0).max() >= MIN_MAGNITUDE:  # usual, and much faster to check
+        return ""
+    low, high = ranges(X)
     if 0 < (spread := (high - low).max()) < MIN_MAGNITUDE:
         return f"the values differ by at most {spread:.0e}, so every SSE would be near 0"
     return ""

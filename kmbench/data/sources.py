@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.core.dataset import Dataset, numbered
+from kmbench.core.dataset import Dataset, RowNumbers, numbered
 from kmbench.data.builtin import BUILTIN, STUDIES
 from kmbench.data.generators import GENERATORS
 from kmbench.errors import InputError, advice_for, counted, listing, option, unknown
@@ -33,7 +33,11 @@ class Source:
     options: dict[str, Any] = field(default_factory=dict)
 
     def load(self) -> Dataset:
-        """Return the data set. Its matrix is sparse if the file's is."""
+        """Return the data set in float64. Its matrix is sparse if the file's is."""
+        return self.load_without_copy().as_float64()
+
+    def load_without_copy(self) -> Dataset:
+        """Return the data set. A dense float32 matrix stays float32, and may be memory-mapped."""
         if isinstance(self.origin, Dataset):
             if self.name == self.origin.name:
                 return self.origin
@@ -44,7 +48,7 @@ class Source:
             return load_file(self.name, self.origin, FileOptions(**self.options))
         if self.origin in GENERATORS:
             X, codes = GENERATORS[self.origin](**self.options)
-            samples, features = numbered(len(X)), numbered(X.shape[1], "x")
+            samples, features = RowNumbers(len(X)), numbered(X.shape[1], "x")
             labels = np.array(numbered(codes.max() + 1))[codes]
             return Dataset(self.name, X, labels, samples, features, builtin=True)
         return replace(BUILTIN[self.origin][1](), name=self.name, builtin=True)
@@ -105,7 +109,10 @@ def load_dataset(name_or_path: Any, *, sparse: bool = False, **options: Any) -> 
     `X` is a dense array; with `sparse=True`, a file's sparse matrix stays sparse. Missing values
     stay NaN and categories stay codes until preprocessing imputes or encodes them.
     """
-    data = one_source(name_or_path, **options).load()
+    source = one_source(name_or_path, **options)
+    data = source.load()
+    if isinstance(source.origin, Path) and isinstance(data.X, np.ndarray):
+        data = replace(data, X=np.require(data.X, requirements="W"))  # a mapped file is read-only
     return data if sparse else data.dense(remedy=f"load it with {option('sparse', True)}")
 
 

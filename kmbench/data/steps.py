@@ -105,7 +105,7 @@ def cpm(data: Dataset, /) -> Dataset:
     """Scale each sample to counts per million."""
     data.refuse(stored_values(data.X) < 0, "negative", "cpm is for counts")
     totals = data.X.sum(axis=1)
-    if empty := [data.samples[i] for i in np.flatnonzero(totals == 0)]:
+    if empty := [data.samples[i] for i in np.flatnonzero(totals == 0).tolist()]:
         raise InputError(
             f"{data.name}: cpm cannot scale samples with no counts: {listing(map(repr, empty))}; "
             f"leave them out with {option('drop')}, or use unit_length in place of cpm"
@@ -259,7 +259,7 @@ class Step:
 
     def fit(self, data: Dataset) -> tuple[Dataset, "Step | FittedStep"]:
         """Return the data after the step, and the fitted step for transforming new samples."""
-        definition = STEPS[self.name]
+        definition, data = STEPS[self.name], data.as_float64()
         if definition.validate_input:
             definition.validate_input(data)
         data = data if self.takes_sparse else data.dense()

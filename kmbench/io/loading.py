@@ -7,6 +7,7 @@ labels and annotations from the table until only measurements remain.
 
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kmbench.core.dataset import Dataset, encode, numbered
+from kmbench.core.dataset import Dataset, RowNumbers, encode
 from kmbench.errors import InputError, counted, listing, option, unknown
 from kmbench.io.file_options import NONE, FileOptions, as_list
 from kmbench.io.formats.readers import read_table
@@ -105,8 +106,9 @@ def to_dataset(
     if orientation == "columns" and not (table.is_matrix or options.columns):
         is_kept = np.isin(table.rows, list(original.kept))
         sanity_checks.check_sample_values(X, table, exempt=is_listed | is_kept | ~is_retained)
-    samples, features = table.row_ids or numbered(len(table.rows)), table.column_names
-    table = table.with_note("repeated ids", [id for id, n in Counter(samples).items() if n > 1])
+    samples, features = table.row_ids or RowNumbers(len(table.rows)), table.column_names
+    repeated = [id for id, count in Counter(table.row_ids).items() if count > 1]
+    table = table.with_note("repeated ids", repeated)
     data = Dataset(
         name,
         X,
@@ -378,5 +380,5 @@ def _remove_columns(table: RawTable, mask: np.ndarray) -> RawTable:
     return table.take(ALL, ~mask)
 
 
-def _metadata_frame(metadata: Metadata, index: list[str]) -> pd.DataFrame | None:
+def _metadata_frame(metadata: Metadata, index: Sequence[str]) -> pd.DataFrame | None:
     return pd.DataFrame(metadata, pd.Index(index, object), dtype=object) if metadata else None

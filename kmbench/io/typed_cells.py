@@ -40,7 +40,10 @@ class TypedCells:
         return cells
 
     def numbers(self, rows: np.ndarray, columns: np.ndarray) -> Matrix:
-        part = self.values if len(columns) == self.values.shape[1] else self.values[:, columns]
+        values = self.values
+        if len(rows) < values.shape[0] and len(columns) < values.shape[1] and not is_sparse(values):
+            return values[np.ix_(rows, columns)]  # without a copy of whole rows or columns
+        part = values if len(columns) == values.shape[1] else values[:, columns]
         return part if len(rows) == part.shape[0] else part[rows]
 
     def measurements(self, table: RawTable) -> Matrix:
@@ -62,7 +65,9 @@ def matrix_table(matrix: Matrix, **declared: Any) -> RawTable:
     if matrix.dtype.kind not in "biuf":
         kind = "complex numbers" if matrix.dtype.kind == "c" else f"values of type {matrix.dtype}"
         raise InputError(f"the matrix holds {kind}, which cannot be clustered")
-    check_size(matrix.shape, matrix.nnz if is_sparse(matrix) else None)
+    is_mapped = isinstance(matrix, np.memmap) and matrix.flags.c_contiguous
+    if not (is_mapped and matrix.dtype in (np.float32, np.float64)):  # which is used without a copy
+        check_size(matrix.shape, matrix.nnz if is_sparse(matrix) else None)
     if is_sparse(matrix):
         (rows, columns), stored = matrix.shape, matrix.nnz
         if rows * columns > MAX_EMPTY_CELLS and 100 * stored < max(rows, columns):
@@ -129,6 +134,9 @@ def to_strings(values: Any, levels: Sequence[str] | None = None) -> list[str]:
             return value.decode("utf-8", "replace")
         return str(value).removesuffix(".0")
 
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":  # labels repeat
+        codes, distinct = pd.factorize(values.astype(values.dtype.newbyteorder("=")))
+        return np.array([*map(text, distinct.tolist()), ""], object)[codes].tolist()
     return [text(value) for value in values.tolist()]
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from kmbench.core.method import Method
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Init
 from kmbench.core.trials import Trials
-from kmbench.engine.assignment import new_workspace
+from kmbench.engine.assignment import Workspace
 from kmbench.engine.jit import kernel
 from kmbench.engine.kdtree import Tree
 from kmbench.engine.lloyd import MAX_ITER, Outcome, lloyd, new_state
@@ -18,14 +19,28 @@ from kmbench.engine.trial_arrays import (
 )
 from kmbench.methods.common.kernel_trials import as_trials
 from kmbench.methods.common.parameters import Assignment, tree_for
+from kmbench.methods.common.workspace import workspace_for
 from kmbench.methods.registry import register
 from kmbench.validation import Count
+
+_FLOAT32_SEEDINGS = ("partition", "forgy", "kmeans++", "greedy-kmeans++", "given")
+
+
+def reads_float32(method: Method) -> bool:
+    """Return whether a method reads only `Problem.compact`, and so needs no float64 copy."""
+    return (
+        method.name in ("kmeans", "kmeans++")
+        and method.parameters["assignment"] == "bounds"
+        and method.seeding is not None
+        and method.seeding.name in _FLOAT32_SEEDINGS
+    )
 
 
 @kernel
 def _run_from_centres(
     X: np.ndarray,
     centres: np.ndarray,
+    workspace: Workspace,
     tree: Tree | None,
     max_iter: int,
     arrays: TrialArrays,
@@ -36,7 +51,7 @@ def _run_from_centres(
     The results are recorded from trial `first` on. Return the last trial's final centres.
     """
     count, k, _ = centres.shape
-    run, workspace = new_state(X, k), new_workspace(X, k)
+    run = new_state(X, k)
     for index in range(count):
         start_at_centres(run, centres[index])
         record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_iter))
@@ -49,13 +64,14 @@ def _run_from_labels(
     k: int,
     labels: np.ndarray,
     distances: np.ndarray,
+    workspace: Workspace,
     tree: Tree | None,
     max_iter: int,
     arrays: TrialArrays,
     first: int,
 ) -> None:
     """Finish trials whose first pass gave these labels (trials x n) and distances (trials)."""
-    run, workspace = new_state(X, k), new_workspace(X, k)
+    run = new_state(X, k)
     for index in range(len(labels)):
         start_at_labels(X, run, labels[index])
         record(arrays, first + index, X, run, Outcome(1, True, distances[index]))
@@ -94,11 +110,13 @@ def kmeans(
     single_trial = len(seeds) == 1
     centres = None
     for first, starts in init.batches(problem, k, arrays.streams):
+        workspace = workspace_for(problem, k)
         if starts.unreduced_centres is not None:
-            _run_from_labels(X, k, *starts.first_pass(problem), tree, max_iter, arrays, first)
+            labels, distances = starts.first_pass(problem)
+            _run_from_labels(X, k, labels, distances, workspace, tree, max_iter, arrays, first)
         else:
             with use_gauge(ITERATIONS):
                 centres = _run_from_centres(
-                    X, starts.as_centres(problem, k), tree, max_iter, arrays, first
+                    X, starts.as_centres(problem, k), workspace, tree, max_iter, arrays, first
                 )
     return as_trials(problem, arrays, centres=centres if single_trial else None)

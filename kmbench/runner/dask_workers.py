@@ -9,9 +9,11 @@ from itertools import chain, islice
 from typing import Any
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+from distributed.comm import CommClosedError
 
 from kmbench.core.trials import Trials
 from kmbench.errors import InputError
+from kmbench.memory import format_size
 from kmbench.runner.isolation import ChildProcesses
 from kmbench.runner.jobs import Job, source_hash
 from kmbench.runner.prepared import PreparedData
@@ -59,6 +61,11 @@ class DaskWorkers:
         try:
             self._client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
             self._client.register_plugin(self._plugin)
+        except CommClosedError:
+            self.close()
+            raise InputError(
+                f"a worker at {address} died on receiving the data, {self._cause()}"
+            ) from None
         except Exception as error:
             self.close()
             raise InputError(f"no worker at {address} can run kmbench: {error}") from None
@@ -108,9 +115,17 @@ class DaskWorkers:
         except CancelledError:
             raise self._lost() from None
         except KilledWorker:
-            return failed_trials(task.trials, "error", "its workers kept dying")
+            return failed_trials(task.trials, "error", f"its workers kept dying, {self._cause()}")
         except Exception as error:
             return failed_trials(task.trials, "error", describe_error(error))
+
+    def _cause(self) -> str:
+        """Return the likely cause of a worker's death. Dask does not report the actual one."""
+        size = format_size(sum(data.problem.compact.nbytes for data in self._plugin.datasets))
+        return (
+            f"probably for lack of memory: each worker holds the data ({size}), and each of its "
+            "threads another copy; raise the workers' --memory-limit, or give them fewer threads"
+        )
 
     def _lost(self) -> InputError:
         return InputError(f"lost the Dask scheduler at {self._address}")

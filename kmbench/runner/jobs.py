@@ -15,6 +15,7 @@ import numpy as np
 
 import kmbench
 from kmbench.core.method import Method
+from kmbench.methods.kmeans import reads_float32
 from kmbench.plugins.adapters import UserMeasure
 from kmbench.runner.prepared import PreparedData, Subsampling
 from kmbench.store.results import TrialRange
@@ -34,6 +35,11 @@ class Job:
     count: int
     subsampling: Subsampling | None = None  # None for trials on all the samples
     measures: Sequence[UserMeasure] = ()  # computed for each trial, beside the built-in ones
+
+    @property
+    def needs_isolation(self) -> bool:
+        """Whether its trials must run in a child process that can be killed, or can crash."""
+        return bool(self.method.external_code or self.measures or self.timeout)
 
 
 @dataclass
@@ -57,6 +63,8 @@ class Workload:
 
         Returns where they will be stored. Requests that differ only in their number share a job.
         Raises InputError if the method cannot run on the data."""
+        if isinstance(trials, Subsampling) or measures or not reads_float32(method):
+            data.use_float64()
         method.check(data.problem, k)
         if data not in self.datasets:
             self.datasets.append(data)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from kmbench.report.blocks import Block
 
@@ -12,6 +13,9 @@ Progress = Callable[[float, int], None]
 
 class Observer:
     """Receives the events of a run. This base class ignores them; the commands print them."""
+
+    def reading(self, path: Path) -> None:
+        """Called for each data file before it is first read."""
 
     def data_loaded(self, description: str, builtin: bool) -> None:
         """Called for each data set once it has been read and preprocessed."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,14 +12,18 @@ from typing import Any
 import numpy as np
 
 from kmbench.core.dataset import Dataset, class_codes
+from kmbench.core.disclosure import rounded
 from kmbench.core.problem import Problem
 from kmbench.core.result import DatasetInfo, PlotData
 from kmbench.data.fitted import top_mask
 from kmbench.data.steps import Step, apply, run_steps
-from kmbench.numerics.matrices import feature_deviations
+from kmbench.numerics.matrices import feature_deviations, to_dense
 from kmbench.numerics.pca import pca
 
 PLOTTED_FEATURES = 50
+# The figures are based on a random subsample of this many values, within these numbers of samples.
+PLOTTED_VALUES = 2**21
+MIN_PLOTTED_SAMPLES, MAX_PLOTTED_SAMPLES = 2000, 50_000
 MAX_CACHED_VALUES = 2**26  # 512 MB of preprocessed subsamples, which the rows of a table share
 
 
@@ -53,7 +58,9 @@ class PreparedData:
         self.classes = None if dataset.y is None else class_codes(dataset.y)
         self.sha256 = _sha256(dataset.X, self.classes)
         self.description = dataset.describe()
-        self.info = _describe(dataset, pipeline, self.problem, _most_variable(unscaled))
+        self.info = _describe(dataset, pipeline, self.problem, self.sha256)
+        self.plot = _plot_data(unscaled, dataset, self.problem)
+        self._dataset = dataset if self.problem.is_float32 else None
         # Steps that are fitted to the data are fitted again on each subsample.
         self.raw = raw if any(step.requires_fit for step in steps) else None
         self.steps = list(steps)
@@ -61,7 +68,21 @@ class PreparedData:
         self._cached_values = 0
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_subsamples": {}, "_cached_values": 0}
+        return vars(self) | {"_subsamples": {}, "_cached_values": 0, "_dataset": None}
+
+    def use_float64(self) -> None:
+        """Replace float32 data with a float64 copy, so that no trial's time includes making one."""
+        if self._dataset is not None:
+            self.problem, self._dataset = Problem(self._dataset.as_float64().X).prepare(), None
+
+    def as_plotted(self, points: np.ndarray) -> np.ndarray:
+        """Round points of planar data to the figure's precision, since a start may be a sample."""
+        return rounded(points, self._plane_extent)
+
+    @cached_property
+    def _plane_extent(self) -> np.ndarray:
+        assert self.plot.plane
+        return np.ptp(self.plot.plane[1], axis=0)
 
     @cached_property
     def subsample_inputs(self) -> list[Any]:
@@ -104,27 +125,36 @@ def _sha256(X: Any, classes: np.ndarray | None = None) -> str:
     return digest.hexdigest()
 
 
-def _most_variable(data: Dataset) -> Dataset:
-    columns = np.flatnonzero(top_mask(feature_deviations(data.X), PLOTTED_FEATURES))
-    return data.take_features(columns).dense()
-
-
-def _describe(dataset: Dataset, pipeline: str, problem: Problem, plotted: Dataset) -> DatasetInfo:
-    components = pca(problem.coords, 2)
+def _plot_data(unscaled: Dataset, dataset: Dataset, problem: Problem) -> PlotData:
+    """Return the input of the figures. `unscaled` is `dataset` before any scaling of features."""
+    size = min(max(PLOTTED_VALUES // problem.d, MIN_PLOTTED_SAMPLES), MAX_PLOTTED_SAMPLES)
+    rows, coords, X = np.arange(min(problem.n, size)), problem.compact, unscaled.X
+    if size < problem.n:
+        rows = np.sort(np.random.default_rng(0).choice(problem.n, size, replace=False))
+        coords, X = coords[rows], X[rows]
+    X = X.astype(np.float64, copy=False)
+    columns = np.flatnonzero(top_mask(feature_deviations(X), PLOTTED_FEATURES))
+    components = pca(coords.astype(np.float64, copy=False), 2)
     padding = 2 - components.scores.shape[1]
-    plot = PlotData(
+    return PlotData(
+        rows=rows,
         components=np.pad(components.scores * problem.unit, [(0, 0), (0, padding)]),
         explained=np.pad(components.explained, (0, padding)),
-        features=plotted.features,
-        values=plotted.X,
+        features=[unscaled.features[j] for j in columns],
+        values=to_dense(X[:, columns]),
+        plane=(dataset.features, dataset.X[rows].astype(np.float64)) if problem.planar else None,
     )
+
+
+def _describe(dataset: Dataset, pipeline: str, problem: Problem, sha256: str) -> DatasetInfo:
     return DatasetInfo(
         name=dataset.name,
         pipeline=pipeline,
         builtin=dataset.builtin,
         study=dataset.study,
         n_features=problem.d,
-        samples=list(dataset.samples),
-        classes=None if dataset.y is None else list(map(str, dataset.y)),
-        plot=plot,
+        samples=dataset.samples,
+        classes=None if dataset.y is None else list(map(sys.intern, map(str, dataset.y.tolist()))),
+        sha256=sha256,
+        total_sse=float(problem.sse(np.zeros((1, problem.n), np.int32))[0]),
     )

@@ -52,7 +52,7 @@ def run_task(task: Task, data: PreparedData) -> Trials:
                 classes.append(np.broadcast_to(data.classes[rows], (len(finished[-1]), problem.n)))
     if not finished:
         return Trials.concatenate(failures)
-    scored = _add_label_measures(job, Trials.concatenate(finished), classes)
+    scored = _add_label_measures(job, Trials.concatenate(finished), classes, data)
     return Trials.concatenate([scored, *failures]) if failures else scored
 
 
@@ -150,7 +150,9 @@ def _add_user_measures(
     return replace(trials, columns=columns)
 
 
-def _add_label_measures(job: Job, trials: Trials, classes: list[np.ndarray]) -> Trials:
+def _add_label_measures(
+    job: Job, trials: Trials, classes: list[np.ndarray], data: PreparedData
+) -> Trials:
     """Add the measures that need only the labels, and drop the labels that are not kept."""
     labels = trials.labels
     assert labels is not None
@@ -166,8 +168,9 @@ def _add_label_measures(job: Job, trials: Trials, classes: list[np.ndarray]) -> 
         lowest = np.minimum.accumulate(objectives(trials))
         for position in [0, *(np.flatnonzero(lowest[1:] < lowest[:-1]) + 1).tolist()]:
             fit = trials.fits[position]
+            start = None if fit.start is None else data.as_plotted(fit.start)
             fits[position] = Fit(
-                labels[position].copy(), history=fit.history, start=fit.start, notes=list(fit.notes)
+                labels[position].copy(), history=fit.history, start=start, notes=list(fit.notes)
             )
     elif job.subsampling.keep_labels:
         fits = dict(enumerate(map(Fit, labels)))

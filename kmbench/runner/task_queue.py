@@ -77,7 +77,7 @@ class TaskQueue:
         elif timed:
             size = min(BATCH_SECONDS / cost, GROWTH * timed)
         elif job.method.batched and job.method.compiled and not job.timeout:
-            size = min(FIRST_BATCH_WORK / (problem.coords.size * job.k), FIRST_BATCH_TRIALS)
+            size = min(FIRST_BATCH_WORK / (problem.compact.size * job.k), FIRST_BATCH_TRIALS)
             size /= job.method.n_init
         else:
             size = 1

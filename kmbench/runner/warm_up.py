@@ -38,17 +38,25 @@ _had_warm_up_trial: set[str] = set()
 def warm_up(method: Method, problem: Problem, k: int) -> bool:
     """Run the built-in parts of a method on a few samples. Returns whether that warmed up all of
     it; if not, it needs a warm-up trial on the real data."""
-    subset = problem.warm_up_subset(WARM_UP_SAMPLES)
+    subset = problem.warm_up_subset(
+        MAX_SMALL_SAMPLES + 1 if problem.is_float32 else WARM_UP_SAMPLES
+    )
     one_cluster = np.zeros((1, subset.n), np.int32)
     subset.sse(one_cluster)
-    warm_up_deferred(problem.coords)
+    if not problem.is_float32:
+        warm_up_deferred(problem.coords)
     if method.definition.external_code:
         return False
     if method.seeding:
         Starts(labels=one_cluster).sse(subset, 1)
-    k = subset.count_distinct(min(k, WARM_UP_CLUSTERS))
+    k = subset.count_distinct(k if problem.is_float32 else min(k, WARM_UP_CLUSTERS))
+    variants = _warm_up_parameters(method, subset.X[:k])
+    if problem.is_float32:
+        # `warm_up_deferred` loads only float64 kernels. These are reached with a larger subset, the
+        # real k, and duplicate centres, which leave clusters empty.
+        variants.append({"init": subset.X[[0] * k], "max_iter": 2})
     try:
-        for parameters in _warm_up_parameters(method, subset.X[:k]):
+        for parameters in variants:
             variant = method.configure(parameters)
             variant.check(subset, k)
             variant.fit(subset, k, trial_seeds(0, 0, 1))
@@ -112,7 +120,7 @@ def _compile_in_worker(jobs: Sequence[Job], datasets: Sequence[PreparedData]) ->
     built_in = {job.method.name: job for job in jobs if not job.method.external_code}
     # These rows are enough to reach the kernels for large data.
     cases = [
-        (job.method, Problem(datasets[job.data].problem.coords[: MAX_SMALL_SAMPLES + 1]), job.k)
+        (job.method, Problem(datasets[job.data].problem.compact[: MAX_SMALL_SAMPLES + 1]), job.k)
         for job in list(built_in.values())[:0:-1]
     ]
     if cases:

@@ -17,6 +17,7 @@ from kmbench.engine.thread_limits import single_threaded
 from kmbench.parallel import Shared, parallel_map, worker_count
 from kmbench.runner.isolation import ChildProcesses
 from kmbench.runner.jobs import Job
+from kmbench.runner.memory_plan import require_one_worker, workers_that_fit
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.task import Task
 from kmbench.runner.task_queue import TaskQueue
@@ -60,10 +61,11 @@ class LocalWorkers:
         self._task_numbers = itertools.count()
 
     def run(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
+        require_one_worker(jobs, self._datasets)
         # Before any trial starts, so that compiling disturbs no timing.
         warm_up_jobs(jobs, self._datasets, self._count)
-        isolated = [job for job in jobs if _needs_isolation(job)]
-        trusted = [job for job in jobs if not _needs_isolation(job)]
+        isolated = [job for job in jobs if job.needs_isolation]
+        trusted = [job for job in jobs if not job.needs_isolation]
         compiled = [job for job in trusted if job.method.compiled]
         interpreted = [job for job in trusted if not job.method.compiled]
         yield from self._dispatch(compiled, numbers, run_warm, "threads")
@@ -104,7 +106,7 @@ class LocalWorkers:
         queue = TaskQueue(jobs, numbers, self._datasets)
         if not queue.size:
             return
-        workers = min(self._count, queue.size)
+        workers = min(self._count, queue.size, workers_that_fit(jobs, self._datasets))
 
         def calls() -> Iterator[tuple[object, ...]]:
             for tasks in queue.groups(workers):
@@ -117,10 +119,6 @@ class LocalWorkers:
             for key, batch in itertools.chain.from_iterable(results):
                 queue.record(by_key[key], batch)
                 yield by_key[key], batch
-
-
-def _needs_isolation(job: Job) -> bool:
-    return bool(job.method.external_code or job.measures or job.timeout)
 
 
 def _run_and_report(

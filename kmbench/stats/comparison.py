@@ -39,6 +39,10 @@ class Comparison:
     def labelled(self) -> bool:
         return self.data.classes is not None
 
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.data.name, self.data.pipeline, self.k
+
     @cached_property
     def reference(self) -> Reference:
         """The SSE that gaps are measured from: the optimum if it is proved, else the config's
@@ -122,7 +126,7 @@ def comparisons_of(results: Sequence[Result]) -> list[Comparison]:
     Of a row that several results share, the one with the most trials is kept. Different data or
     methods with the same name are distinguished by appending their config's name."""
     rows = [(result, row) for result in results for row in result.rows]
-    identities = {data: _identity(data) for data in {row.data for _, row in rows}}
+    identities = {row.data: (row.data.name, row.data.pipeline, row.data.sha256) for _, row in rows}
     ks = _values_of_k(row for _, row in rows)
     lowest: dict[Hashable, dict[int, float]] = defaultdict(dict)
     comparisons: dict[Hashable, Comparison] = {}
@@ -173,12 +177,6 @@ def _values_of_k(rows: Iterable[Row]) -> dict[str, set[int]]:
     for row in rows:
         ks[row.data.name].add(row.k)
     return ks
-
-
-def _identity(data: DatasetInfo) -> Hashable:
-    """Return a key that identifies a data set by its name, its pipeline and its stored content."""
-    content = data.n_features, data.plot.values.tobytes(), tuple(data.classes or ())
-    return data.name, data.pipeline, hash(content)
 
 
 def _unique(name: str, identity: object, taken: dict[str, object], suffix: str) -> str:

@@ -125,7 +125,7 @@ def centroid_index(problem: "Problem", labels: np.ndarray, classes: np.ndarray) 
     cluster mean. The index is the larger of the two counts of means that nothing is mapped to."""
     from kmbench.engine.starts import means_of_each  # here, so that reports load no kernels
 
-    X = problem.coords
+    X = problem.compact
     truth = means_of_each(X, classes.astype(np.int32)[None], int(classes.max()) + 1)[0]
     origin = truth.mean(axis=0)  # near the data, to avoid cancellation in the products below
     truth -= origin
@@ -152,10 +152,10 @@ class Silhouette:
     scikit-learn has this too, but takes longer to import than a paper's config takes to run."""
 
     def __init__(self, coords: np.ndarray) -> None:
-        self._rows = np.arange(len(coords))
+        self._rows: slice | np.ndarray = slice(None)
         if len(coords) > SILHOUETTE_SAMPLES:
             self._rows = np.random.default_rng(0).choice(len(coords), SILHOUETTE_SAMPLES, False)
-        self._points = coords[self._rows]
+        self._points = coords[self._rows].astype(np.float64)
 
     @cached_property
     def _distances(self) -> np.ndarray:

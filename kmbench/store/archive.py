@@ -9,7 +9,7 @@ version."""
 
 import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
@@ -95,11 +95,17 @@ def encode_trials(trials: Trials) -> dict[str, Any]:
         "numbers": np.array(list(numbers.values()), np.float64),
         "texts": {name: values.tolist() for name, values in texts.items()},
         "kept": list(trials.fits),
-        "labels": np.array([fit.labels for fit in fits], np.int32),
+        "labels": small_integers([fit.labels for fit in fits]),
         "histories": [None if fit.history is None else fit.history.tolist() for fit in fits],
         "starts": [None if fit.start is None else fit.start.tolist() for fit in fits],
         "notes": [list(fit.notes) for fit in fits],
     }
+
+
+def small_integers(rows: Sequence[np.ndarray]) -> np.ndarray:
+    """Return rows of integers from -1 upwards as one array of the smallest type that holds them."""
+    largest = max((int(row.max(initial=0)) for row in rows), default=0)
+    return np.array(rows, np.min_scalar_type(-largest - 1))
 
 
 def decode_trials(stored: Mapping[str, Any]) -> Trials:
@@ -107,7 +113,9 @@ def decode_trials(stored: Mapping[str, Any]) -> Trials:
     columns |= {name: np.array(values, object) for name, values in stored["texts"].items()}
     parts = (stored[name] for name in ("kept", "labels", "histories", "starts", "notes"))
     fits = {
-        position: Fit(labels, history=_array(history), start=_array(start), notes=notes)
+        position: Fit(
+            labels.astype(np.int32), history=_array(history), start=_array(start), notes=notes
+        )
         for position, labels, history, start, notes in zip(*parts, strict=True)
     }
     return Trials(columns, fits)

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from kmbench.core.result import DatasetInfo, MethodInfo, PlotData, Result, Row
+from kmbench.core.dataset import RowNumbers
+from kmbench.core.result import DatasetInfo, MethodInfo, Result, Row
 from kmbench.core.trials import Trials
 from kmbench.errors import InputError
-from kmbench.store import version1
+from kmbench.store import version1, version2
 from kmbench.store.archive import (
     FORMAT_VERSION,
     Archive,
@@ -20,6 +22,7 @@ from kmbench.store.archive import (
     as_damage,
     decode_trials,
     encode_trials,
+    small_integers,
     write_archive,
 )
 from kmbench.store.folder import (
@@ -70,6 +73,7 @@ def result_index(result: Result, ranges: Sequence[tuple[TrialRange, TrialRange]]
         "datasets": list(map(_encode_dataset, datasets)),
         "rows": rows[: len(result.rows)],
         "proofs": rows[len(result.rows) :],
+        "figure_data": list(result.figure_data.items()),
     }
 
 
@@ -146,9 +150,14 @@ def _decode_result(archive: Archive, index: Mapping[str, Any]) -> Result:
             title=row.get("title", ""),  # format 2 lacks it
         )
 
-    datasets = list(map(_decode_dataset, index["datasets"]))
+    manifest = index["manifest"]
+    if manifest["format_version"] == 2:
+        datasets = [version2.decode_dataset(stored, manifest) for stored in index["datasets"]]
+    else:
+        datasets = list(map(_decode_dataset, index["datasets"]))
     rows, proofs = ([decode_row(row, datasets) for row in index[key]] for key in ("rows", "proofs"))
-    return Result(index["manifest"], rows, proofs)
+    figure_data = {tuple(key): shown for key, shown in index.get("figure_data", ())}
+    return Result(manifest, rows, proofs, figure_data)
 
 
 def claim_folder(path: Path, command: str, exports: Iterable[str] = ()) -> OutputFolder:
@@ -267,28 +276,31 @@ def _encode_dataset(data: DatasetInfo) -> dict[str, Any]:
         "builtin": data.builtin,
         "study": data.study,
         "n_features": data.n_features,
-        "samples": data.samples,
-        "classes": data.classes,
-        "plot": {
-            "components": data.plot.components,
-            "explained": data.plot.explained,
-            "features": data.plot.features,
-            "values": data.plot.values,
-        },
+        # Samples whose names are their row numbers are stored as a count.
+        "samples": len(data.samples) if isinstance(data.samples, RowNumbers) else data.samples,
+        "classes": None if data.classes is None else _encode_classes(data.classes),
+        "sha256": data.sha256,
+        "total_sse": data.total_sse,
     }
 
 
+def _encode_classes(classes: Sequence[str]) -> dict[str, Any]:
+    codes, names = pd.factorize(np.array(classes, object))
+    return {"names": names.tolist(), "codes": small_integers([codes])[0]}
+
+
 def _decode_dataset(stored: Mapping[str, Any]) -> DatasetInfo:
-    plot = stored["plot"]
+    samples, classes = stored["samples"], stored["classes"]
     return DatasetInfo(
         name=stored["name"],
         pipeline=stored["pipeline"],
         builtin=stored["builtin"],
         study=stored["study"],
         n_features=stored["n_features"],
-        samples=stored["samples"],
-        classes=stored["classes"],
-        plot=PlotData(plot["components"], plot["explained"], plot["features"], plot["values"]),
+        samples=RowNumbers(samples) if isinstance(samples, int) else samples,
+        classes=classes and np.array(classes["names"], object)[classes["codes"]].tolist(),
+        sha256=stored["sha256"],
+        total_sse=stored["total_sse"],
     )
 
 

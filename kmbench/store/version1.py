@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kmbench.core.result import KEYS, DatasetInfo, MethodInfo, PlotData, Result, Row
+from kmbench.core.result import KEYS, DatasetInfo, MethodInfo, Result, Row
 from kmbench.core.trials import Fit, Trials
+from kmbench.store import version2
 from kmbench.store.archive import Archive
 
 JOURNAL = "journal.sqlite"  # a second copy of the trials, which has no checksums
@@ -32,7 +33,10 @@ def decode_result(index: Mapping[str, Any]) -> Result:
         for column in index["trials"]
         if column["name"] not in KEYS
     }
-    datasets = {(case["dataset"], case["preprocess"]): _dataset(case) for case in index["cases"]}
+    datasets = {
+        (case["dataset"], case["preprocess"]): _dataset(case, index["manifest"])
+        for case in index["cases"]
+    }
     starts = np.flatnonzero(columns["trial"] == 0).tolist()
     rows = []
     for stored, start, stop in zip(index["rows"], starts, [*starts[1:], None], strict=True):
@@ -56,14 +60,9 @@ def _decode_column(column: Mapping[str, Any]) -> np.ndarray:
     return column["values"].astype(float)
 
 
-def _dataset(case: Mapping[str, Any]) -> DatasetInfo:
-    unchanged = ("builtin", "study", "n_features", "samples", "classes")
-    return DatasetInfo(
-        name=case["dataset"],
-        pipeline=case["preprocess"],
-        plot=PlotData(**case["sketch"]),
-        **{name: case[name] for name in unchanged},
-    )
+def _dataset(case: Mapping[str, Any], manifest: Mapping[str, Any]) -> DatasetInfo:
+    renamed = {"name": case["dataset"], "pipeline": case["preprocess"], "plot": case["sketch"]}
+    return version2.decode_dataset({**case, **renamed}, manifest)
 
 
 def _method(stored: Mapping[str, Any]) -> MethodInfo:

@@ -1,12 +1,31 @@
-"""The reader of format version 2, which differs from version 3 only in the results of `cluster`."""
+"""The reader of the parts of format version 2 that differ from version 3."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
+from kmbench.core.result import DatasetInfo, PlotData
 from kmbench.store.archive import decode_table
 
 _CSV_TABLES = ("assignments", "sweep", "markers", "crosstabs", "associations")
 _CONSENSUS_PREFIX = "consensus "  # followed by k
+
+
+def decode_dataset(stored: Mapping[str, Any], manifest: Mapping[str, Any]) -> DatasetInfo:
+    """Return a data set of `run`. Version 2 stored the plotted features of every sample."""
+    plot, key = stored["plot"], (stored["name"], stored["pipeline"])
+    first, share = plot["components"][:, 0], plot["explained"][0]
+    is_planar = stored["n_features"] == len(plot["features"]) == 2
+    plane = (plot["features"], plot["values"]) if is_planar else None
+    hashes = {(each["dataset"], each["preprocess"]): each["sha256"] for each in manifest["data"]}
+    unchanged = ("name", "pipeline", "builtin", "study", "n_features", "samples", "classes")
+    return DatasetInfo(
+        **{name: stored[name] for name in unchanged},
+        sha256=hashes[key],
+        total_sse=float(first @ first / share) if share > 0 else 0.0,
+        plot=PlotData(rows=np.arange(len(first)), plane=plane, **plot),
+    )
 
 
 def upgrade_cluster_index(index: Mapping[str, Any]) -> dict[str, Any]:

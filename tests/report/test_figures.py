@@ -11,11 +11,11 @@ from matplotlib.text import Text
 
 from kmbench.clustering import figures as clusters
 from kmbench.report.figures import partitions, style
-from kmbench.report.figures.centres import centres_figure
+from kmbench.report.figures.centres import centres_data, centres_figure
 from kmbench.report.figures.confusion import confusion_figure
 from kmbench.report.figures.descent import descent_figure
 from kmbench.report.figures.frontier import frontier_figure
-from kmbench.report.figures.heat_map import heat_map_figure
+from kmbench.report.figures.heat_map import heat_map_data, heat_map_figure
 from kmbench.report.figures.partitions import Grouping
 from kmbench.report.figures.pca_scatter import pca_figure
 from kmbench.report.figures.ranks import ranks_figure
@@ -80,8 +80,8 @@ def partition_drawings(names, k, n_features, scale=1.0):
     drawings = [
         pca_figure(values[:, [0, -1]], [0.5, 0.3], panels),
         confusion_figure(found, classes, style.palette_for(labels)),
-        heat_map_figure(values, features, classes, "class"),
-        centres_figure(values, found),
+        heat_map_figure(heat_map_data(values, features, classes, "class")),
+        centres_figure(centres_data(values, found)),
     ]
     return [drawing for drawing in drawings if drawing]
 
@@ -192,9 +192,9 @@ def test_a_confusion_matrix_counts_each_distinct_partition_that_fits():
 
 
 def test_a_heat_map_sorts_samples_by_group_and_features_by_where_they_are_high():
-    values = np.array([[9.0, 0.0], [1.0, 4.0], [9.0, 0.0], [1.0, 4.0]])
-    groups = Grouping.of_classes(list("BABA"))
-    axes = heat_map_figure(values, ["x", "y"], groups, "class").draw().axes[0]
+    values = np.array([[9.0, 0.0], [1.0, 4.0]] * 10)
+    groups = Grouping.of_classes(list("BA" * 10))
+    axes = heat_map_figure(heat_map_data(values, ["x", "y"], groups, "class")).draw().axes[0]
     np.testing.assert_allclose(axes.images[0].get_array(), [[1, 1, -1, -1], [-1, -1, 1, 1]])
     assert [text.get_text() for text in axes.texts] == ["y", "x"]
 

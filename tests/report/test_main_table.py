@@ -160,14 +160,15 @@ def suite(tmp_path_factory):
 
 def test_planar_rows_keep_their_typical_and_worst_trials(suite):
     ours = suite.rows[-2]
-    X, sse = ours.data.plot.values, objectives(ours.trials)
+    X, sse = kmbench.load_dataset("moons").X, objectives(ours.trials)
     for trial, expected in zip(typical_and_worst(ours.trials), np.sort(sse)[[7, -1]], strict=True):
         fit = ours.trials.fits[trial]
         assert sum(X[fit.labels == j].var(0).sum() * (fit.labels == j).sum() for j in range(4)) == (
             pytest.approx(expected)
         )
         to_starts = np.square(X[:, None] - fit.start).sum(axis=2).min(axis=1)
-        assert to_starts.sum() == pytest.approx(ours.values("initial_sse")[trial])
+        # The stored starts are rounded to the figure's precision.
+        assert to_starts.sum() == pytest.approx(ours.values("initial_sse")[trial], rel=0.02)
 
 
 def test_other_implementations_are_marked_wherever_times_are_compared(suite):

@@ -122,5 +122,7 @@ def test_the_heat_map_picks_its_genes_before_they_are_standardised(steps):
     data = kmbench.load_dataset("colon-2000")
     variances = (np.log2(data.X) if "log2" in steps else data.X).var(axis=0)
     config = {"dataset": "colon-2000", "algorithm": "kmeans", "preprocess": steps}
-    plot = kmbench.run(config, trials=1).rows[0].data.plot
-    assert plot.features == [data.features[j] for j in np.sort(np.argsort(-variances)[:50])]
+    [shown] = kmbench.run(config, trials=1).figure_data.values()
+    assert shown["heat-map"]["features"] == [
+        data.features[j] for j in np.sort(np.argsort(-variances)[:50])
+    ]

@@ -11,6 +11,7 @@ from kmbench.core.seeding import Init
 from kmbench.core.trials import Fit, best_trial
 from kmbench.methods import registry
 from kmbench.runner import task_queue
+from kmbench.runner.prepared import PreparedData
 
 CONFIG = {"dataset": "leukemia-50", "k": [2, 4], "algorithms": ["kmeans", "xmeans"], "trials": 40}
 
@@ -58,8 +59,8 @@ def test_the_best_trial_has_the_lowest_objective():
 
 
 def test_the_plot_data_holds_the_principal_components():
-    result = kmbench.run({"dataset": "colon-2000", "algorithm": "kmeans", "trials": 1})
-    plot, X = result.rows[0].data.plot, kmbench.load_dataset("colon-2000").X
+    data = kmbench.load_dataset("colon-2000")
+    plot, X = PreparedData(data, "none", []).plot, data.X
     pca = PCA(2, svd_solver="full")
     assert abs(plot.components) == pytest.approx(abs(pca.fit_transform(X)))
     assert plot.explained == pytest.approx(pca.explained_variance_ratio_)

@@ -15,7 +15,8 @@ from kmbench.io.typed_cells import check_size, matrix_table
 
 
 def read_npy(path: Path, options: FileOptions) -> RawTable:
-    return as_table(np.load(path, mmap_mode="c", allow_pickle=False))
+    # A read-only mapping counts towards no limit on the memory that a process may allocate.
+    return as_table(np.load(path, mmap_mode="r", allow_pickle=False))
 
 
 def read_npz(path: Path, options: FileOptions) -> RawTable:

@@ -214,6 +214,8 @@ def _check_undeclared_ids(table: RawTable, ids_expected: bool = False) -> None:
     n = len(table.rows)
     if n < (MIN_ROWS if table.header else MIN_ROWS_WITHOUT_HEADER) or table.is_text[0]:
         return
+    if _starts_with_fractions(table, 0):
+        return
     first = table.numbers(ALL, [0])[:, 0]
     others = abs(table.numbers(slice(500), np.flatnonzero(~table.is_text)[1:COMPARED_COLUMNS]))
     others = others[np.isfinite(others)]
@@ -236,6 +238,8 @@ def _check_undeclared_labels(table: RawTable) -> None:
     if table.header and n < MIN_ROWS:
         return
     for j in (d - 1, 0):
+        if _starts_with_fractions(table, j):
+            continue
         column = table.numbers(ALL, [j])[:, 0]
         classes = count_class_codes(column)
         if not classes or (table.header and j == 0 and (np.diff(column) < 0).any()):
@@ -249,6 +253,12 @@ def _check_undeclared_labels(table: RawTable) -> None:
         # Files of the UCI repository have no header, and their last column holds the labels.
         if stands_out or (is_balanced and j and not table.header and n >= 100):
             _ask_for_role(table, j, "class codes", "label_column")
+
+
+def _starts_with_fractions(table: RawTable, j: int) -> bool:
+    """Return whether the first rows rule out integers in column j, so that the rest is not read."""
+    values = table.numbers(slice(MIN_ROWS), [j])
+    return bool((values > np.floor(values)).any())
 
 
 def _ask_for_role(table: RawTable, j: int, role: str, key: str) -> None:

@@ -3,10 +3,12 @@
 Each upper limit on a count is far above what a study uses. It stops a typing error from starting a
 run that never ends."""
 
+from contextvars import ContextVar
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from kmbench.core.method import Method
 from kmbench.core.problem import Problem
 from kmbench.engine.kdtree import Tree, build_tree
 from kmbench.errors import InputError
@@ -23,6 +25,8 @@ Tries = Annotated[int, Field(ge=1, le=1_000_000)]
 MAX_PAIRWISE_SAMPLES = 20_000
 MAX_WORKING_VALUES = MAX_PAIRWISE_SAMPLES**2  # 3.2 GB of float64
 
+_required_values: ContextVar[list[int]] = ContextVar("required_values")
+
 
 def tree_for(problem: Problem, assignment: Assignment) -> Tree | None:
     """Return the `tree` argument of `lloyd`. A tree with one leaf computes every distance."""
@@ -33,8 +37,19 @@ def tree_for(problem: Problem, assignment: Assignment) -> Tree | None:
     return problem.tree
 
 
+def working_memory(method: Method, problem: Problem, k: int) -> int:
+    """Return the bytes of the largest table that the method's precondition checks below."""
+    token = _required_values.set(counts := [0])
+    try:
+        method.check(problem, k)
+    finally:
+        _required_values.reset(token)
+    return 8 * max(counts)
+
+
 def require_pairwise(n: int, what: str) -> None:
     """Raise InputError if an n x n matrix would exceed the memory limit."""
+    _required_values.get([]).append(n * n)
     if n > MAX_PAIRWISE_SAMPLES:
         raise InputError(
             f"{what} needs a table of all pairs of samples, so it takes at most "
@@ -44,6 +59,7 @@ def require_pairwise(n: int, what: str) -> None:
 
 def require_memory(n: int, per_sample: int, what: str) -> None:
     """Raise InputError if n x `per_sample` values would exceed the memory limit."""
+    _required_values.get([]).append(n * per_sample)
     if n * per_sample > MAX_WORKING_VALUES:
         raise InputError(
             f"{what} would need {8e-9 * n * per_sample:,.1f} GB for {n:,} samples; "

@@ -35,17 +35,28 @@ def sharing_stages() -> Iterator[list[float]]:
         _thread.reused_seconds = None
 
 
+def is_sharing() -> bool:
+    """Return whether this thread runs a benchmark's trial, which may share work with others."""
+    return _thread.reused_seconds is not None
+
+
+def charge_reuse(seconds: float) -> None:
+    """Add the time of work that another trial has done to that of this thread's trial."""
+    if _thread.reused_seconds is not None:
+        _thread.reused_seconds.append(seconds)
+
+
 def cached_stage(problem: Problem, key: Hashable, size: int, compute: Callable[[], Value]) -> Value:
     """Return `compute()`, from the cache if that is enabled.
 
     The result must depend only on the problem and the key, and must not be modified. `size` is
     roughly the number of values that it holds."""
-    if _thread.reused_seconds is None:
+    if not is_sharing():
         return compute()
     cached = _cache.setdefault(problem, {})
     if key in cached:
         value, seconds = cached[key]
-        _thread.reused_seconds.append(seconds)
+        charge_reuse(seconds)
         return value
     start = perf_counter()
     value = compute()

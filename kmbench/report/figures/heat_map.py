@@ -1,11 +1,12 @@
 """The figure "heat-map", and the image of z-scores that every heat map is drawn with."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from rich.cells import cell_len
 
+from kmbench.core.disclosure import MIN_GROUP_SIZE, pooled_z_scores
 from kmbench.errors import counted
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
@@ -17,20 +18,48 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from matplotlib.image import AxesImage
 
-MAX_SAMPLES = 400  # so that each is about a point wide
+MAX_COLUMNS = 400  # so that each is about a point wide
 MAX_NAMED_GROUPS = 20  # more groups are neither separated by lines nor named
 
 
-def heat_map_figure(
-    values: np.ndarray, features: Sequence[str], groups: Grouping, group_kind: str
-) -> LazyFigure:
-    """Plot standardised `values` (samples x features), with the samples sorted by group.
+class HeatMapData(TypedDict):
+    """What the figure shows. Its keys are part of the stored format."""
 
-    The features are sorted by the group in which their mean is highest. `group_kind` is "class" or
-    "cluster"."""
+    z_scores: np.ndarray  # columns x features: each column is the mean of several samples
+    features: list[str]
+    groups: np.ndarray  # for each column, in increasing order: an index into `group_names`
+    group_names: list[str]
+    group_kind: str  # "class" or "cluster"
+    omits_groups: bool  # whether some groups are too small to be shown
+
+
+def heat_map_data(
+    values: np.ndarray, features: Sequence[str], groups: Grouping, group_kind: str
+) -> HeatMapData | None:
+    """Average the z-scores of `values` (samples x features) over small pools within the groups.
+
+    Returns None if every group is too small."""
     order = np.argsort(groups.codes, kind="stable")
-    order = order[style.evenly_spaced(len(order), MAX_SAMPLES)]
-    codes, scores, names = groups.codes[order], standardised(values[order]), groups.names
+    order = order[style.evenly_spaced(len(order), MAX_COLUMNS * MIN_GROUP_SIZE)]
+    z_scores, pools = pooled_z_scores(values[order], groups.codes[order])
+    if not len(z_scores):
+        return None
+    codes = np.empty(len(z_scores), int)
+    codes[pools[pools >= 0]] = groups.codes[order][pools >= 0]
+    return HeatMapData(
+        z_scores=z_scores,
+        features=list(features),
+        groups=codes,
+        group_names=groups.names,
+        group_kind=group_kind,
+        omits_groups=bool((pools < 0).any()),
+    )
+
+
+def heat_map_figure(data: HeatMapData) -> LazyFigure:
+    """Plot the z-scores, with the features sorted by the group in which their mean is highest."""
+    scores, features = data["z_scores"], data["features"]
+    codes, names, kind = data["groups"], data["group_names"], data["group_kind"]
     means = group_means(scores, codes)
     rows = np.lexsort((-means.max(axis=0), means.argmax(axis=0)))
 
@@ -46,7 +75,12 @@ def heat_map_figure(
         return figure
 
     shown = counted(len(features), "feature")
-    caption = f"The {shown} of most variance, over the samples by {group_kind}."
+    caption = (
+        f"The {shown} of highest variance. Each column is the mean of {MIN_GROUP_SIZE} or more "
+        f"samples of one {kind}."
+    )
+    if data["omits_groups"]:
+        caption += f" A {kind} with fewer samples is not shown."
     return LazyFigure("heat-map", caption, draw)
 
 
@@ -55,13 +89,6 @@ def show_z_scores(axes: "Axes", scores: np.ndarray, limit: float, **options: Any
     return axes.imshow(
         scores.T, "RdBu_r", vmin=-limit, vmax=limit, aspect="auto", interpolation="none", **options
     )
-
-
-def standardised(values: np.ndarray) -> np.ndarray:
-    """Return each column's z-scores, or zeros if it is constant."""
-    largest = np.abs(values).max(axis=0)
-    values = values / np.where(largest, largest, 1)  # the squares could overflow or underflow
-    return (values - values.mean(axis=0)) / np.where(np.ptp(values, 0), values.std(axis=0), 1)
 
 
 def _name_columns(axes: "Axes", codes: np.ndarray, names: Sequence[str]) -> None:

@@ -28,8 +28,13 @@ class Grouping(NamedTuple):
 
     @classmethod
     def of_clusters(cls, labels: np.ndarray) -> "Grouping":
-        found, codes = np.unique(labels, return_inverse=True)
+        import pandas as pd
+
+        codes, found = pd.factorize(labels, sort=True)
         return cls(codes, [str(label) if label >= 0 else "outliers" for label in found])
+
+    def take(self, rows: np.ndarray) -> "Grouping":
+        return Grouping(self.codes[rows], self.names)
 
     def aligned_with(self, other: "Grouping") -> "Grouping":
         """Reorder the groups so that colours, and a confusion matrix's diagonal, tend to match."""

@@ -1,10 +1,11 @@
 """The figure "pca": the samples on their principal components."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
+from kmbench.core.disclosure import rounded
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
 from kmbench.report.figures.partitions import Grouping
@@ -16,16 +17,45 @@ if TYPE_CHECKING:
 MAX_POINTS = 1500  # more would hide each other and enlarge the files
 
 
+class ScatterData(TypedDict):
+    """What the figure shows in a benchmark's report. Its keys are part of the stored format."""
+
+    components: np.ndarray  # points x 2
+    explained: np.ndarray
+    panels: Mapping[str, tuple[np.ndarray, list[str]]]  # by title: the fields of a `Grouping`
+
+
+def scatter_points(coordinates: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row indices and the rounded coordinates of at most `limit` random samples.
+
+    The points are sorted by position, so that their order does not reveal which sample is which."""
+    rows = np.random.default_rng(0).permutation(len(coordinates))[:limit]
+    points = rounded(coordinates[rows], np.ptp(coordinates, axis=0))
+    order = np.lexsort(points.T)
+    return rows[order], points[order]
+
+
+def scatter_data(
+    components: np.ndarray, explained: np.ndarray, panels: Mapping[str, Grouping]
+) -> ScatterData:
+    """Return as much of the arguments of `pca_figure` as the figure shows."""
+    rows, points = scatter_points(components, MAX_POINTS)
+    shown = {title: groups.take(rows) for title, groups in panels.items()}
+    return ScatterData(components=points, explained=explained, panels=shown)
+
+
 def pca_figure(
     components: np.ndarray,
     explained: np.ndarray,
     panels: Mapping[str, Grouping],
     pairs: Sequence[Sequence[int]] = (),
+    n_samples: int = 0,
 ) -> LazyFigure:
     """Plot the component scores (samples x components), coloured by each panel's grouping.
 
     `explained` holds the components' explained variance ratios. `pairs` says which two components
-    each panel shows; by default the first two."""
+    each panel shows; by default the first two. `n_samples` is the size of the data, if the scores
+    are those of a subsample."""
     shown = style.evenly_spaced(len(components), MAX_POINTS)
 
     def draw() -> "Figure":
@@ -48,6 +78,6 @@ def pca_figure(
         return figure
 
     caption = "The samples on the first two principal components, with their shares of variance."
-    if len(shown) < len(components):
+    if len(shown) < max(len(components), n_samples):
         caption += f" {len(shown):,} samples are drawn."
     return LazyFigure("pca", caption, draw)

@@ -1,15 +1,16 @@
 """The figure "trials": typical and worst trials on data with two features."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
-from kmbench.core.result import Row, typical_and_worst
-from kmbench.core.trials import Fit
+from kmbench.core.disclosure import rounded
+from kmbench.core.result import PlotData, Row, typical_and_worst
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
 from kmbench.report.figures.partitions import group_means
+from kmbench.report.figures.pca_scatter import scatter_points
 from kmbench.report.figures.style import COLOURS, FAINT, GREY, INK
 from kmbench.report.formatting import formatter
 from kmbench.report.notes import short_labels
@@ -28,18 +29,62 @@ _START: dict[str, Any] = {"marker": "o", "ms": 4, "mfc": "white", "mec": INK, "m
 _FINAL: dict[str, Any] = {"marker": "X", "ms": 6, "mfc": INK, "mec": "white", "mew": 0.4, "ls": ""}
 
 
-def planar_trials_figure(comparison: Comparison) -> LazyFigure | None:
-    """Plot the median and the worst trial of the first rows, if the result has kept their fits."""
-    panels = list(_panels(comparison))
-    if not panels:
+class PlottedTrial(TypedDict):
+    """What one panel shows. Its keys, and those of `PlanarData`, are part of the stored format."""
+
+    trial: int
+    labels: np.ndarray  # of the plotted points
+    clusters: np.ndarray  # the labels of the non-empty clusters
+    centres: np.ndarray  # those clusters x 2
+    start: np.ndarray | None  # k x 2
+
+
+class PlanarData(TypedDict):
+    """What the figure shows."""
+
+    features: list[str]
+    points: np.ndarray  # points x 2
+    trials: dict[str, list[PlottedTrial]]  # by the label of the row: its median and its worst trial
+
+
+def planar_trials_data(comparison: Comparison, plot: PlotData) -> PlanarData | None:
+    """Return the median and the worst trial of the first rows, if their fits have been kept."""
+    if plot.plane is None:
         return None
-    points, features = comparison.data.plot.values, comparison.data.plot.features
-    shown = np.random.default_rng(0).permutation(len(points))[:MAX_POINTS]
+    features, samples = plot.plane
+    shown, points = scatter_points(samples, MAX_POINTS)
+
+    def plotted(row: Row, trial: int) -> PlottedTrial:
+        fit = row.trials.fits[trial]
+        labels = fit.labels[plot.rows]
+        clusters = np.unique(labels)
+        centres = rounded(group_means(samples, labels)[clusters >= 0], np.ptp(samples, axis=0))
+        return PlottedTrial(
+            trial=trial,
+            labels=labels[shown],
+            clusters=clusters[clusters >= 0],
+            centres=centres,
+            start=fit.start,
+        )
+
+    trials = {}
+    for label, row in list(comparison.rows.items())[:MAX_ROWS]:
+        chosen = typical_and_worst(row.trials)
+        if chosen and all(trial in row.trials.fits for trial in chosen):
+            trials[label] = [plotted(row, trial) for trial in chosen]
+    return PlanarData(features=features, points=points, trials=trials) if trials else None
+
+
+def planar_trials_figure(comparison: Comparison, data: PlanarData) -> LazyFigure:
+    """Plot the samples, the starts and the final centres of each trial in `data`."""
+    panels = list(_panels(comparison, data))
+    points, features = data["points"], data["features"]
 
     def draw() -> "Figure":
         columns = 2 if len(panels) <= _MAX_PANELS_AT_FULL_SIZE else 4
         lines = -(-len(panels) // columns)
-        low, high = points.min(axis=0), points.max(axis=0)
+        drawn = np.vstack([points, *(fit["centres"] for _, fit in panels if fit)])
+        low, high = drawn.min(axis=0), drawn.max(axis=0)
         margin = np.where(high > low, 0.07 * (high - low), 1)
         low, high = low - margin, high + margin
         width, height = high - low
@@ -51,8 +96,8 @@ def planar_trials_figure(comparison: Comparison) -> LazyFigure | None:
             axes = figure.add_subplot(lines, columns, index + 1, box_aspect=aspect)
             axes.set_title(title, size=7.5)
             axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
-            _draw_samples(axes, points[shown], fit.labels[shown], size=3 if columns == 2 else 1.8)
-            _draw_centres(axes, points, fit)
+            _draw_samples(axes, points, fit["labels"], size=3 if columns == 2 else 1.8)
+            _draw_centres(axes, fit)
             axes.locator_params(nbins=3)
             axes.yaxis.set_major_formatter("{x:.10g}")  # an offset would overlap the title
             axes.tick_params(labelsize=7)
@@ -65,7 +110,7 @@ def planar_trials_figure(comparison: Comparison) -> LazyFigure | None:
             else:
                 axes.set_xlabel(style.shorten(features[0], 16))
         handles = [style.legend_handle(label="final centre", **_FINAL)]
-        if any(fit and fit.start is not None for _, fit in panels):
+        if any(fit and fit["start"] is not None for _, fit in panels):
             handles.insert(0, style.legend_handle(label="start", **_START))
         figure.legend(handles=handles, loc="outside lower right", ncols=2, borderpad=0)
         return figure
@@ -74,21 +119,19 @@ def planar_trials_figure(comparison: Comparison) -> LazyFigure | None:
         "Each method's typical (median) and worst trial, by its own objective. Lines lead from the "
         "starts to the final centres, and outliers are grey. CI is the centroid index."
     )
-    if len(shown) < len(points):
-        caption += f" {len(shown):,} samples are drawn."
+    if len(points) < len(comparison.data.samples):
+        caption += f" {len(points):,} samples are drawn."
     return LazyFigure("trials", caption, draw)
 
 
-def _panels(comparison: Comparison) -> Iterator[tuple[str, Fit | None]]:
-    """Yield two titles and fits for each row. With a single trial, the second fit is None."""
-    for label, name in list(short_labels(comparison.rows).items())[:MAX_ROWS]:
-        row = comparison.rows[label]
-        shown = typical_and_worst(row.trials)
+def _panels(comparison: Comparison, data: PlanarData) -> Iterator[tuple[str, PlottedTrial | None]]:
+    """Yield two titles and trials for each row. With a single trial, the second is None."""
+    names = short_labels(comparison.rows)
+    for label, fits in data["trials"].items():
+        row, name = comparison.rows[label], style.shorten(names[label], 26)
         kinds = ["typical", "worst"] if row.count > 1 else ["one trial", ""]
-        if shown and all(trial in row.trials.fits for trial in shown):
-            for kind, trial in zip(kinds, shown, strict=True):
-                title = f"{style.shorten(name, 26)}\n{kind}{_scores(comparison, row, trial)}"
-                yield title, row.trials.fits[trial] if kind else None
+        for kind, fit in zip(kinds, fits, strict=True):
+            yield f"{name}\n{kind}{_scores(comparison, row, fit['trial'])}", fit if kind else None
 
 
 def _scores(comparison: Comparison, row: Row, trial: int) -> str:
@@ -118,13 +161,11 @@ def _draw_samples(axes: "Axes", points: np.ndarray, labels: np.ndarray, size: fl
     axes.add_collection(dots, autolim=False)
 
 
-def _draw_centres(axes: "Axes", points: np.ndarray, fit: Fit) -> None:
+def _draw_centres(axes: "Axes", fit: PlottedTrial) -> None:
     from matplotlib.collections import LineCollection
 
-    clusters = np.unique(fit.labels)
-    final = group_means(points, fit.labels)[clusters >= 0]
-    if fit.start is not None:
-        moves = np.stack([fit.start[clusters[clusters >= 0]], final], axis=1)
+    if (start := fit["start"]) is not None:
+        moves = np.stack([start[fit["clusters"]], fit["centres"]], axis=1)
         axes.add_collection(LineCollection(list(moves), colors=INK, lw=0.6), autolim=False)
-        axes.plot(*fit.start.T, **_START)
-    axes.plot(*final.T, **_FINAL)
+        axes.plot(*start.T, **_START)
+    axes.plot(*fit["centres"].T, **_FINAL)

@@ -5,19 +5,20 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import isnan
+from typing import Any
 
 import numpy as np
 
-from kmbench.core.result import Row
+from kmbench.core.result import PlotData, Row
 from kmbench.report.blocks import LazyFigure
-from kmbench.report.figures.centres import centres_figure
+from kmbench.report.figures.centres import centres_data, centres_figure
 from kmbench.report.figures.confusion import confusion_figure
 from kmbench.report.figures.descent import descent_figure
 from kmbench.report.figures.frontier import frontier_figure
-from kmbench.report.figures.heat_map import heat_map_figure
+from kmbench.report.figures.heat_map import heat_map_data, heat_map_figure
 from kmbench.report.figures.partitions import Grouping, distinct_partitions
-from kmbench.report.figures.pca_scatter import pca_figure
-from kmbench.report.figures.planar_trials import planar_trials_figure
+from kmbench.report.figures.pca_scatter import pca_figure, scatter_data
+from kmbench.report.figures.planar_trials import planar_trials_data, planar_trials_figure
 from kmbench.report.figures.ranks import ranks_figure
 from kmbench.report.figures.spread import spread_figure
 from kmbench.report.figures.style import Palette
@@ -34,21 +35,36 @@ MAX_ROWS = 60  # in one figure
 MAX_SLUG_LENGTH = 40
 
 
+def figure_data(
+    comparison: Comparison, comparisons: Sequence[Comparison], plot: PlotData
+) -> dict[str, Any]:
+    """Return, by figure, what the figures of one of a report's `comparisons` show of the data."""
+    shown: dict[str, Any] = {}
+    if comparison in [each for each in comparisons if each.data.planar][:MAX_PLANAR_COMPARISONS]:
+        shown["trials"] = planar_trials_data(comparison, plot)
+    if len(comparisons) <= MAX_COMPARISONS_WITH_ALL_FIGURES and len(comparison.rows) <= MAX_ROWS:
+        shown |= _best_trial_data(comparison, plot)
+    return {name: data for name, data in shown.items() if data}
+
+
 def comparison_figures(
     comparison: Comparison,
     comparisons: Sequence[Comparison],
     palette: Palette,
     published_correct: Mapping[str, float],
+    shown: Mapping[str, Any],
 ) -> list[LazyFigure]:
-    """Return the figures of one of a report's `comparisons`."""
-    candidates = []
-    if comparison in [each for each in comparisons if each.data.planar][:MAX_PLANAR_COMPARISONS]:
-        candidates.append(planar_trials_figure(comparison))
+    """Return the figures of one of a report's `comparisons`. `shown` is its `figure_data`."""
+    if comparison.data.plot:
+        shown = figure_data(comparison, comparisons, comparison.data.plot)
+    candidates: list[LazyFigure | None] = []
+    if "trials" in shown:
+        candidates.append(planar_trials_figure(comparison, shown["trials"]))
     if len(comparisons) <= MAX_COMPARISONS_WITH_SPREAD and len(comparison.rows) <= MAX_ROWS:
         candidates.append(spread_figure(comparison, palette, published_correct))
         if len(comparisons) <= MAX_COMPARISONS_WITH_ALL_FIGURES:
             candidates += [descent_figure(comparison, palette), time_figure(comparison, palette)]
-            candidates += _best_trial_figures(comparison, palette)
+            candidates += _best_trial_figures(comparison, palette, shown)
     prefix = ""
     if len(comparisons) > 1:
         prefix = f"{comparisons.index(comparison) + 1}-{_slug(comparison.title)}-"
@@ -71,9 +87,8 @@ def ranking_figures(ranking: Ranking, palette: Palette, number: int = 1) -> list
     return [figure if number == 1 else replace(figure, name=f"{figure.name}-{number}")]
 
 
-def _best_trial_figures(comparison: Comparison, palette: Palette) -> Iterator[LazyFigure | None]:
-    """Yield the figures of the best trials' partitions, led by the best row in the measure."""
-    data, plot = comparison.data, comparison.data.plot
+def _best_labels(comparison: Comparison) -> dict[str, np.ndarray]:
+    """Return the labels of each row's best trial, starting with the best row in the measure."""
 
     def best_first(row: Row) -> tuple[float, bool, float]:
         score = comparison.measure.direction * comparison.average(row)
@@ -81,21 +96,43 @@ def _best_trial_figures(comparison: Comparison, palette: Palette) -> Iterator[La
         return loss, row.best("k_found") != row.k, float(f"{row.best('sse'):.9g}")
 
     ordered = sorted(comparison.rows.values(), key=best_first)
-    labels = {row.title: row.best_fit.labels for row in ordered if row.best_fit}
-    classes = Grouping.of_classes(data.classes) if data.classes else None
-    partitions = distinct_partitions(labels, classes)
-    if not partitions:
-        return
+    return {row.title: row.best_fit.labels for row in ordered if row.best_fit}
+
+
+def _best_trial_data(comparison: Comparison, plot: PlotData) -> dict[str, Any]:
+    names = comparison.data.classes
+    classes = Grouping.of_classes([names[row] for row in plot.rows.tolist()]) if names else None
+    labels = {label: each[plot.rows] for label, each in _best_labels(comparison).items()}
+    if not (partitions := distinct_partitions(labels, classes)):
+        return {}
     panels = {f"Clusters of {partitions[0].title()}": partitions[0].clusters}
     if classes:
         panels["Classes"] = classes
-    yield pca_figure(plot.components, plot.explained, panels)
-    if classes:
+    groups, kind = (classes, "class") if classes else (partitions[0].clusters, "cluster")
+    return {
+        "pca": scatter_data(plot.components, plot.explained, panels),
+        "heat-map": heat_map_data(plot.values, plot.features, groups, kind),
+        "centres": centres_data(plot.values, partitions),
+    }
+
+
+def _best_trial_figures(
+    comparison: Comparison, palette: Palette, shown: Mapping[str, Any]
+) -> Iterator[LazyFigure | None]:
+    """Yield the figures of the best trials' partitions."""
+    data = comparison.data
+    if scatter := shown.get("pca"):
+        panels = {title: Grouping(*fields) for title, fields in scatter["panels"].items()}
+        components, explained = scatter["components"], scatter["explained"]
+        yield pca_figure(components, explained, panels, n_samples=len(data.samples))
+    if data.classes:
+        classes = Grouping.of_classes(data.classes)
+        partitions = distinct_partitions(_best_labels(comparison), classes)
         yield confusion_figure(partitions, classes, palette)
-        yield heat_map_figure(plot.values, plot.features, classes, "class")
-    else:
-        yield heat_map_figure(plot.values, plot.features, partitions[0].clusters, "cluster")
-    yield centres_figure(plot.values, partitions)
+    if "heat-map" in shown:
+        yield heat_map_figure(shown["heat-map"])
+    if "centres" in shown:
+        yield centres_figure(shown["centres"])
 
 
 def _slug(title: str) -> str:

@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from kmbench.store.folder import Content
 
@@ -28,6 +30,11 @@ def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> None:
     if not _is_ascii(frame):  # without a byte order mark, Excel would not read the text as UTF-8
         file.write(codecs.BOM_UTF8)
     _write_lines([[_cell(name)] for name in frame.columns], file)
+    if len(frame.columns) > 1 and all(map(pd.api.types.is_integer_dtype, frame.dtypes)):
+        # Arrow is ten times as fast. It would format floats and quote text differently.
+        table = pa.table([pa.array(column) for _, column in frame.items()], list(frame.columns))
+        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+        return
     for start in range(0, len(frame), _LINES_PER_CHUNK):
         part = frame.iloc[start : start + _LINES_PER_CHUNK]
         _write_lines([_cells(column) for _, column in part.items()], file)
