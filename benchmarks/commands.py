@@ -87,10 +87,9 @@ def run_large() -> Iterator[Job]:
         config.write_text(LARGE_CONFIG.format(k=k), encoding="utf-8")
         ours = command(*KMBENCH, "run", config)
         ours(0)  # fills the kernel cache
+        title = f"`run` on {samples:,} x {features} float32, k = {k}, 4 trials of 20 iterations"
         yield Job(
-            {
-                f"`run` on {samples:,} x {features} float32, k = {k}, 4 trials of 20 iterations": ours
-            },
+            {title: ours},
             {"plain script": command(sys.executable, "-c", LARGE_SCRIPT.format(k=k), path)},
             warm_up=False,
         )

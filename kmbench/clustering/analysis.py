@@ -21,6 +21,7 @@ from kmbench.clustering.result import (
 from kmbench.clustering.sample_checks import Cohort, depths, missing_counts, sample_warnings
 from kmbench.clustering.settings import ClusterSettings
 from kmbench.clustering.sweep import Sweep, assignment_confidence
+from kmbench.core.disclosure import rounded, z_scores_of_own_pool
 from kmbench.core.method import Method
 from kmbench.data.fitted import ExpressionNormaliser
 from kmbench.data.recipes import Preprocessed
@@ -156,21 +157,31 @@ def _plot_data(
     by_cluster = np.lexsort((-candidates["confidence"], candidates["cluster"]))
     in_heat_map = _evenly_spaced(by_cluster, MAX_HEAT_MAP_SAMPLES)
     heat_map_rows = values.rows[in_heat_map]
-    scatter_rows = values.rows[_evenly_spaced(by_cluster, MAX_SCATTER_SAMPLES)]
+    in_scatter = _evenly_spaced(by_cluster, MAX_SCATTER_SAMPLES)
 
     codes = np.empty((len(cohort.nonempty), len(groupings)), int)
     for position, grouping in enumerate(groupings.values()):
         codes[:, position] = grouping.cat.codes
     components, explained = cohort.preprocessed.components
     shown = heat_map_markers(markers)
+    clusters = candidates["cluster"].to_numpy()
+    marker_values = to_dense(values.data.X[in_heat_map][:, shown.index])
+    scores = components[values.rows[in_scatter], :TESTED_COMPONENTS]
+    # A point is stored with the first row of its cluster, and in order of position, so that it
+    # cannot be traced to its sample.
+    order = np.lexsort((scores[:, 0], clusters[in_scatter]))
+    first_of_cluster = np.searchsorted(clusters[in_scatter], clusters[in_scatter])
+    scatter_rows = values.rows[in_scatter]
     return ClusterPlotData(
         categories={name: list(map(str, each.cat.categories)) for name, each in groupings.items()},
-        scatter_samples=PlottedSamples(cohort.nonempty[scatter_rows], codes[scatter_rows]),
-        components=components[scatter_rows, :TESTED_COMPONENTS],
+        scatter_samples=PlottedSamples(
+            cohort.nonempty[scatter_rows[first_of_cluster]], codes[scatter_rows[order]]
+        ),
+        components=rounded(scores[order], np.ptp(scores, axis=0)),
         explained_variance_ratio=explained[:TESTED_COMPONENTS],
         heat_map_samples=PlottedSamples(cohort.nonempty[heat_map_rows], codes[heat_map_rows]),
         marker_names=shown.tolist(),
-        marker_values=to_dense(values.data.X[in_heat_map][:, shown.index]),
+        marker_values=z_scores_of_own_pool(marker_values, clusters[in_heat_map]),
         consensus={k: _consensus(each[:, heat_map_rows]) for k, each in partitions.items()},
     )
 

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from kmbench.clustering.associations import CLUSTERS, MIN_STRENGTH, significant
 from kmbench.clustering.result import ClusterPlotData, ClusterResult, PlottedSamples
-from kmbench.core.disclosure import standardised
+from kmbench.core.disclosure import MIN_GROUP_SIZE
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
 from kmbench.report.figures.heat_map import show_z_scores
@@ -219,7 +219,7 @@ def marker_heat_map(
     samples: Sequence[str],
     bars: Sequence[tuple[str, Grouping]],
 ) -> LazyFigure:
-    """Draw `values` (samples x features) as z-scores, under a colour bar for each grouping.
+    """Draw z-scores (samples x features) under a colour bar for each grouping.
 
     The samples are sorted by the first grouping."""
     rows = [
@@ -257,7 +257,7 @@ def marker_heat_map(
         image_style: dict[str, Any] = {"aspect": "auto", "interpolation": "none"}
         axes.imshow(shades[codes % len(shades)], extent=(-0.5, right, top - 1, -0.5), **image_style)
         extent = -0.5, right, len(rows) - 0.5, top
-        image = show_z_scores(axes, standardised(values), MAX_Z_SCORE, extent=extent)
+        image = show_z_scores(axes, values, MAX_Z_SCORE, extent=extent)
         axes.hlines(np.arange(1, len(bars)) - 0.5, -0.5, right, color="white", lw=1)
         axes.vlines(
             np.flatnonzero(np.diff(codes[0])) + 0.5, top, len(rows) - 0.5, color=INK, lw=0.6
@@ -282,7 +282,10 @@ def marker_heat_map(
         bar.set_label("z-score", size=FONT_SIZE, labelpad=1)
         return figure
 
-    caption = "The features that are highest in each cluster, over the samples."
+    caption = (
+        "The features that are highest in each cluster. "
+        f"Each value is the mean of {MIN_GROUP_SIZE} or more adjacent samples."
+    )
     return LazyFigure("markers", caption, draw)
 
 

@@ -56,7 +56,9 @@ class Procedure:
 class PlottedSamples:
     """The samples that a figure shows, in order of cluster."""
 
-    rows: np.ndarray  # their row numbers in `assignments`
+    rows: (
+        np.ndarray
+    )  # row numbers in `assignments`; for a scatter plot, of any sample of the cluster
     codes: np.ndarray  # samples x plotted columns of the sample sheet: indices of the categories
 
 
@@ -70,7 +72,7 @@ class ClusterPlotData:
     explained_variance_ratio: np.ndarray  # of each component
     heat_map_samples: PlottedSamples
     marker_names: list[str]
-    marker_values: np.ndarray  # heat-map samples x markers
+    marker_values: np.ndarray  # heat-map samples x markers: z-scores, averaged over several samples
     consensus: dict[int, np.ndarray]  # for k and its runners-up: heat-map samples x the same
 
 

@@ -15,7 +15,7 @@ def rounded(values: np.ndarray, extent: np.ndarray | float) -> np.ndarray:
     return np.where(extent > 0, np.round(values / step) * step, values)
 
 
-def standardised(values: np.ndarray) -> np.ndarray:
+def _standardised(values: np.ndarray) -> np.ndarray:
     """Return each column's z-scores, or zeros if it is constant."""
     largest = np.abs(values).max(axis=0)
     values = values / np.where(largest, largest, 1)  # the squares could overflow or underflow
@@ -36,6 +36,12 @@ def pooled_z_scores(values: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray,
         count += parts
     means, kept = np.zeros((count, values.shape[1])), pools >= 0
     if count:
-        np.add.at(means, pools[kept], standardised(values[kept]))
+        np.add.at(means, pools[kept], _standardised(values[kept]))
         means /= np.bincount(pools[kept])[:, None]
     return np.round(means / Z_SCORE_STEP) * Z_SCORE_STEP, pools
+
+
+def z_scores_of_own_pool(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return the `pooled_z_scores` with a row for each sample; NaN if its group is too small."""
+    z_scores, pools = pooled_z_scores(values, groups)
+    return np.vstack([z_scores, np.full(values.shape[1], np.nan)])[pools]

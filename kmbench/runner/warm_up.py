@@ -90,9 +90,8 @@ def warm_up_job(job: Job, data: PreparedData) -> bool:
     """Warm up a job's method, once in each process. Returns the result of `warm_up`."""
     method = job.method
     # Every k above 1 reaches the same kernels, and so do the subsamples.
-    case = repr(
-        (method.name, method.external_code, _kernel_choices(method), data.sha256, job.k > 1)
-    )
+    values = data.sha256, data.problem.is_float32
+    case = repr((method.name, method.external_code, _kernel_choices(method), values, job.k > 1))
     if case not in _is_warm:
         _is_warm[case] = warm_up(method, data.problem, job.k)
     return _is_warm[case]

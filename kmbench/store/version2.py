@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kmbench.core.disclosure import z_scores_of_own_pool
 from kmbench.core.result import DatasetInfo, PlotData
 from kmbench.store.archive import decode_table
 
@@ -40,6 +41,7 @@ def upgrade_cluster_index(index: Mapping[str, Any]) -> dict[str, Any]:
     }
     # The first column holds row numbers in `assignments`, and the others the sample sheet's codes.
     scatter, heat_map = tables["plotted"].to_numpy(int), tables["mapped"].to_numpy(int)
+    clusters = decode_table(index["tables"]["assignments"])["cluster"].to_numpy()[heat_map[:, 0]]
     algorithm: dict[str, Any] = {"name": None, "parameters": {}}
     if index["manifest"]["config"]["algorithm"] not in (None, "auto"):
         method = index["rows"][-1]["method"]
@@ -56,7 +58,7 @@ def upgrade_cluster_index(index: Mapping[str, Any]) -> dict[str, Any]:
             "heat_map_rows": heat_map[:, 0],
             "heat_map_codes": heat_map[:, 1:],
             "marker_names": list(tables["marker_values"]),
-            "marker_values": tables["marker_values"].to_numpy(),
+            "marker_values": z_scores_of_own_pool(tables["marker_values"].to_numpy(), clusters),
             "consensus": [
                 (int(name.removeprefix(_CONSENSUS_PREFIX)), table.to_numpy())
                 for name, table in tables.items()

@@ -52,6 +52,17 @@ def test_a_benchmark_stores_no_record(tmp_path, n_features):
         assert render(figures(loaded)[name]) == render(figures(result)[name])
 
 
+def test_cluster_stores_no_record():
+    X = patients(12)[8:]
+    found = kmbench.cluster(X, k=2, k_max=2, resamples=10)
+    shown, labels = found.plot_data, found.assignments["cluster"].to_numpy()
+    assert np.unique(shown.marker_values, axis=0, return_counts=True)[1].min() >= 5
+    assert len(set(shown.scatter_samples.rows)) == 2
+    # The points keep their clusters, which the first component separates.
+    is_positive = shown.components[:, 0] > 0
+    assert abs(np.corrcoef(is_positive, labels[shown.scatter_samples.rows])[0, 1]) > 0.99
+
+
 def test_pools_stay_within_groups_and_leave_out_small_ones():
     values = np.array([[-1.0]] * 11 + [[1.0]] * 11 + [[99.0]] * 4)
     z_scores, pools = pooled_z_scores(values, np.repeat([2, 0, 1], [11, 11, 4]))
