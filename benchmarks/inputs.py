@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from anndata import AnnData
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 CELL_TYPES = 8
 
@@ -20,6 +21,22 @@ def overlapping(n: int, d: int, k: int, radius: float) -> np.ndarray:
     rng = np.random.default_rng(0)
     centres = rng.normal(size=(k, d)) * radius / np.sqrt(d)
     return centres[rng.integers(k, size=n)] + rng.standard_t(5, (n, d))
+
+
+def tfidf(documents: int, terms: int, topics: int) -> sparse.csr_matrix:
+    """Return the TF-IDF matrix of documents of 150 words, whose frequencies follow Zipf's law.
+
+    A fifth of a document's words come from its topic's own ranking of the terms.
+    """
+    rng = np.random.default_rng(0)
+    frequencies = 1 / np.arange(1, terms + 1)
+    ranks = rng.choice(terms, (documents, 150), p=frequencies / frequencies.sum())
+    rankings = np.array([rng.permutation(terms) for _ in range(topics)])
+    topical = rankings[rng.integers(topics, size=(documents, 1)), ranks]
+    words = np.where(rng.random(ranks.shape) < 0.2, topical, ranks)
+    cells = np.arange(documents).repeat(150), words.ravel()
+    counts = sparse.csr_matrix((np.ones(words.size), cells), (documents, terms))
+    return TfidfTransformer().fit_transform(counts)
 
 
 def write_expression_table(path: Path, samples: int, genes: int) -> None:

@@ -27,7 +27,7 @@ from kmbench.data.fitted import ExpressionNormaliser
 from kmbench.data.recipes import Preprocessed
 from kmbench.errors import counted
 from kmbench.numerics.matrices import to_dense
-from kmbench.numerics.scaling import nearest_centres
+from kmbench.numerics.nearest import nearest_centres
 from kmbench.runner.jobs import as_stored
 
 TESTED_COMPONENTS = 5  # principal components that the sample sheet is tested against

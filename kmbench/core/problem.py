@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.engine.arrays import kernel_input
-from kmbench.engine.clusters import means, sse_of_each
+from kmbench.engine.arrays import float_input, kernel_input
+from kmbench.engine.clusters import sse_of_each, weighted_means, weighted_sse
 from kmbench.engine.distance_tables import pairwise_distances
 from kmbench.engine.kdtree import Tree, build_tree
 from kmbench.engine.rows import distinct_rows
 from kmbench.errors import InputError
 from kmbench.numerics.reduction import reduce_columns
-from kmbench.numerics.scaling import ScaledData, Scaling, fit_scaling
+from kmbench.numerics.scaling import ScaledData, Scaling, fit_scaling, normalise_weights
 
-# For smaller data, copying to float64 is faster than compiling the kernels for float32.
-_MIN_FLOAT32_VALUES = 100_000
+
+class TooFewDistinctSamples(InputError):
+    """The data has fewer distinct samples than the requested number of clusters."""
 
 
 class Problem:
@@ -28,12 +29,20 @@ class Problem:
       has at most n columns, unless `reduce` is off. Most methods need only this form.
 
     `compact` avoids the float64 copy of large float32 data.
+
+    `weights` (n) holds positive sample weights divided by `weight_unit`, or is None. Only Lloyd's
+    k-means supports them.
     """
 
-    def __init__(self, X: np.ndarray, reduce: bool = True) -> None:
-        X = np.asarray(X)
-        keep_float32 = X.dtype == np.float32 and X.size >= _MIN_FLOAT32_VALUES
-        self._input = kernel_input(X, X.dtype if keep_float32 else np.float64)
+    weights: np.ndarray | None = None
+    weight_unit = 1.0
+
+    def __init__(
+        self, X: np.ndarray, reduce: bool = True, weights: np.ndarray | None = None
+    ) -> None:
+        self._input = float_input(np.asarray(X))
+        if weights is not None:
+            self.weights, self.weight_unit = normalise_weights(weights)
         self.n, self.d = self._input.shape
         self.reduced = reduce and self.d > self.n
 
@@ -92,7 +101,7 @@ class Problem:
     @property
     def scatter(self) -> float:
         """The summed squared distances of `coords` from its first row, if known; else NaN."""
-        return self._scaled.scatter
+        return self._scaled.scatter if self.weights is None else np.nan
 
     @property
     def unit(self) -> float:
@@ -149,15 +158,27 @@ class Problem:
         """Return the number of distinct samples, or `limit` if there are more."""
         return distinct_rows(self.compact, limit)[0]
 
+    def first_equal_rows(self) -> np.ndarray:
+        """Return, for each sample, the index of the first sample that equals it."""
+        return distinct_rows(self.compact, self.n)[1]
+
     def require_distinct(self, k: int, what: str = "k") -> None:
         """Raise InputError unless there are k distinct samples."""
         if k < 1:
             raise InputError(f"{what} must be at least 1, not {k}")
         if (count := self.count_distinct(min(k, self.n))) < k:
             noun = "sample" if count == 1 else "samples"
-            if (self.X[distinct_rows(self.coords, self.n)[1]] != self.X).any():
-                noun += ": beside its largest values, the other differences are lost in rounding"
-            raise InputError(f"{what} = {k}, but the data has only {count} distinct {noun}")
+            message = f"{what} = {k}, but the data has only {count} distinct {noun}"
+            if (self.X[self.first_equal_rows()] != self.X).any():
+                reason = "beside its largest values, the other differences are lost in rounding"
+                raise InputError(f"{message}: {reason}")
+            raise TooFewDistinctSamples(message)
+
+    def mean_variance(self) -> float:
+        """Return the mean of the features' weighted variances, in the units of `coords`."""
+        labels = np.zeros(self.n, np.int32)
+        mean, (size,) = weighted_means(self.compact, self.weights, labels, 1)
+        return weighted_sse(self.compact, self.weights, labels, mean) / (size * self.d)
 
     def pairwise(self) -> np.ndarray:
         """Return the n x n distances between the rows of `coords`."""
@@ -180,9 +201,9 @@ class Problem:
     def centres(self, labels: np.ndarray) -> np.ndarray:
         """Return the clusters' means, in the data's features and units."""
         labels = np.require(labels, np.int32, ["C", "W"])
-        return self.scaling.inverse_transform(
-            means(self.unreduced, labels, int(labels.max()) + 1)[0]
-        )
+        X = self.unreduced if self.reduced else self.compact
+        centres, _ = weighted_means(X, self.weights, labels, int(labels.max()) + 1)
+        return self.scaling.inverse_transform(centres)
 
 
 class _Subset(Problem):

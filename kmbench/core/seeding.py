@@ -13,6 +13,7 @@ from kmbench.core.problem import Problem
 from kmbench.engine.distance_tables import potentials
 from kmbench.engine.starts import first_passes, means_of_each
 from kmbench.errors import InputError
+from kmbench.numerics.matrices import to_dense
 from kmbench.validation import Declared
 
 Parameters = Mapping[str, Any]
@@ -20,6 +21,7 @@ Parameters = Mapping[str, Any]
 Precondition = Callable[[Problem, int, Parameters], None]
 
 _BATCH_CELLS = 2**20  # the number of values in one batch of starting centres: 8 MB
+_MAX_REPEATED_CELLS = 2**24  # rows are repeated by their integer weights up to this size: 128 MB
 
 
 class Starts(NamedTuple):
@@ -77,6 +79,8 @@ class Seeding:
     deterministic: bool = False
     compiled: bool = True  # it spends its time in kernels, which release the GIL
     all_features: bool = False  # it needs the original features
+    # Whether it uses `problem.weights` or has no use for them. Other seedings get repeated rows.
+    handles_weights: bool = False
     precondition: Precondition | None = None
     external_code: str | None = None  # as in `Method`
 
@@ -101,10 +105,29 @@ class Init(NamedTuple):
         for first in range(0, len(streams), size):
             batch = streams[first : first + size]
             began = perf_counter()
-            starts = self.seeding.function(problem, k, batch, **self.parameters)
+            starts = self._starts(problem, k, batch)
             if self.callback:
                 self.callback(starts, len(batch), perf_counter() - began)
             yield first, starts
+
+    def _starts(self, problem: Problem, k: int, streams: np.ndarray) -> Starts:
+        if problem.weights is None or self.seeding.handles_weights:
+            return self.seeding.function(problem, k, streams, **self.parameters)
+        repeated = _with_repeated_rows(problem, problem.weights * problem.weight_unit)
+        starts = self.seeding.function(repeated, k, streams, **self.parameters)
+        return starts if starts.labels is None else Starts(starts.as_centres(repeated, k))
+
+
+def _with_repeated_rows(problem: Problem, weights: np.ndarray) -> Problem:
+    """Return an unweighted problem in which the samples are repeated according to the weights (n).
+
+    Weights that are fractional or too large are rescaled to a mean of 1, and then rounded up.
+    """
+    relative = weights / weights.max()
+    too_large = weights.max() > _MAX_REPEATED_CELLS / (relative.sum() * problem.d)
+    if too_large or (weights % 1).any():
+        weights = np.ceil(relative / relative.mean())
+    return problem.take(np.arange(problem.n).repeat(weights.astype(int)))
 
 
 def _name_or_centres(value: Any) -> str | np.ndarray:
@@ -119,6 +142,13 @@ def _name_or_centres(value: Any) -> str | np.ndarray:
 NameOrCentres = Annotated[Any, PlainValidator(_name_or_centres)]
 
 
+def _require_centres(centres: np.ndarray, k: int, d: int) -> np.ndarray:
+    """Return the centres, or raise InputError unless they are k x d finite numbers."""
+    if centres.shape != (k, d) or not np.isfinite(centres).all():
+        raise InputError(f"init must be {k} x {d} finite numbers, not {centres.shape}", key="init")
+    return centres
+
+
 def given_centres(centres: np.ndarray) -> Seeding:
     """Return the seeding that always starts from these centres (k x d)."""
 
@@ -126,9 +156,28 @@ def given_centres(centres: np.ndarray) -> Seeding:
         return Starts.in_features(problem, centres[None].repeat(len(streams), axis=0))
 
     def check(problem: Problem, k: int, parameters: Parameters) -> None:
-        if centres.shape != (k, problem.d) or not np.isfinite(centres).all():
-            message = f"init must be {k} x {problem.d} finite numbers, not {centres.shape}"
-            raise InputError(message, key="init")
+        _require_centres(centres, k, problem.d)
 
     load = partial(given_centres, centres)
-    return Seeding("given", starts, load, deterministic=True, compiled=False, precondition=check)
+    return Seeding(
+        "given",
+        starts,
+        load,
+        deterministic=True,
+        compiled=False,
+        handles_weights=True,
+        precondition=check,
+    )
+
+
+def centres_from(function: Callable[..., Any], X: Any) -> Seeding:
+    """Return the seeding that calls `function(X, k, random_state=...)`, as scikit-learn does."""
+
+    def starts(problem: Problem, k: int, streams: np.ndarray) -> Starts:
+        states = (np.random.RandomState(stream.view(np.uint32)) for stream in streams)
+        results = (to_dense(function(X, k, random_state=state)) for state in states)
+        centres = [_require_centres(np.asarray(each, float), k, problem.d) for each in results]
+        return Starts.in_features(problem, np.array(centres))
+
+    load = partial(centres_from, function, X)
+    return Seeding("callable", starts, load, compiled=False, handles_weights=True)

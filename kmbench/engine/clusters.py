@@ -1,4 +1,10 @@
-"""The sums, means and SSE of labelled clusters, and the repair of empty clusters."""
+"""The sums, means and SSE of labelled clusters, and the repair of empty clusters.
+
+`weights` (n) holds the positive sample weights, or is None. Numba compiles a kernel separately for
+None, so unweighted data pays nothing for them. A cluster's size is the total weight of its samples.
+"""
+
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +44,20 @@ _MIN_SHARED_VALUES = 50_000  # samples x features
 _MAX_SHRINKAGE = 1024
 
 
+@inline
+def weight_of(weights: np.ndarray | None, i: int) -> Any:
+    """Return the weight of sample i, which is the integer 1 if there are no weights."""
+    if weights is None:
+        return 1
+    return weights[np.uint64(i)]
+
+
+@kernel
+def new_sizes(k: int, weights: np.ndarray | None) -> np.ndarray:
+    """Return an unfilled array for k cluster sizes, which are integers if there are no weights."""
+    return empty(k, type(weight_of(weights, 0)))
+
+
 @kernel
 def new_sums(k: int, d: int) -> np.ndarray:
     """Return an unfilled array for k sums of rows, each padded from d to whole vectors.
@@ -57,7 +77,13 @@ def slice_width(rows: int, d: int) -> int:
 
 @inline
 def _sum_slice(
-    X: np.ndarray, labels: np.ndarray, sums: np.ndarray, sizes: np.ndarray, start: int, stop: int
+    X: np.ndarray,
+    weights: np.ndarray | None,
+    labels: np.ndarray,
+    sums: np.ndarray,
+    sizes: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     """Compute the sums of features start to stop. The first slice also counts the sizes."""
     k, width = len(sizes), sums.shape[1]
@@ -68,9 +94,10 @@ def _sum_slice(
     for i in range(len(X)):
         if labels[i] >= 0:
             copy = i & last_copy  # i modulo the number of copies
-            add_row(sums, labels[i] + k * copy, X, i, 1.0, start, stop)
+            weight = weight_of(weights, i)
+            add_row(sums, labels[i] + k * copy, X, i, np.float64(weight), start, stop)
             if start == 0:
-                sizes[np.uint32(labels[i])] += 1
+                sizes[np.uint32(labels[i])] += weight
     # Add each copy to the one before it, from the last down.
     for row in range(len(sums) - k - 1, -1, -1):
         for at in range(row * width + start, row * width + stop, DOUBLES):
@@ -78,12 +105,18 @@ def _sum_slice(
 
 
 @kernel(allocates=False)
-def sum_clusters(X: np.ndarray, labels: np.ndarray, sums: np.ndarray, sizes: np.ndarray) -> None:
+def sum_clusters(
+    X: np.ndarray,
+    weights: np.ndarray | None,
+    labels: np.ndarray,
+    sums: np.ndarray,
+    sizes: np.ndarray,
+) -> None:
     """Fill sums (from `new_sums`) and sizes (k) from the labels (n). Outliers (-1) are skipped."""
     n, d = X.shape
     for j in range(len(sizes)):
         sizes[j] = 0
-    parallel_sum(_sum_slice, (X, labels, sums, sizes), d, slice_width(n, d), n)
+    parallel_sum(_sum_slice, (X, weights, labels, sums, sizes), d, slice_width(n, d), n)
 
 
 @inline
@@ -123,16 +156,24 @@ def has_cancelled(centres: np.ndarray, j: int, sums: np.ndarray, sizes: np.ndarr
 
 
 @kernel
-def means(X: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def weighted_means(
+    X: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the clusters' means (k x d, zero if empty) and sizes (k), from the labels (n)."""
     sums = new_sums(k, X.shape[1])
-    sizes = empty(k, np.int64)
-    sum_clusters(X, labels, sums, sizes)
+    sizes = new_sizes(k, weights)
+    sum_clusters(X, weights, labels, sums, sizes)
     centres = empty((k, X.shape[1]), np.float64)
     for j in range(k):
         copy_row(sums, j, centres, j)  # leaves zeros for an empty cluster
         set_mean(centres, j, sums, sizes)
     return centres, sizes
+
+
+@kernel
+def means(X: np.ndarray, labels: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `weighted_means` for unweighted samples."""
+    return weighted_means(X, None, labels, k)
 
 
 @kernel
@@ -162,21 +203,34 @@ def distances_to_own(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> 
 
 @inline
 def _sse_of_rows(
-    X: np.ndarray, labels: np.ndarray, centres: np.ndarray, start: int, stop: int
+    X: np.ndarray,
+    weights: np.ndarray | None,
+    labels: np.ndarray,
+    centres: np.ndarray,
+    start: int,
+    stop: int,
 ) -> float:
     sse = 0.0
     for i in range(start, stop):
         j = labels[np.uint64(i)]
         if j >= 0:
-            sse += squared_distance(X, i, centres, np.int64(j))
+            sse += weight_of(weights, i) * squared_distance(X, i, centres, np.int64(j))
     return sse
 
 
 @kernel(allocates=False)
-def sse_about(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> float:
+def weighted_sse(
+    X: np.ndarray, weights: np.ndarray | None, labels: np.ndarray, centres: np.ndarray
+) -> float:
     """Return the SSE of the labels (n) about these centres (k x d). Outliers (-1) are skipped."""
     work = X.shape[1] + ROW_WORK
-    return parallel_sum(_sse_of_rows, (X, labels, centres), len(X), task_size(work), work)
+    return parallel_sum(_sse_of_rows, (X, weights, labels, centres), len(X), task_size(work), work)
+
+
+@kernel(allocates=False)
+def sse_about(X: np.ndarray, labels: np.ndarray, centres: np.ndarray) -> float:
+    """Return `weighted_sse` for unweighted samples."""
+    return weighted_sse(X, None, labels, centres)
 
 
 @kernel

@@ -43,6 +43,6 @@ def _warm_up_shape(n: int, d: int) -> None:
 
 @kernel
 def _seed_and_fit(X: np.ndarray, stream: np.ndarray, centres: np.ndarray) -> None:
-    kmeans_plusplus(X, stream, centres, 2)
+    kmeans_plusplus(X, None, stream, centres, 2)
     copy_row(centres, 0, centres, 1)  # a duplicate centre leaves a cluster empty
     lloyd_from(X, centres, None)

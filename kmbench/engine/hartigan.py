@@ -148,7 +148,7 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
             moves += 1
             _move(X, i, state, best)
             if has_cancelled(state.centres, own, state.sums, state.sizes):
-                sum_clusters(X, state.labels, state.sums, state.sizes)
+                sum_clusters(X, state.weights, state.labels, state.sums, state.sizes)
             for j in (own, state.labels[i]):
                 step = set_mean(state.centres, j, state.sums, state.sizes)
                 join_factors[j] = state.sizes[j] / (state.sizes[j] + 1)
@@ -160,7 +160,7 @@ def hartigan(X: np.ndarray, state: LloydState, workspace: Workspace, max_sweeps:
             min_factor = min(min_factor, join_factors[own])
 
         if _BUSY_ONE_IN * moves > n:
-            sum_clusters(X, state.labels, state.sums, state.sizes)
+            sum_clusters(X, state.weights, state.labels, state.sums, state.sizes)
             for j in range(k):
                 set_mean(state.centres, j, state.sums, state.sizes)
                 drift[j] = sqrt_up(squared_distance(state.centres, j, centres_at_start, j))

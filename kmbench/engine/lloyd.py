@@ -26,10 +26,12 @@ from kmbench.engine.bounds import (
 from kmbench.engine.clusters import (
     fill_empty,
     has_cancelled,
+    new_sizes,
     new_sums,
     set_mean,
     slice_width,
     sum_clusters,
+    weight_of,
 )
 from kmbench.engine.jit import deferred, inline, kernel, vectorised
 from kmbench.engine.kdtree import Tree, assign_by_tree
@@ -45,6 +47,9 @@ _MOVE_COST = 3  # moving a sample between two sums takes as long as adding this 
 _MOVE_BLOCK = 8192  # the number of samples whose moves are listed in one task
 _END = -1  # in `moves`: marks the end of a block's list
 _CENTRE_WORK = 8  # the work per feature of updating a centre
+# The largest weight is about 1, so a smaller size than this may be the rounding error that remains
+# after the cluster's samples have left.
+_MIN_RELIABLE_SIZE = 2.0**-16
 
 
 class Outcome(NamedTuple):
@@ -68,6 +73,7 @@ class LloydState(NamedTuple):
     # MAX_ITER: the between-cluster sum of squares about X[0] after each pass. It rises by as much
     # as the SSE falls, and needs k distances where the SSE needs n.
     between_ss: np.ndarray
+    weights: np.ndarray | None  # n: the sample weights, of which the largest lies in [1, 2)
 
 
 @vectorised
@@ -80,7 +86,7 @@ def restart(state: LloydState) -> None:
 
 
 @kernel
-def new_state(X: np.ndarray, k: int) -> LloydState:
+def new_state(X: np.ndarray, k: int, weights: np.ndarray | None) -> LloydState:
     """Return the state for clustering X into k. Set its centres before running it."""
     n, d = X.shape
     state = LloydState(
@@ -89,9 +95,10 @@ def new_state(X: np.ndarray, k: int) -> LloydState:
         summed=empty(n, np.int32),
         moves=empty((n, 2), np.int32),
         sums=new_sums(k, d),
-        sizes=empty(k, np.int64),
+        sizes=new_sizes(k, weights),
         bounds=new_bounds(n, k, bounds_per_sample(X, k)),
         between_ss=empty(MAX_ITER, np.float64),
+        weights=weights,
     )
     for j in range(k):
         copy_row(X, 0, state.centres, j)
@@ -180,6 +187,7 @@ def _list_moves(
 @inline
 def _apply_moves(
     X: np.ndarray,
+    weights: np.ndarray | None,
     labels: np.ndarray,
     moves: np.ndarray,
     sums: np.ndarray,
@@ -199,12 +207,12 @@ def _apply_moves(
             prefetch_row(
                 X, np.int64(moves[np.uint64(min(position + 1, len(X) - 1)), 0]), start, stop
             )
-            new = np.int64(labels[i])
-            add_row(sums, old, X, i, -1.0, start, stop)
-            add_row(sums, new, X, i, 1.0, start, stop)
+            new, weight = np.int64(labels[i]), weight_of(weights, i)
+            add_row(sums, old, X, i, -np.float64(weight), start, stop)
+            add_row(sums, new, X, i, np.float64(weight), start, stop)
             if start == 0:
-                sizes[old] -= 1
-                sizes[new] += 1
+                sizes[old] -= weight
+                sizes[new] += weight
 
 
 @inline
@@ -214,7 +222,7 @@ def _count_invalid(
     """Count the clusters from start to stop that are empty or whose sum has lost precision."""
     count = 0
     for j in range(start, stop):
-        count += sizes[j] == 0 or has_cancelled(centres, j, sums, sizes)
+        count += sizes[j] < _MIN_RELIABLE_SIZE or has_cancelled(centres, j, sums, sizes)
     return count
 
 
@@ -239,9 +247,8 @@ def _move_centres(
 @deferred
 def _repair(X: np.ndarray, state: LloydState) -> int:
     """Fill the empty clusters and recompute the sums. Return the number of samples moved."""
-    # The sizes serve as scratch space, and are recomputed below.
-    fill_empty(X, state.labels, state.centres, None, state.sizes)
-    sum_clusters(X, state.labels, state.sums, state.sizes)
+    fill_empty(X, state.labels, state.centres, None, empty(len(state.centres), np.int64))
+    sum_clusters(X, state.weights, state.labels, state.sums, state.sizes)
     moved = 0
     for i in range(len(X)):
         if state.summed[i] != state.labels[i]:
@@ -254,7 +261,7 @@ def _repair(X: np.ndarray, state: LloydState) -> int:
 @kernel(allocates=False)
 def update_centres(X: np.ndarray, state: LloydState, iterations: int) -> bool:
     """Move the centres to their clusters' means. Return whether any label has changed."""
-    centres, labels, summed, moves, sums, sizes, bounds, between_ss = state
+    centres, labels, summed, moves, sums, sizes, bounds, between_ss, weights = state
     n, d = X.shape
     moved = int(parallel_sum(_list_moves, (labels, summed, moves), n, _MOVE_BLOCK, 2))
     if moved == 0 and 1 < iterations <= MAX_ITER:  # the centres are already the means
@@ -263,9 +270,10 @@ def update_centres(X: np.ndarray, state: LloydState, iterations: int) -> bool:
             bounds.drift[j] = 0
         return False
     if _MOVE_COST * moved > n:
-        sum_clusters(X, labels, sums, sizes)
+        sum_clusters(X, weights, labels, sums, sizes)
     elif moved:
-        parallel_sum(_apply_moves, (X, labels, moves, sums, sizes), d, slice_width(moved, d), moved)
+        arguments = X, weights, labels, moves, sums, sizes
+        parallel_sum(_apply_moves, arguments, d, slice_width(moved, d), moved)
     work = _CENTRE_WORK * d
     step = task_size(work)
     if parallel_sum(_count_invalid, (centres, sums, sizes), len(centres), step, work):
@@ -278,35 +286,55 @@ def update_centres(X: np.ndarray, state: LloydState, iterations: int) -> bool:
     return moved > 0
 
 
+@inline
+def assign(X: np.ndarray, state: LloydState, workspace: Workspace, tree: Tree | None) -> int:
+    """Assign each sample to its nearest centre. Return the number of distances evaluated."""
+    if tree is None:
+        return assign_within_bounds(X, state.centres, state.labels, state.bounds, workspace)
+    return assign_by_tree(X, state.centres, state.labels, tree)
+
+
+@inline
+def is_within_tolerance(state: LloydState, tol: float) -> bool:
+    """Return whether the squared shifts of the centres in the last pass sum to less than `tol`."""
+    shift = 0.0
+    for j in range(len(state.centres)):
+        shift += np.float64(state.bounds.drift[j]) * state.bounds.drift[j]
+    return shift < tol
+
+
 @kernel(allocates=False)
 def lloyd(
-    X: np.ndarray, state: LloydState, workspace: Workspace, tree: Tree | None, max_iter: int
+    X: np.ndarray,
+    state: LloydState,
+    workspace: Workspace,
+    tree: Tree | None,
+    max_iter: int,
+    tol: float,
 ) -> Outcome:
-    """Iterate until no label changes, at most `max_iter` times.
+    """Iterate until no label changes or the centres are within `tol`, at most `max_iter` times.
 
-    On return, the centres are the means of the clusters.
+    On return, the centres are the means of the clusters. The outcome counts as converged only if
+    no label changed.
     """
     iterations = distances = 0
     converged = False
     while iterations < max_iter and not converged:
         set_gauge(ITERATIONS, iterations / max_iter)
         iterations += 1
-        if tree is None:
-            distances += assign_within_bounds(
-                X, state.centres, state.labels, state.bounds, workspace
-            )
-        else:
-            distances += assign_by_tree(X, state.centres, state.labels, tree)
+        distances += assign(X, state, workspace, tree)
         converged = not update_centres(X, state, iterations)
+        if tol > 0 and is_within_tolerance(state, tol):
+            break
     return Outcome(iterations, converged, distances)
 
 
 @kernel
 def lloyd_from(X: np.ndarray, centres: np.ndarray, tree: Tree | None) -> tuple[LloydState, Outcome]:
     """Run `lloyd` from these centres (k x d), and return its final state and its outcome."""
-    state = new_state(X, len(centres))
+    state = new_state(X, len(centres), None)
     copy_into(centres, state.centres)
-    return state, lloyd(X, state, new_workspace(X, len(centres)), tree, MAX_ITER)
+    return state, lloyd(X, state, new_workspace(X, len(centres)), tree, MAX_ITER, 0.0)
 
 
 @kernel

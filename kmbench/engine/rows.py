@@ -27,7 +27,7 @@ from kmbench.engine.simd import (
 # this may differ only by rounding, which varies with the CPU and must not affect a result.
 TIE_FACTOR = 1 - 1e-12
 ROW_WORK = 24  # the fixed overhead of processing a row, in the units of `checkpoint`
-_LINE_BYTES = 64
+LINE_BYTES = 64
 _PREFETCH_DISTANCE = 1024  # in values; the CPU's own prefetcher is too late for long rows
 
 # Values below this hash as zero, so that no squared distance between distinct rows underflows.
@@ -136,7 +136,7 @@ def copy_row(source: np.ndarray, i: int, target: np.ndarray, j: int) -> None:
 @inline
 def prefetch_row(X: np.ndarray, i: int, start: int, stop: int) -> None:
     """Prefetch the beginning of X[i, start:stop]. The loops that read a row prefetch the rest."""
-    for t in range(start, min(stop, start + _PREFETCH_DISTANCE), _LINE_BYTES // X.itemsize):
+    for t in range(start, min(stop, start + _PREFETCH_DISTANCE), LINE_BYTES // X.itemsize):
         prefetch(X, i * X.shape[1] + t)
 
 

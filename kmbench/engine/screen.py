@@ -28,6 +28,7 @@ from kmbench.engine.simd import (
     lanes_not_less,
     load,
     load_broadcast,
+    load_broadcast_pair,
     maximum,
     minimum,
     multiply_add_pairs,
@@ -145,7 +146,7 @@ def _prefetch_next(tile: Tile, samples: np.ndarray, stop: int, first: int, end: 
 
 
 @inline
-def _multiply(tile: Tile, centres: np.ndarray, j: int, lane: int, start: int, stop: int) -> None:
+def multiply(tile: Tile, centres: np.ndarray, j: int, lane: int, start: int, stop: int) -> None:
     """Accumulate the products of four centres and two vectors of samples, over these words."""
     words, products = tile.words, tile.products
     width = centres.shape[1]
@@ -154,13 +155,13 @@ def _multiply(tile: Tile, centres: np.ndarray, j: int, lane: int, start: int, st
     for word in range(start, stop):
         a = load(words, (word - start) * TILE + lane)
         b = load(words, (word - start) * TILE + lane + SINGLES)
-        c = load_broadcast(centres, j * width + word)
+        c = load_broadcast_pair(centres, j * width + word)
         a0, b0 = multiply_add_pairs(a, c, a0), multiply_add_pairs(b, c, b0)
-        c = load_broadcast(centres, (j + 1) * width + word)
+        c = load_broadcast_pair(centres, (j + 1) * width + word)
         a1, b1 = multiply_add_pairs(a, c, a1), multiply_add_pairs(b, c, b1)
-        c = load_broadcast(centres, (j + 2) * width + word)
+        c = load_broadcast_pair(centres, (j + 2) * width + word)
         a2, b2 = multiply_add_pairs(a, c, a2), multiply_add_pairs(b, c, b2)
-        c = load_broadcast(centres, (j + 3) * width + word)
+        c = load_broadcast_pair(centres, (j + 3) * width + word)
         a3, b3 = multiply_add_pairs(a, c, a3), multiply_add_pairs(b, c, b3)
     for sums in (a0, b0), (a1, b1), (a2, b2), (a3, b3):
         left, right = as_floats(sums[0]), as_floats(sums[1])
@@ -224,7 +225,7 @@ def fill_products(screen: Screen, tile: Tile, samples: np.ndarray, lanes: int) -
                 for j in range(0, screen.k, CENTRES_AT_ONCE):
                     _prefetch_next(tile, samples, stop, fetched, fetched + lanes_per_prefetch)
                     fetched += lanes_per_prefetch
-                    _multiply(tile, screen.packed, j, lane, start, min(stop, screen.words))
+                    multiply(tile, screen.packed, j, lane, start, min(stop, screen.words))
         _prefetch_next(tile, samples, stop, fetched, TILE)
 
 

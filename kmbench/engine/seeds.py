@@ -32,6 +32,13 @@ def stream_from(rng: np.random.Generator) -> np.ndarray:
     return rng.bit_generator.random_raw(1)
 
 
+def uniforms(stream: np.ndarray, count: int) -> np.ndarray:
+    """Return the next `count` results of `uniform`. This function is for Python callers."""
+    states = stream + _GOLDEN_GAMMA * np.arange(1, count + 1, dtype=np.uint64)
+    stream[0] = states[-1]
+    return (scramble.py_func(states) >> np.uint64(64 - _MANTISSA_BITS)) * _LAST_BIT
+
+
 @inline
 def uniform(stream: np.ndarray) -> float:
     """Return a random float in [0, 1)."""

@@ -8,6 +8,7 @@ Each function emits portable LLVM instructions with llvmlite's IR builder, so it
 CPU. A kernel calls it without the first argument: `load(X, index)`.
 """
 
+import platform
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -19,6 +20,8 @@ from kmbench.engine.numba_internals import VECTOR_BITS, Vector, vector_operation
 
 DOUBLES = VECTOR_BITS // 64  # lanes in a vector of float64
 SINGLES = VECTOR_BITS // 32  # lanes in a vector of float32 or int32
+
+_IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
 
 _INT16 = ir.IntType(16)
 _INT32 = ir.IntType(32)
@@ -112,6 +115,20 @@ def load_broadcast(builder: Any, data: Any, index: Any) -> Any:
     """Return a vector with data.flat[index] in every lane."""
     scalar = builder.load(builder.gep(data, [index]))
     return _broadcast(builder, scalar, _lanes(scalar.type))
+
+
+@_returns_array_vector
+def load_broadcast_pair(builder: Any, data: Any, index: Any) -> Any:
+    """Like `load_broadcast`, for a pair of int16 that `multiply_add_pairs` will take.
+
+    If LLVM sees the pair's two halves, NEON multiplies by each without broadcasting it first.
+    """
+    word = builder.load(builder.gep(data, [index]))
+    if not _IS_ARM:
+        return _broadcast(builder, word, SINGLES)
+    pair = builder.bitcast(word, ir.VectorType(_INT16, 2))
+    pairs = _shuffle(builder, pair, pair, [0, 1] * SINGLES)
+    return builder.bitcast(pairs, ir.VectorType(word.type, SINGLES))
 
 
 @_returns_nothing
@@ -211,6 +228,15 @@ def as_integers(builder: Any, vector: Any) -> Any:
     return builder.fptosi(vector, ir.VectorType(_INT32, SINGLES))
 
 
+@_returns_same_vector
+def as_pairs(builder: Any, a: Any, b: Any) -> Any:
+    """Convert two float32 vectors of integers to int16, and return a pair of them in each lane."""
+    words = ir.VectorType(_INT32, SINGLES)
+    low = builder.and_(builder.fptosi(a, words), words([0xFFFF] * SINGLES))
+    high = builder.shl(builder.fptosi(b, words), words([16] * SINGLES))
+    return builder.bitcast(builder.or_(low, high), a.type)
+
+
 def _minimum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
@@ -269,12 +295,31 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call_llvm(builder, f"llvm.fmuladd.{_suffix(a.type)}", a.type, a, b, c)
 
 
+def _every_other(builder: Any, vector: Any, first: int) -> Any:
+    return _shuffle(builder, vector, vector, range(first, vector.type.count, 2))
+
+
+def _widening_product(builder: Any, a: Any, b: Any) -> Any:
+    """Return the int32 products of two int16 vectors."""
+    long = ir.VectorType(_INT32, a.type.count)
+    return builder.mul(builder.sext(a, long), builder.sext(b, long))
+
+
 @vector_operation(lambda *_: Vector(types.int32))
 def multiply_add_pairs(builder: Any, a: Any, b: Any, sums: Any) -> Any:
-    """Return the int32 sums plus a0 * b0 + a1 * b1, where each lane of a and b holds two int16."""
-    short, long = ir.VectorType(_INT16, 2 * SINGLES), ir.VectorType(_INT32, 2 * SINGLES)
-    products = builder.mul(*(builder.sext(builder.bitcast(each, short), long) for each in (a, b)))
-    even, odd = (_shuffle(builder, products, products, range(n, 2 * SINGLES, 2)) for n in (0, 1))
+    """Return the int32 sums plus a0 * b0 + a1 * b1, where each lane of a and b holds two int16.
+
+    LLVM recognises one form as x86's `pmaddwd`, which adds adjacent products, and the other as
+    NEON's `smlal`, which adds each product to a lane of its own. Both are exact.
+    """
+    a, b = (builder.bitcast(each, ir.VectorType(_INT16, 2 * SINGLES)) for each in (a, b))
+    if _IS_ARM:
+        for first in 0, 1:
+            factors = _every_other(builder, a, first), _every_other(builder, b, first)
+            sums = builder.add(sums, _widening_product(builder, *factors))
+        return sums
+    products = _widening_product(builder, a, b)
+    even, odd = _every_other(builder, products, 0), _every_other(builder, products, 1)
     return builder.add(sums, builder.add(even, odd))
 
 

@@ -3,6 +3,8 @@
 Each seeding requires at least as many distinct rows as centres.
 """
 
+from typing import Any
+
 import numpy as np
 
 from kmbench.engine.assignment import new_workspace
@@ -25,7 +27,7 @@ from kmbench.engine.screen import (
 )
 from kmbench.engine.seeds import random_index, uniform
 from kmbench.engine.sharing import parallel_sum, task_size
-from kmbench.engine.simd import DOUBLES, broadcast, if_less, load, store, sum_lanes
+from kmbench.engine.simd import DOUBLES, broadcast, if_less, load, load_first, store, sum_lanes
 
 _BLOCK = 64  # k-means++ processes samples in blocks of the width of a bit mask
 _ALL_SAMPLES = -1  # a mask with every bit set
@@ -81,7 +83,7 @@ def means_of_each(X: np.ndarray, labellings: np.ndarray, k: int) -> np.ndarray:
     sums = new_sums(k, X.shape[1])
     sizes = empty(k, np.int64)
     for trial in range(len(labellings)):
-        sum_clusters(X, labellings[trial], sums, sizes)
+        sum_clusters(X, None, labellings[trial], sums, sizes)
         for j in range(k):
             set_mean(centres[trial], j, sums, sizes)
     return centres
@@ -110,10 +112,10 @@ def first_passes(X: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.nda
     count, k, _ = centres.shape
     labels = empty((count, len(X)), np.int32)
     distances = empty(count, np.int64)
-    run, workspace = new_state(X, k), new_workspace(X, k)
+    run, workspace = new_state(X, k, None), new_workspace(X, k)
     for trial in range(count):
         start_at_centres(run, centres[trial])
-        distances[trial] = lloyd(X, run, workspace, None, 1).distances
+        distances[trial] = lloyd(X, run, workspace, None, 1, 0.0).distances
         copy_into(run.labels, labels[trial])
     return labels, distances
 
@@ -124,7 +126,7 @@ def _screen_tiles(
     screen: Screen,
     samples: np.ndarray,
     n: int,
-    weights: np.ndarray,
+    costs: np.ndarray,
     chosen: int,
     masks: np.ndarray,
     start: int,
@@ -135,7 +137,7 @@ def _screen_tiles(
             masks[block, c] = 0
         for lane in range(0, min(_BLOCK, n - block * _BLOCK), TILE):
             first = block * _BLOCK + lane
-            current = weights[block, chosen, lane:]
+            current = costs[block, chosen, lane:]
             mark_within(screen, tile, samples, first, n, current, masks[block], lane)
 
 
@@ -144,14 +146,14 @@ def _screen_blocks(
     screen: Screen,
     samples: np.ndarray,
     n: int,
-    weights: np.ndarray,
+    costs: np.ndarray,
     chosen: int,
     masks: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Fill the masks of blocks start to stop. Row `chosen` of the weights has the current D^2."""
-    _screen_tiles(new_tile(screen), screen, samples, n, weights, chosen, masks, start, stop)
+    """Fill the masks of blocks start to stop. Row `chosen` of the costs has the current D^2."""
+    _screen_tiles(new_tile(screen), screen, samples, n, costs, chosen, masks, start, stop)
 
 
 @deferred
@@ -160,14 +162,14 @@ def _screen_candidates(
     samples: np.ndarray,
     origin: np.ndarray,
     n: int,
-    weights: np.ndarray,
+    costs: np.ndarray,
     chosen: int,
     masks: np.ndarray,
 ) -> int:
     count, d = candidates.shape
     screen = new_screen(candidates, origin)
     work = _BLOCK * screening_work(count, d)
-    arguments = screen, samples, n, weights, chosen, masks
+    arguments = screen, samples, n, costs, chosen, masks
     return int(parallel_sum(_screen_blocks, arguments, len(masks), task_size(work), work))
 
 
@@ -176,18 +178,18 @@ def _update_masked(
     X: np.ndarray,
     candidates: np.ndarray,
     masks: np.ndarray,
-    weights: np.ndarray,
+    costs: np.ndarray,
     chosen: int,
     block: int,
 ) -> None:
-    """Fill one block of the weights, computing distances only for the samples in the masks."""
-    count, table = len(candidates), block * weights.shape[1] * _BLOCK
+    """Fill one block of the costs, computing distances only for the samples in the masks."""
+    count, table = len(candidates), block * costs.shape[1] * _BLOCK
     any_mask = 0
     for c in range(count):
         any_mask |= masks[block, c]
         for lane in range(0, _BLOCK, DOUBLES):
-            current = load(weights, table + chosen * _BLOCK + lane)
-            store(weights, table + c * _BLOCK + lane, current)
+            current = load(costs, table + chosen * _BLOCK + lane)
+            store(costs, table + c * _BLOCK + lane, current)
     while any_mask and block * _BLOCK + trailing_zeros(any_mask) < len(X):
         lane = trailing_zeros(any_mask)
         any_mask &= any_mask - 1  # clears the lowest bit
@@ -195,46 +197,56 @@ def _update_masked(
             if masks[block, c] >> lane & 1:
                 squared = squared_distance(X, block * _BLOCK + lane, candidates, c)
                 at = np.uint64(table + c * _BLOCK + lane)
-                weights.flat[at] = squared if squared < weights.flat[at] else weights.flat[at]
+                costs.flat[at] = squared if squared < costs.flat[at] else costs.flat[at]
 
 
 @inline
 def _update_from_tiles(
-    tiles: np.ndarray, candidates: np.ndarray, weights: np.ndarray, chosen: int, block: int
+    tiles: np.ndarray, candidates: np.ndarray, costs: np.ndarray, chosen: int, block: int
 ) -> None:
-    """Fill one block of the weights, computing the distances of all its samples."""
-    table = block * weights.shape[1] * _BLOCK
+    """Fill one block of the costs, computing the distances of all its samples."""
+    table = block * costs.shape[1] * _BLOCK
     for lane in range(0, _BLOCK, DOUBLES):
-        tile = min((block * _BLOCK + lane) // DOUBLES, len(tiles) - 1)  # the padding has weight 0
-        current = load(weights, table + chosen * _BLOCK + lane)
+        tile = min((block * _BLOCK + lane) // DOUBLES, len(tiles) - 1)  # the padding has cost 0
+        current = load(costs, table + chosen * _BLOCK + lane)
         for c in range(len(candidates)):
             squared = tile_distances(tiles, tile, candidates, c)
-            store(weights, table + c * _BLOCK + lane, if_less(squared, current, squared, current))
+            store(costs, table + c * _BLOCK + lane, if_less(squared, current, squared, current))
+
+
+@inline
+def _weighted(values: Any, weights: np.ndarray | None, first: int) -> Any:
+    """Return a vector of values times the weights of the samples from `first` on."""
+    if weights is None:
+        return values
+    return values * load_first(weights, first, len(weights) - first)
 
 
 @inline
 def _evaluate_candidates(
     X: np.ndarray,
+    weights: np.ndarray | None,
     tiles: np.ndarray,
     candidates: np.ndarray,
     masks: np.ndarray,
-    weights: np.ndarray,
+    costs: np.ndarray,
     chosen: int,
     sums: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    """Fill blocks start to stop of the weights and sums. Row `chosen` has the current D^2."""
+    """Fill blocks start to stop of the costs and sums. Row `chosen` has the current D^2."""
     for block in range(start, stop):
         if len(tiles):
-            _update_from_tiles(tiles, candidates, weights, chosen, block)
+            _update_from_tiles(tiles, candidates, costs, chosen, block)
         else:
-            _update_masked(X, candidates, masks, weights, chosen, block)
-        table = block * weights.shape[1] * _BLOCK
+            _update_masked(X, candidates, masks, costs, chosen, block)
+        table = block * costs.shape[1] * _BLOCK
         for c in range(len(candidates)):
             total = broadcast(0.0)
             for lane in range(0, _BLOCK, DOUBLES):
-                total = total + load(weights, table + c * _BLOCK + lane)
+                values = load(costs, table + c * _BLOCK + lane)
+                total = total + _weighted(values, weights, block * _BLOCK + lane)
             sums[c, block] = sum_lanes(total)
 
 
@@ -255,6 +267,17 @@ def _search_cumulative(weights: np.ndarray, amount: float) -> tuple[int, float]:
 
 
 @inline
+def _random_sample(stream: np.ndarray, n: int, weights: np.ndarray | None) -> int:
+    """Return one of n samples, drawn in proportion to the weights (n) if there are any."""
+    if weights is None:
+        return random_index(stream, n)
+    total = 0.0
+    for i in range(n):
+        total += weights[i]
+    return _search_cumulative(weights, uniform(stream) * total)[0]
+
+
+@inline
 def _best_candidate(sums: np.ndarray, count: int) -> tuple[int, float]:
     """Return the first of `count` candidates with the smallest sum of D^2, and that sum."""
     best, minimum = 0, np.inf
@@ -267,15 +290,20 @@ def _best_candidate(sums: np.ndarray, count: int) -> tuple[int, float]:
 
 @kernel
 def kmeans_plusplus(
-    X: np.ndarray, stream: np.ndarray, centres: np.ndarray, n_candidates: int
+    X: np.ndarray,
+    weights: np.ndarray | None,
+    stream: np.ndarray,
+    centres: np.ndarray,
+    n_candidates: int,
 ) -> None:
     """Fill centres (k x d) with rows of X (n x d) by k-means++.
 
     Each centre after the first is the best of `n_candidates` rows, which are sampled in proportion
-    to D^2, the squared distance to the nearest centre. The working arrays are:
+    to their weight times D^2, the squared distance to the nearest centre. Integer weights (n)
+    therefore give the same centres as repeated rows. The working arrays are:
 
-    - `weights` (blocks x n_candidates x 64): the D^2 that would result from each candidate.
-    - `sums` (n_candidates x blocks): the sum over each block, so that sampling can skip blocks.
+    - `costs` (blocks x n_candidates x 64): the D^2 that would result from each candidate.
+    - `sums` (n_candidates x blocks): each block's weighted sum, so that sampling can skip blocks.
     - `masks` (blocks x n_candidates): one bit for each sample that the candidate may be nearer to.
     """
     (n, d), k = X.shape, len(centres)
@@ -292,28 +320,32 @@ def kmeans_plusplus(
         pack_samples(X, origin, samples)
     candidates = empty((n_candidates, d), np.float64)
     sums = empty((n_candidates, blocks), np.float64)
-    weights = empty((blocks, n_candidates, _BLOCK), np.float64)
+    costs = empty((blocks, n_candidates, _BLOCK), np.float64)
     masks = empty((blocks, n_candidates), np.int64)
+    block_costs = empty(_BLOCK, np.float64)
     for block in range(blocks):
         for lane in range(_BLOCK):
-            weights[block, 0, lane] = np.inf if block * _BLOCK + lane < n else 0.0
+            costs[block, 0, lane] = np.inf if block * _BLOCK + lane < n else 0.0
         for c in range(n_candidates):
             masks[block, c] = _ALL_SAMPLES
 
-    copy_row(X, random_index(stream, n), candidates, 0)
+    copy_row(X, _random_sample(stream, n, weights), candidates, 0)
     count, chosen, potential = 1, 0, 0.0  # the potential is the sum of D^2
     for j in range(k):
         if j > 0:
             count = n_candidates
             for c in range(n_candidates):
                 block, remainder = _search_cumulative(sums[chosen], uniform(stream) * potential)
-                row = block * _BLOCK + _search_cumulative(weights[block, chosen], remainder)[0]
+                for lane in range(0, _BLOCK, DOUBLES):
+                    values = load(costs, (block * n_candidates + chosen) * _BLOCK + lane)
+                    store(block_costs, lane, _weighted(values, weights, block * _BLOCK + lane))
+                row = block * _BLOCK + _search_cumulative(block_costs, remainder)[0]
                 copy_row(X, row, candidates, c)
             if screened:
-                _screen_candidates(candidates, samples, origin, n, weights, chosen, masks)
+                _screen_candidates(candidates, samples, origin, n, costs, chosen, masks)
         if count > 1 or j < k - 1:  # a single candidate for the last centre needs no evaluation
             block_work = _BLOCK * (work // (j + 1) + n_candidates if screened else work)
-            arguments = X, tiles, read_only(candidates[:count]), masks, weights, chosen, sums
+            arguments = X, weights, tiles, read_only(candidates[:count]), masks, costs, chosen, sums
             parallel_sum(_evaluate_candidates, arguments, blocks, task_size(block_work), block_work)
             chosen, potential = _best_candidate(sums, count)
         copy_row(candidates, chosen, centres, j)

@@ -11,7 +11,7 @@ from kmbench.data.recipes import preprocess, transform_in_blocks
 from kmbench.data.steps import Fitted
 from kmbench.methods.registry import find, register
 from kmbench.methods.restarts import best_of
-from kmbench.numerics.scaling import nearest_centres
+from kmbench.numerics.nearest import nearest_centres
 
 # The number of trials of the search. Even on large data, one trial often misses a small cluster.
 MAX_TRIALS, MIN_TRIALS = 5, 3

@@ -1,6 +1,8 @@
 """Efficient k-means: fit k' > k centres from the best of several subsamples, then merge to k."""
 
+from functools import partial
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from kmbench.errors import InputError
 from kmbench.methods.common.kernel_trials import as_trials
 from kmbench.methods.common.parameters import InitialClusters, Repeats
 from kmbench.methods.registry import register
+from kmbench.numerics.nearest import nearest_centres
 from kmbench.validation import Count
 
 _SUBSAMPLE_DIVISOR = 10  # by default a subsample is a tenth of the data
@@ -87,7 +90,7 @@ def _run_trials(
     X: np.ndarray, k: int, k_prime: int, subsamples: int, size: int, arrays: TrialArrays
 ) -> None:
     """Run the trials on X (n x d) with subsamples of this size, and record them in `arrays`."""
-    full_run, workspace = new_state(X, k_prime), new_workspace(X, k_prime)
+    full_run, workspace = new_state(X, k_prime, None), new_workspace(X, k_prime)
     best_centres = empty((k_prime, X.shape[1]), np.float64)
     for trial in range(len(arrays.streams)):
         stream = arrays.streams[trial]
@@ -108,13 +111,19 @@ def _run_trials(
                 best_sse = sse
                 copy_into(run.centres, best_centres)
         start_at_centres(full_run, best_centres)
-        record(arrays, trial, X, full_run, lloyd(X, full_run, workspace, None, MAX_ITER))
+        record(arrays, trial, X, full_run, lloyd(X, full_run, workspace, None, MAX_ITER, 0.0))
+        copy_into(full_run.labels, arrays.previous_labels[trial])
         merge_closest(full_run.centres, full_run.sizes, arrays.labels[trial], k)
         arrays.sse[trial] = sse_about(X, arrays.labels[trial], full_run.centres)
         # The merge is recorded as the last step of the history.
         if arrays.history_length[trial] < MAX_ITER:
             arrays.history[arrays.history_length[trial], trial] = arrays.sse[trial]
             arrays.history_length[trial] += 1
+
+
+def _predict(centres: np.ndarray, merged_into: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """Return the cluster into which each sample's nearest centre (of k' x d) was merged."""
+    return merged_into[nearest_centres(X, centres)]
 
 
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
@@ -146,4 +155,11 @@ def efficient_kmeans(
     )
     arrays = new_trial_arrays(seeds, problem.n)
     _run_trials(problem.coords, k, k_prime, subsamples, min(size, problem.n), arrays)
-    return as_trials(problem, arrays)
+
+    def model(trial: int) -> dict[str, Any]:
+        unmerged = arrays.previous_labels[trial]
+        merged_into = np.zeros(k_prime, np.int32)
+        merged_into[unmerged] = arrays.labels[trial]
+        return {"predictor": partial(_predict, problem.centres(unmerged), merged_into)}
+
+    return as_trials(problem, arrays, model=model)

@@ -15,7 +15,7 @@ from kmbench.methods.common.parameters import Repeats
 from kmbench.methods.hk import divisive_levels
 from kmbench.methods.registry import register
 from kmbench.methods.subspace.projection import project
-from kmbench.numerics.scaling import nearest_centres
+from kmbench.numerics.nearest import nearest_centres
 
 
 @register(

@@ -46,7 +46,7 @@ def _add_centre(
     The best run's centres overwrite `centres`, and the run is recorded as trial 0. Return the index
     of its candidate, and the number of distances in the assignment that all runs share."""
     k = len(centres)
-    shared, run, best = new_state(X, k), new_state(X, k), new_state(X, k)
+    shared, run, best = new_state(X, k, None), new_state(X, k, None), new_state(X, k, None)
     workspace = new_workspace(X, k)
     # The runs share their first assignment, made while the new centre is still far away.
     copy_into(centres, shared.centres)
@@ -54,7 +54,7 @@ def _add_centre(
         X, shared.centres, shared.labels, shared.bounds, workspace
     )
     arrays.distances[0] += first_distances
-    sum_clusters(X, shared.labels, shared.sums, shared.sizes)
+    sum_clusters(X, shared.weights, shared.labels, shared.sums, shared.sizes)
     copy_into(shared.labels, shared.summed)
     best_sse = np.inf
     best_candidate, best_outcome = 0, Outcome(0, False, 0)
@@ -63,7 +63,7 @@ def _add_centre(
         copy_state(shared, run)
         relocate(X, run, k - 1, candidates, candidate)
         arrays.distances[0] += len(X)
-        outcome = lloyd(X, run, workspace, tree, MAX_ITER)
+        outcome = lloyd(X, run, workspace, tree, MAX_ITER, 0.0)
         # Most candidates reproduce the best partition, whose SSE is already known.
         if count_unequal(run.labels, best.labels) > 0:
             sse = sse_about(X, run.labels, run.centres)
@@ -272,4 +272,4 @@ def global_kmeans(
         solutions.append(labels.copy())
         sse.append(arrays.sse[0])
     model = {"solutions": np.array(solutions), "inertias": problem.squared_units(np.array(sse))}
-    return as_trials(problem, arrays, model=model, centres=centres).fits[0]
+    return as_trials(problem, arrays, model=lambda trial: model, centres=centres).fits[0]

@@ -10,7 +10,12 @@ from kmbench.engine.hartigan import hartigan
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import MAX_ITER, new_state
 from kmbench.engine.starts import start_at_labels
-from kmbench.engine.trial_arrays import TrialArrays, new_trial_arrays, record
+from kmbench.engine.trial_arrays import (
+    TrialArrays,
+    new_trial_arrays,
+    record,
+    record_final_assignment,
+)
 from kmbench.methods.common.kernel_trials import as_trials
 from kmbench.methods.registry import register
 from kmbench.validation import Count
@@ -21,10 +26,11 @@ def _refine(
     X: np.ndarray, k: int, labels: np.ndarray, max_sweeps: int, arrays: TrialArrays, first: int
 ) -> None:
     """Run Hartigan's method from each row of labels (trials x n), recording from trial `first`."""
-    run, workspace = new_state(X, k), new_workspace(X, k)
+    run, workspace = new_state(X, k, None), new_workspace(X, k)
     for index in range(len(labels)):
         start_at_labels(X, run, labels[index])
         record(arrays, first + index, X, run, hartigan(X, run, workspace, max_sweeps))
+        record_final_assignment(arrays, first + index, X, run, workspace, None, 0.0)
 
 
 @register(

@@ -16,6 +16,7 @@ from kmbench.engine.trial_arrays import (
     TrialArrays,
     new_trial_arrays,
     record,
+    record_final_assignment,
 )
 from kmbench.methods.common.kernel_trials import as_trials
 from kmbench.methods.common.parameters import Assignment, tree_for
@@ -39,10 +40,12 @@ def reads_float32(method: Method) -> bool:
 @kernel
 def _run_from_centres(
     X: np.ndarray,
+    weights: np.ndarray | None,
     centres: np.ndarray,
     workspace: Workspace,
     tree: Tree | None,
     max_iter: int,
+    tol: float,
     arrays: TrialArrays,
     first: int,
 ) -> np.ndarray:
@@ -51,31 +54,35 @@ def _run_from_centres(
     The results are recorded from trial `first` on. Return the last trial's final centres.
     """
     count, k, _ = centres.shape
-    run = new_state(X, k)
+    run = new_state(X, k, weights)
     for index in range(count):
         start_at_centres(run, centres[index])
-        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_iter))
+        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_iter, tol))
+        record_final_assignment(arrays, first + index, X, run, workspace, tree, tol)
     return run.centres
 
 
 @kernel
 def _run_from_labels(
     X: np.ndarray,
+    weights: np.ndarray | None,
     k: int,
     labels: np.ndarray,
     distances: np.ndarray,
     workspace: Workspace,
     tree: Tree | None,
     max_iter: int,
+    tol: float,
     arrays: TrialArrays,
     first: int,
 ) -> None:
     """Finish trials whose first pass gave these labels (trials x n) and distances (trials)."""
-    run = new_state(X, k)
+    run = new_state(X, k, weights)
     for index in range(len(labels)):
         start_at_labels(X, run, labels[index])
         record(arrays, first + index, X, run, Outcome(1, True, distances[index]))
-        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_iter - 1))
+        record(arrays, first + index, X, run, lloyd(X, run, workspace, tree, max_iter - 1, tol))
+        record_final_assignment(arrays, first + index, X, run, workspace, tree, tol)
 
 
 @register(
@@ -104,19 +111,34 @@ def kmeans(
     assignment: Assignment = "bounds",
     max_iter: Count = MAX_ITER,
 ) -> Trials:
-    X = problem.compact
+    return kmeans_with_tolerance(problem, k, seeds, init, assignment, max_iter, tol=0.0)
+
+
+def kmeans_with_tolerance(
+    problem: Problem,
+    k: int,
+    seeds: np.ndarray,
+    init: Init,
+    assignment: Assignment,
+    max_iter: int,
+    tol: float,
+) -> Trials:
+    """Run `kmeans`, but stop a trial early once its centres move little.
+
+    As in scikit-learn, `tol` limits the sum of their squared shifts, relative to the mean variance
+    of the features. Configs have no such parameter, because the papers iterate to convergence.
+    """
+    X, weights = problem.compact, problem.weights
     arrays = new_trial_arrays(seeds, problem.n, problem.scatter)
     tree = tree_for(problem, assignment)
+    tol = tol and tol * problem.mean_variance()
     single_trial = len(seeds) == 1
     centres = None
     for first, starts in init.batches(problem, k, arrays.streams):
-        workspace = workspace_for(problem, k)
+        shared = workspace_for(problem, k), tree, max_iter, tol, arrays, first
         if starts.unreduced_centres is not None:
-            labels, distances = starts.first_pass(problem)
-            _run_from_labels(X, k, labels, distances, workspace, tree, max_iter, arrays, first)
+            _run_from_labels(X, weights, k, *starts.first_pass(problem), *shared)
         else:
             with use_gauge(ITERATIONS):
-                centres = _run_from_centres(
-                    X, starts.as_centres(problem, k), workspace, tree, max_iter, arrays, first
-                )
+                centres = _run_from_centres(X, weights, starts.as_centres(problem, k), *shared)
     return as_trials(problem, arrays, centres=centres if single_trial else None)

@@ -62,7 +62,7 @@ def _descend(
     """Run Lloyd's iteration until it stalls or is unlikely to reach `threshold`. Return the SSE."""
     sse = np.inf
     for _ in range(MAX_ITER):
-        outcome = lloyd(X, run, workspace, None, 2)
+        outcome = lloyd(X, run, workspace, None, 2, 0.0)
         count_discarded_run(arrays, trial, outcome)
         sse = sse_about(X, run.labels, run.centres)
         gain = run.between_ss[1] - run.between_ss[0]  # the gain of the second iteration
@@ -79,7 +79,7 @@ def _refine(
     X: np.ndarray, run: LloydState, workspace: Workspace, arrays: TrialArrays, trial: int
 ) -> Outcome:
     """Finish a run with Lloyd's iteration and then Hartigan's method, whose outcome is returned."""
-    count_discarded_run(arrays, trial, lloyd(X, run, workspace, None, MAX_ITER))
+    count_discarded_run(arrays, trial, lloyd(X, run, workspace, None, MAX_ITER, 0.0))
     return hartigan(X, run, workspace, MAX_ITER)
 
 
@@ -168,7 +168,7 @@ def _guided_swaps(
 @kernel
 def _run_trials(X: np.ndarray, k: int, swaps: int, arrays: TrialArrays) -> None:
     """Run the trials on X (n x d): guided swaps, followed by `swaps` random swaps."""
-    current, attempt = new_state(X, k), new_state(X, k)
+    current, attempt = new_state(X, k, None), new_state(X, k, None)
     workspace = new_workspace(X, k)
     removal_costs, cluster_sse = empty(k, np.float64), empty(k, np.float64)
     for trial in range(len(arrays.streams)):

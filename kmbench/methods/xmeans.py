@@ -137,7 +137,7 @@ def _split_round(
         if size < (2 if settings.force else 2 * _MIN_CHILD_SIZE):
             continue
         points = take_rows(X, rows[stop - size : stop])
-        run, workspace = new_state(points, 2), new_workspace(points, 2)
+        run, workspace = new_state(points, 2, None), new_workspace(points, 2)
         parent_sse = sse_about(points, run.labels, full_run.centres[j : j + 1])
         parent_score = information_criterion(
             full_run.sizes[j : j + 1], parent_sse, settings.criterion
@@ -147,7 +147,7 @@ def _split_round(
         for _ in range(settings.split_trials):
             restart(run)
             _place_children(full_run.centres[j], radius, arrays.streams[trial], run.centres)
-            count_discarded_run(arrays, trial, lloyd(points, run, workspace, None, MAX_ITER))
+            count_discarded_run(arrays, trial, lloyd(points, run, workspace, None, MAX_ITER, 0.0))
             sse = sse_about(points, run.labels, run.centres)
             if sse < best_sse * TIE_FACTOR:
                 best_sse = sse
@@ -185,7 +185,7 @@ def _run_trials(
     best_labels = empty(len(X), np.int32)
     for trial in range(len(arrays.streams)):
         centres = empty((settings.k_min, X.shape[1]), np.float64)
-        kmeans_plusplus(X, arrays.streams[trial], centres, 1)
+        kmeans_plusplus(X, None, arrays.streams[trial], centres, 1)
         arrays.distances[trial] += (len(centres) - 1) * len(X)
         best_sse = 0.0
         while True:

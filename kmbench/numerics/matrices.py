@@ -31,6 +31,15 @@ def to_dense(X: Matrix) -> np.ndarray:
     return X.toarray()
 
 
+def canonical_csr(X: Matrix) -> Matrix:
+    """Return a sparse matrix in CSR format with sorted, unique indices. X is never modified."""
+    X = X.tocsr()
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    return X
+
+
 def stored_values(X: Matrix) -> np.ndarray:
     """Return all values of a dense X, or the stored values of a sparse X."""
     return X.data if is_sparse(X) else X

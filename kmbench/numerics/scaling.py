@@ -6,7 +6,6 @@ import numpy as np
 
 from kmbench.engine.arrays import kernel_input
 from kmbench.engine.jit import inline, kernel
-from kmbench.engine.lloyd import assign_to_nearest
 from kmbench.engine.rows import ROW_WORK, squared_distance
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.errors import InputError
@@ -19,6 +18,7 @@ _LARGEST_SPREAD = 2.0**30
 # Data that lies more than this many spreads from the origin would lose precision in its sums.
 _LARGEST_OFFSET = 1024
 _NEAR_OFFSET = 32  # in spreads; the means of data this near the origin lose almost no precision
+_MIN_WEIGHT = 2.0**-300  # relative to the largest; products with smaller weights could underflow
 
 
 class Scaling(NamedTuple):
@@ -63,32 +63,46 @@ class ScaledData(NamedTuple):
     scatter: float = np.nan
 
 
-def fit_scaling(X: np.ndarray, centres: np.ndarray | None = None) -> ScaledData:
-    """Return a scaling for X and any centres, and the scaled X. Ordinary data is not copied."""
+def require_finite(values: np.ndarray) -> None:
+    """Raise InputError if any of these values of the data is missing or infinite."""
+    if not np.isfinite(values).all():
+        raise InputError("the data holds missing (NaN) or infinite values")
+
+
+def fit_scaling(X: np.ndarray) -> ScaledData:
+    """Return a scaling for X, and the scaled X. Ordinary data is not copied."""
     # Nearly all data is finite, of moderate scale and near the origin, which one pass confirms.
     scatter, offset = _scatter_and_offset(X)
     spread = (scatter / X.size) ** 0.5
     # The spread is only an estimate here, so the offset's limit is four times as strict.
     ordinary = spread > max(_SMALLEST_SPREAD, 4 * offset / _LARGEST_OFFSET) and scatter < 2.0**80
-    if ordinary and (centres is None or abs(centres).max() < MAX_COORDINATE):
+    if ordinary:
         return ScaledData(Scaling(), X, scatter if offset < _NEAR_OFFSET * spread else np.nan)
     X = kernel_input(X)
     low, high = X.min(axis=0), X.max(axis=0)
-    if centres is not None:
-        low, high = np.minimum(low, centres.min(axis=0)), np.maximum(high, centres.max(axis=0))
     offset = np.maximum(-low, high).max()
-    if not np.isfinite(offset):
-        raise InputError("the data holds missing (NaN) or infinite values")
+    require_finite(offset)
     spread = (high / 2 - low / 2).max()
     if _SMALLEST_SPREAD < spread < _LARGEST_SPREAD and offset / _LARGEST_OFFSET < spread:
         return ScaledData(Scaling(), X)
     # Subtracting a number within a factor of two is exact, unlike subtracting the mean.
     shift = np.where((high / 2 <= low) | (low / 2 >= high), low, 0.0)
-    unit = float(np.ldexp(0.5, np.frexp(spread)[1]))
+    unit = power_of_two_below(spread)
     return ScaledData(Scaling(shift, unit), kernel_input((X - shift) / unit))
 
 
-def nearest_centres(X: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """Return the index of each row's nearest centre, at any magnitude."""
-    scaling, values, _ = fit_scaling(kernel_input(X), kernel_input(centres))
-    return assign_to_nearest(values, np.ascontiguousarray((centres - scaling.shift) / scaling.unit))
+def power_of_two_below(magnitude: float) -> float:
+    """Return the largest power of two that does not exceed a positive number."""
+    return float(np.ldexp(0.5, np.frexp(magnitude)[1]))
+
+
+def sparse_unit(magnitude: float) -> float:
+    """Return the divisor for sparse data of this magnitude. A shift would make the data dense."""
+    is_extreme = magnitude > MAX_COORDINATE or 0 < magnitude < 1 / MAX_COORDINATE
+    return power_of_two_below(magnitude) if is_extreme else 1.0
+
+
+def normalise_weights(weights: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the weights scaled exactly so that the largest lies in [1, 2), and the divisor."""
+    unit = power_of_two_below(weights.max())
+    return kernel_input(np.maximum(weights / unit, _MIN_WEIGHT)), unit

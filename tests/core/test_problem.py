@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist, pdist
 from kmbench.core.problem import Problem
 from kmbench.errors import InputError
 from kmbench.methods.registry import find
-from kmbench.numerics.scaling import nearest_centres
+from kmbench.numerics.nearest import nearest_centres
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

@@ -112,11 +112,12 @@ def test_repair_never_splits_equal_rows():
     assert fitted.labels_.tolist() == [0, 2, 1, 1]
 
 
-def test_a_capped_run_has_not_converged_and_reports_its_labels_sse():
+def test_a_run_that_stops_at_max_iter_assigns_the_samples_once_more():
     fitted = KMeans(2, init=np.c_[[0, 2]], max_iter=1).fit(np.c_[[0, 2, 3, 10, 11]])
     assert not fitted.converged_
-    assert fitted.labels_.tolist() == [0, 1, 1, 1, 1]
-    assert fitted.inertia_ == 65
+    assert fitted.labels_.tolist() == [0, 0, 0, 1, 1]
+    assert fitted.cluster_centers_.tolist() == [[0], [6.5]]
+    assert fitted.inertia_ == 4 + 9 + 3.5**2 + 4.5**2
 
 
 def test_a_huge_outlier_leaves_no_trace_in_the_other_clusters():
@@ -148,15 +149,21 @@ def test_float32_gives_the_result_of_its_float64_copy(n, d, k, offset):
     X = (blobs(0, n, d, k, apart=0.5)[0] + offset).astype(np.float32)
     single, double = (KMeans(k, random_state=0).fit(data) for data in (X, X.astype(float)))
     assert np.array_equal(single.labels_, double.labels_)
-    assert np.array_equal(single.cluster_centers_, double.cluster_centers_)
+    assert np.array_equal(single.cluster_centers_, double.cluster_centers_.astype(np.float32))
+    assert np.array_equal(single.predict(X), single.labels_)
     assert single.inertia_ == pytest.approx(double.inertia_, rel=1e-12)
 
 
 def test_float32_is_not_copied():
     X = blobs(0, 2000, 200, 3)[0].astype(np.float32)
-    KMeans(3).fit(X)
+
+    def use_every_method():
+        model = KMeans(3, n_init=2).fit(X)
+        model.predict(X), model.score(X), model.transform(X)
+
+    use_every_method()
     tracemalloc.start()
-    KMeans(3).fit(X)
+    use_every_method()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < X.nbytes

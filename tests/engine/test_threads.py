@@ -1,8 +1,11 @@
 """Threads within a fit, and Ctrl-C."""
 
+import gc
 import signal
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,6 +17,8 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.jit import inline, kernel
 from kmbench.engine.lloyd import new_state
 from kmbench.engine.numba_internals import empty, stack_address
+from kmbench.engine.numba_internals.interrupts import postponing_interrupts
+from kmbench.engine.progress import progress_listener
 from kmbench.engine.sharing import parallel_sum
 from kmbench.engine.simd import atomic_add, atomic_load
 
@@ -162,7 +167,7 @@ def test_ctrl_c_ends_a_fit(use_threads, estimator, count):
 def state_after_ctrl_c(X, sent):
     while not atomic_load(sent, 0):
         pass
-    return new_state(X, 1)
+    return new_state(X, 1, None)
 
 
 def test_ctrl_c_just_before_a_kernel_returns_is_raised_as_such():
@@ -177,3 +182,34 @@ def test_ctrl_c_just_before_a_kernel_returns_is_raised_as_such():
     threading.Timer(0.05, interrupt).start()
     with pytest.raises(KeyboardInterrupt):
         state_after_ctrl_c(X, sent)
+
+
+def test_an_interrupted_fit_releases_its_memory(use_threads):
+    X, model = overlapping(5000, 8), estimators.KMeans(20, n_init=10_000)
+    estimators.KMeans(20).fit(X)
+    use_threads(1)
+
+    def interrupt(share):
+        raise KeyboardInterrupt
+
+    tracemalloc.start()  # numba allocates through Python's allocator
+    for _ in range(3):
+        with progress_listener(interrupt), suppress(KeyboardInterrupt):
+            model.fit(X)
+    gc.collect()
+    leaked, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert not hasattr(model, "labels_")
+    assert leaked < X.nbytes / 10
+
+
+def test_ctrl_c_during_compilation_waits_for_the_next_kernel():
+    handler, steps = signal.getsignal(signal.SIGINT), []
+    with pytest.raises(KeyboardInterrupt), postponing_interrupts():
+        for _ in range(3):
+            signal.raise_signal(signal.SIGINT)
+        steps.append("finished this kernel")
+        with postponing_interrupts():
+            steps.append("began the next kernel")
+    assert steps == ["finished this kernel"]
+    assert signal.getsignal(signal.SIGINT) is handler

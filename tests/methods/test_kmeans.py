@@ -52,8 +52,9 @@ def test_no_start_picks_a_point_twice(run_trials, init):
 
 def test_the_history_is_the_sse_after_each_pass(run_trials, iris):
     history = run_trials("kmeans", iris, 5).fits[0].history
-    capped = [run_trials("kmeans", iris, 5, max_iter=i + 1).fits[0] for i in range(len(history))]
-    assert history == pytest.approx([fit.objective for fit in capped])
+    capped = [run_trials("kmeans", iris, 5, max_iter=i).labels[0] for i in range(1, len(history))]
+    # The final assignment of a capped run gives the labels of the next iteration.
+    assert history[1:] == pytest.approx(Problem(iris).sse(np.array(capped)))
     assert len(history) > 3 and (np.diff(history) < 1e-9).all()
 
 

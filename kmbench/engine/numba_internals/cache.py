@@ -19,6 +19,8 @@ from numba.core import caching, compiler, config, registry, serialize
 from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
 
+from kmbench.engine.numba_internals.interrupts import postponing_interrupts
+
 _MAX_UNUSED_SECONDS = 30 * 24 * 60 * 60  # several installed versions may share the cache
 # NUMBA_CACHE_DIR may also hold other programs' files, so only these names are ever removed.
 _OWN_FOLDER = re.compile(r"[0-9a-f]{16}")
@@ -74,6 +76,7 @@ class Callee(NamedTuple):
         """Return the kernel's code, from the cache or newly compiled."""
         return getattr(sys.modules[self.module], self.name).as_callee(self.arguments)
 
+    @postponing_interrupts()
     def address(self) -> int:
         code = self.load()
         return code.library.get_pointer_to_function(code.fndesc.llvm_func_name)

@@ -9,13 +9,17 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, compiler, config, event, imputils, pythonapi, registry
+from numba.core import cgutils, codegen, compiler, config, event, imputils, registry
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import models, register_model
 
 from kmbench.engine.numba_internals.cache import Callee, CheckedCache
+from kmbench.engine.numba_internals.interrupts import (
+    CleanUpLowering,
+    InterruptiblePythonAPI,
+    postponing_interrupts,
+)
 from kmbench.engine.numba_internals.intrinsics import call_at, emit_python_call
 from kmbench.errors import InputError
 
@@ -73,16 +77,6 @@ class _InlineLibrary(_Library):
         self._finalized = True
 
 
-class _PythonAPI(pythonapi.PythonAPI):
-    def from_native_return(self, kind: Any, value: Any, environment: Any) -> Any:
-        """Raise a pending Ctrl-C first: the conversion runs Python code, which must not raise."""
-        check = self._get_function(ir.FunctionType(ir.IntType(32), []), "PyErr_CheckSignals")
-        raised = cgutils.is_not_null(self.builder, self.builder.call(check, []))
-        with cgutils.if_unlikely(self.builder, raised):
-            self.builder.ret(self.get_null_object())
-        return super().from_native_return(kind, value, environment)
-
-
 class _Compiler(compiler.Compiler):
     """Numba's compiler, with a `_Library` or an `_InlineLibrary` as its output."""
 
@@ -92,7 +86,9 @@ class _Compiler(compiler.Compiler):
     def define_pipelines(self) -> list[Any]:
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [
-            (step, title) for step, title in pipeline.passes if step.__name__ not in _UNUSED_PASSES
+            (CleanUpLowering if step.__name__ == "NativeLowering" else step, title)
+            for step, title in pipeline.passes
+            if step.__name__ not in _UNUSED_PASSES
         ]
         pipeline.finalize()
         return [pipeline]
@@ -102,7 +98,7 @@ class _Compiler(compiler.Compiler):
         identity.unique_id = self.symbol_number or identity.unique_id
         kind = _InlineLibrary if self.state.flags.forceinline else _Library
         self.state.library = kind(identity.func_qualname, identity.func.vectorised)
-        self.state.targetctx.get_python_api = partial(_PythonAPI, self.state.targetctx)
+        self.state.targetctx.get_python_api = partial(InterruptiblePythonAPI, self.state.targetctx)
         collecting = gc.isenabled()
         gc.disable()  # the compiler's many small objects trigger collections that free little
         try:
@@ -126,6 +122,7 @@ class _Kernel(registry.CPUDispatcher):
         self._callee_cache = CheckedCache(function, "callee")
         self._callees: dict[Any, Any] = {}
 
+    @postponing_interrupts()
     def compile(self, signature: Any) -> Any:
         if config.DISABLE_JIT:
             raise InputError(
@@ -138,6 +135,7 @@ class _Kernel(registry.CPUDispatcher):
     def _numba_type_(self) -> types.Callable:
         return _KernelType(self)
 
+    @postponing_interrupts()
     @global_compiler_lock
     def as_callee(self, arguments: tuple[types.Type, ...]) -> Any:
         """Return the compiled code that other kernels call with arguments of these types."""

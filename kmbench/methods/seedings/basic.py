@@ -1,5 +1,6 @@
 """The classic seedings: random partition, Forgy, k-means++ and maximin."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
@@ -11,12 +12,14 @@ from kmbench.engine.jit import kernel
 from kmbench.engine.numba_internals import empty
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import ROW_WORK, TIE_FACTOR, copy_row, squared_distance
-from kmbench.engine.seeds import random_index
+from kmbench.engine.seeds import random_index, uniforms
 from kmbench.engine.starts import forgy, kmeans_plusplus, random_partition
 from kmbench.methods.common.parameters import require_memory
 from kmbench.methods.registry import register_seeding
 
 LocalTrials = Annotated[int, Field(ge=1, le=1000)]
+
+_MAX_REJECTIONS = 1000  # in a row, after which weighted sampling excludes the rejected samples
 
 
 @kernel(allocates=False)
@@ -40,19 +43,62 @@ def _fill_forgy(X: np.ndarray, streams: np.ndarray, centres: np.ndarray) -> None
         forgy(X, streams[trial], centres[trial])
 
 
-@register_seeding("forgy", "Distinct samples, drawn at random", source="Forgy 1965")
+def draw_by_weight(stream: np.ndarray, cumulative: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` indices, drawn with replacement, given the cumulative sum of their weights."""
+    drawn = cumulative.searchsorted(uniforms(stream, count) * cumulative[-1], side="right")
+    return drawn.clip(max=len(cumulative) - 1)
+
+
+def draw_distinct(
+    stream: np.ndarray, weights: np.ndarray, k: int, key: Callable[[int], bytes]
+) -> list[int]:
+    """Return k samples with distinct keys, drawn in proportion to their positive weights (n).
+
+    With integer weights, these are the samples that `forgy` draws from repeated rows.
+    """
+    chosen: dict[bytes, int] = {}
+    rejected: list[int] = []
+    weights, cumulative = weights.copy(), weights.cumsum()
+    while len(chosen) < k:
+        i = int(draw_by_weight(stream, cumulative, 1)[0])
+        if key(i) not in chosen:
+            chosen[key(i)], rejected = i, []
+        elif len(rejected) < _MAX_REJECTIONS:
+            rejected.append(i)
+        else:  # the chosen samples and their copies have nearly all the weight
+            weights[rejected], rejected = 0, []
+            cumulative = weights.cumsum()
+    return list(chosen.values())
+
+
+@register_seeding(
+    "forgy", "Distinct samples, drawn at random", source="Forgy 1965", handles_weights=True
+)
 def random_samples(problem: Problem, k: int, streams: np.ndarray) -> Starts:
     X = problem.compact
     centres = np.empty((len(streams), k, X.shape[1]))
-    _fill_forgy(X, streams, centres)
+    if problem.weights is None:
+        _fill_forgy(X, streams, centres)
+    else:
+        for trial, stream in enumerate(streams):
+            # Adding zero converts -0.0 to 0.0, so that equal rows have equal bytes.
+            rows = draw_distinct(stream, problem.weights, k, lambda i: (X[i] + 0).tobytes())
+            centres[trial] = X[rows]
     return Starts(centres)
 
 
 @kernel
-def _fill_plus_plus(X: np.ndarray, streams: np.ndarray, draws: int, centres: np.ndarray) -> None:
+def _fill_plus_plus(
+    X: np.ndarray, weights: np.ndarray | None, streams: np.ndarray, draws: int, centres: np.ndarray
+) -> None:
     """Fill centres (trials x k x d) by D^2 sampling for each trial."""
     for trial in range(len(streams)):
-        kmeans_plusplus(X, streams[trial], centres[trial], draws)
+        kmeans_plusplus(X, weights, streams[trial], centres[trial], draws)
+
+
+def greedy_local_trials(k: int) -> int:
+    """Return the default number of candidates for each centre in greedy k-means++."""
+    return 2 + int(np.log(k))
 
 
 def _check_local_trials(problem: Problem, k: int, parameters: Parameters) -> None:
@@ -64,6 +110,7 @@ def _check_local_trials(problem: Problem, k: int, parameters: Parameters) -> Non
     "kmeans++",
     "Each centre drawn in proportion to its squared distance from those before",
     source="Arthur and Vassilvitskii 2007",
+    handles_weights=True,
     precondition=_check_local_trials,
 )
 def kmeans_plus_plus(
@@ -72,7 +119,7 @@ def kmeans_plus_plus(
     X = problem.compact
     centres = np.empty((len(streams), k, X.shape[1]))
     draws = n_local_trials or 1
-    _fill_plus_plus(X, streams, draws, centres)
+    _fill_plus_plus(X, problem.weights, streams, draws, centres)
     # Each candidate takes one pass over the samples, unless it is the only candidate for the last
     # centre.
     passes = 1 + (k - 1) * draws if draws > 1 and k > 1 else k - 1
@@ -83,12 +130,13 @@ def kmeans_plus_plus(
     "greedy-kmeans++",
     "k-means++ with the best of 2 + ln k draws for each centre, as in scikit-learn",
     source="Arthur and Vassilvitskii 2007",
+    handles_weights=True,
     precondition=_check_local_trials,
 )
 def greedy_kmeans_plus_plus(
     problem: Problem, k: int, streams: np.ndarray, n_local_trials: LocalTrials | None = None
 ) -> Starts:
-    return kmeans_plus_plus(problem, k, streams, n_local_trials or 2 + int(np.log(k)))
+    return kmeans_plus_plus(problem, k, streams, n_local_trials or greedy_local_trials(k))
 
 
 @kernel

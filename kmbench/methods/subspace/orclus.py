@@ -68,7 +68,7 @@ class OrclusSearch:
         X, k, d = self.X, self.k, self.d
         count = self.k0
         centres = np.empty((count, d))
-        kmeans_plusplus(X, stream, centres, 1)
+        kmeans_plusplus(X, None, stream, centres, 1)
         bases = np.empty((count, d, d))  # in full dimension, assignment reads only the shape
         labels = np.zeros(self.n, np.int32)
         rounds = 0

@@ -1,4 +1,7 @@
-import inspect
+import ast
+import doctest
+import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -7,6 +10,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import cluster
 from sklearn.datasets import make_blobs
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -17,17 +21,16 @@ from kmbench import InputError, estimators
 from kmbench.estimators import KMeans
 from kmbench.methods.registry import find
 
-ALL = [
-    each
-    for name, each in inspect.getmembers(estimators, inspect.isclass)
-    if each.__module__ == estimators.__name__ and not name.startswith("_")
-]
+ALL = [getattr(estimators, name) for name in estimators.__all__]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("estimator", ALL)
 def test_scikit_learns_checks(estimator):
-    check_estimator(estimator())
+    # These two checks shuffle the rows, which changes what a random seeding draws. scikit-learn's
+    # KMeans fails them too. test_kmeans.py runs them from fixed centres.
+    shuffling = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    check_estimator(estimator(), expected_failed_checks=dict.fromkeys(shuffling, "shuffles rows"))
 
 
 @pytest.mark.parametrize("estimator", ALL)
@@ -40,7 +43,7 @@ def test_defaults_are_the_methods_apart_from_the_start(estimator):
     }
     if "init" in expected:
         expected["init"] = "greedy-kmeans++"
-    assert estimator().get_params().items() >= expected.items()
+    assert estimator().get_params().items() >= {**expected, **estimator._defaults}.items()
 
 
 @pytest.mark.parametrize("estimator", [each for each in ALL if "init" in each().get_params()])
@@ -72,7 +75,8 @@ def test_one_cluster_and_one_for_each_sample(estimator):
     X = np.c_[[1, 2, 6]]
     assert estimator(1).fit(X).inertia_ == pytest.approx(14)
     assert estimator(3).fit(X).inertia_ == 0
-    with pytest.raises(InputError, match="only 3 distinct"):
+    too_few = pytest.raises(InputError, match="only 3 distinct")
+    with pytest.warns(ConvergenceWarning) if estimator is KMeans else too_few:
         estimator(4).fit(np.c_[[2, 2, 2, 7, 7, 9]])
 
 
@@ -121,7 +125,12 @@ def test_new_samples(iris):
         ({"init_params": {"max_iter": 3}}, "estimator's own"),
         ({"init": "forgy", "n_local_trials": 3}, "no effect unless init is"),
         ({"random_state": -1}, "random_state"),
-        ({"init": "random"}, "forgy"),
+        ({"init": "forgi"}, "forgy"),
+        ({"init": lambda X, k, random_state: X[:2]}, "8 x 4"),
+        ({"n_init": "automatic"}, "n_init"),
+        ({"tol": -1}, "tol"),
+        ({"algorithm": "full"}, "algorithm"),
+        ({"verbose": -1}, "verbose"),
         ({"init": np.zeros((2, 4))}, "8 x 4"),
         ({"max_iter": 0}, "max_iter"),
         ({"n_local_trials": 10**9}, "n_local_trials"),
@@ -152,9 +161,42 @@ def test_tables_of_many_gigabytes_are_refused(estimator):
         estimator.fit(np.c_[:500_000])
 
 
-def test_sparse_input_is_made_dense_if_it_fits():
+def test_other_estimators_make_sparse_input_dense_if_it_fits():
     X = sparse.random_array((40, 6), density=0.5, rng=0, format="csr")
-    model, dense = (estimators.KMeans(3, random_state=0).fit(each) for each in (X, X.toarray()))
+    model, dense = (estimators.HKMeans(3).fit(each) for each in (X, X.toarray()))
     np.testing.assert_array_equal(model.predict(X), dense.labels_)
     with pytest.raises(InputError, match="TruncatedSVD"):
         model.fit(sparse.eye_array(30_000))
+
+
+@pytest.mark.parametrize("estimator", [each for each in ALL if hasattr(each, "predict")])
+@pytest.mark.parametrize("shape", [(150, 4), (40, 60)])
+def test_predict_reproduces_the_training_labels(estimator, shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    models = [estimator(4, n_init=2, random_state=0)]
+    if "max_iter" in models[0].get_params():
+        models += [estimator(4, n_init=count, max_iter=1, random_state=0) for count in (1, 2)]
+    for model in models:
+        labels = model.fit_predict(X)
+        np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), labels)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("estimator", [each for each in ALL if hasattr(each, "predict")])
+def test_a_huge_value_does_not_change_the_predictions_of_other_rows(estimator, iris):
+    model, X = estimator(3, random_state=0).fit(iris), iris.copy()
+    X[0, 0] = np.finfo(float).max
+    np.testing.assert_array_equal(model.predict(X)[1:], model.predict(iris)[1:])
+
+
+@pytest.mark.parametrize("estimator", ALL)
+def test_the_help_explains_every_parameter_and_attribute(estimator, iris):
+    model = estimator(3).fit(iris)
+    attributes = [name for name in vars(model) if name.endswith("_")]
+    entries = re.findall(r"^(\w.*?) : (.*)\n    \S", estimator.__doc__, re.MULTILINE)
+    types = {name: kind for names, kind in entries for name in names.split(", ")}
+    assert types.keys() >= set(attributes)
+    for name, default in estimator().get_params().items():
+        assert ast.literal_eval(types[name].partition("default=")[2]) == default
+    example = doctest.DocTestParser().get_doctest(estimator.__doc__, {}, "example", None, 0)
+    assert example.examples and not doctest.DocTestRunner().run(example).failed
