@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn import cluster
+from threadpoolctl import threadpool_limits
 
 import kmbench
 from benchmarks import inputs, peers
@@ -13,6 +16,7 @@ from benchmarks.timing import Job, Runner
 from kmbench import estimators
 
 MAX_ITERATIONS = 25
+THREADS = (1, "1 thread"), (2, "2 threads")
 OVERLAPPING_SHAPES = [  # samples, features, k, and the distance of the centres from the origin
     (300_000, 12, 50, 5),
     (250_000, 50, 20, 4),
@@ -47,20 +51,20 @@ def describe(X: np.ndarray, k: int) -> str:
 def _from_shared_centres(X: np.ndarray, k: int, intelex: bool) -> Iterator[Job]:
     """Yield Lloyd's algorithm from the same initial centres, on one thread and on two."""
     centres = X[np.random.default_rng(0).choice(len(X), k, replace=False)]
-    # The peers end with an extra assignment step, which kmbench counts as an iteration.
-    ours = {"init": centres, "max_iter": MAX_ITERATIONS + 1}
-    theirs = {"init": centres, "max_iter": MAX_ITERATIONS}
-    iterations = estimators.KMeans(k, **ours).fit(X).n_iter_ - 1
+    shared = {"init": centres, "max_iter": MAX_ITERATIONS}
+    fitted = estimators.KMeans(k, **shared).fit(X)
+    # faiss ends with an assignment step, which a converged fit counts as its last iteration.
+    iterations = fitted.n_iter_ - fitted.converged_
     X32, centres32, cost = X.astype("f4"), centres.astype("f4"), sse_of_labels(X)
-    for threads, label in (1, "1 thread"), (2, "2 threads"):
+    for threads, label in THREADS:
         runners = {
-            "scikit-learn": partial(peers.scikit_learn, X, k, **theirs),
+            "scikit-learn": partial(peers.scikit_learn, X, k, **shared),
             "faiss": partial(peers.faiss, X32, k, iterations=iterations, centres=centres32),
         }
         if intelex:
-            runners["scikit-learn-intelex"] = partial(peers.intelex, X, k, **theirs, n_jobs=threads)
+            runners["scikit-learn-intelex"] = partial(peers.intelex, X, k, **shared, n_jobs=threads)
         title = f"{describe(X, k)}, {X.dtype}, {label}"
-        yield Job({title: fit_labels(estimators.KMeans, X, k, **ours)}, runners, cost, threads)
+        yield Job({title: fit_labels(estimators.KMeans, X, k, **shared)}, runners, cost, threads)
 
 
 def overlap() -> Iterator[Job]:
@@ -97,6 +101,67 @@ def convergence() -> Iterator[Job]:
         {"superkmeans": partial(peers.superkmeans, X.astype("f4"), k)},
         sse_of_labels(X),
     )
+
+
+def _calling(method: Callable[..., Any], *arguments: object) -> Runner:
+    return lambda seed: method(*arguments)
+
+
+def _new_samples(method: str, dtypes: list[str]) -> Iterator[Job]:
+    """Yield jobs that call this method of fitted models with the same centres."""
+    for n, d, k in (1_000_000, 32, 50), (100_000, 384, 256):
+        samples = inputs.overlapping(n, d, k, 5)
+        for X in map(samples.astype, dtypes):
+            for threads, label in THREADS:
+                with threadpool_limits(threads):  # scikit-learn keeps the thread count of its fit
+                    ours, theirs = (
+                        getattr(each(k, init=X[:k], max_iter=3).fit(X[: 20 * k]), method)
+                        for each in (estimators.KMeans, cluster.KMeans)
+                    )
+                yield Job(
+                    {f"{describe(X, k)}, {X.dtype}, {label}": _calling(ours, X)},
+                    {"scikit-learn": _calling(theirs, X)},
+                    threads=threads,
+                )
+
+
+def predict() -> Iterator[Job]:
+    yield from _new_samples("predict", ["f4", "f8"])
+
+
+def score() -> Iterator[Job]:
+    yield from _new_samples("score", ["f4", "f8"])
+
+
+def transform() -> Iterator[Job]:
+    yield from _new_samples("transform", ["f4"])
+
+
+def _same_fits(X: Any, centres: np.ndarray, weights: np.ndarray | None) -> Iterator[Job]:
+    """Yield fits from the same initial centres. The cost is the inertia that each side reports."""
+
+    def runner(estimator: type) -> Runner:
+        model = estimator(len(centres), init=centres, max_iter=MAX_ITERATIONS, tol=0)
+        return lambda seed: model.fit(X, sample_weight=weights).inertia_
+
+    for threads, label in THREADS:
+        title = f"{X.shape[0]:,} x {X.shape[1]:,}, k = {len(centres)}, {X.dtype}, {label}"
+        ours, theirs = runner(estimators.KMeans), runner(cluster.KMeans)
+        yield Job({title: ours}, {"scikit-learn": theirs}, float, threads)
+
+
+def weighted() -> Iterator[Job]:
+    """Lloyd's algorithm with sample weights between 0.5 and 2."""
+    for n, d, k, radius in OVERLAPPING_SHAPES[:3]:
+        X = inputs.overlapping(n, d, k, radius).astype("f4")
+        yield from _same_fits(X, X[:k], np.random.default_rng(0).uniform(0.5, 2, n))
+
+
+def text() -> Iterator[Job]:
+    """Lloyd's algorithm on a sparse TF-IDF matrix with about a million stored values."""
+    X = inputs.tfidf(10_000, 30_000, 20)
+    for k in 20, 50:
+        yield from _same_fits(X, X[:k].toarray(), None)
 
 
 def restarts() -> Iterator[Job]:

@@ -209,7 +209,7 @@ def _screen_tile(
         if not remaining >> i & 1:
             squared[i] = squared_distance(X, i, centres, np.int64(labels[i]))
     while remaining:
-        i = np.int64(trailing_zeros(remaining))
+        i = int(trailing_zeros(remaining))
         remaining &= remaining - 1  # clears the lowest bit
         _label_directly(X, centres, labels, squared, i, i + 1)
 

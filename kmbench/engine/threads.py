@@ -43,6 +43,9 @@ def thread_team(threads: int) -> Iterator[None]:
     if threads == 1:
         yield
         return
+    # Load the workers' kernel here. A worker would still be compiling after a short fit had ended,
+    # and numba's compiler intercepts the warnings of all threads.
+    worker_loop(0, np.ones(1, np.int64))
     stopped = np.zeros(1, np.int64)
     process = os.getpid()
     add_workers(threads - 1)

@@ -45,7 +45,7 @@ class ORCLUS(Predictor):
     >>> from kmbench.estimators import ORCLUS
     >>> model = ORCLUS(3, subspace_dim=2, random_state=0).fit(load_iris().data)
     >>> model.subspaces_.shape
-    ???
+    (3, 2, 4)
     """
 
     subspace_dim: int | Literal["auto"] = "auto"
@@ -84,7 +84,7 @@ class PROCLUS(Predictor):
     >>> from kmbench.estimators import PROCLUS
     >>> model = PROCLUS(3, random_state=0).fit(load_iris().data)
     >>> int(model.feature_masks_.sum())
-    ???
+    6
     """
 
     subspace_dim: int | None = None
@@ -141,7 +141,7 @@ class HKEnsemble(Predictor):
     >>> from kmbench.estimators import HKEnsemble
     >>> model = HKEnsemble(3, random_state=0).fit(load_iris().data)
     >>> sorted(model.stage_labels_)
-    ???
+    [2, 3, 4, 5]
     """
 
     subspace_dim: int | Literal["auto"] = "auto"
@@ -174,7 +174,7 @@ class HKMeans(CentroidClusterer):
     >>> from kmbench.estimators import HKMeans
     >>> model = HKMeans(3).fit(load_iris().data)
     >>> round(model.inertia_, 2)
-    ???
+    78.86
     """
 
     hierarchy: Literal["divisive", "agglomerative"] = "divisive"
@@ -205,7 +205,7 @@ class EPCAHK(Predictor):
     >>> from kmbench.estimators import EPCAHK
     >>> model = EPCAHK(3, random_state=0).fit(load_iris().data)
     >>> model.axes_.shape
-    ???
+    (1, 4)
     """
 
     variance: float = 0.85
@@ -234,7 +234,7 @@ class ConsensusKMeans(Clusterer):
     >>> from kmbench.estimators import ConsensusKMeans
     >>> model = ConsensusKMeans(3, random_state=0).fit(load_iris().data)
     >>> model.partitions_.shape
-    ???
+    (20, 150)
     """
 
     members: int = 20
@@ -259,7 +259,7 @@ class AutoCluster(Predictor):
     >>> from kmbench.estimators import AutoCluster
     >>> model = AutoCluster(3, random_state=0).fit(load_iris().data)
     >>> len(set(model.labels_))
-    ???
+    3
     """
 
     def _reduction_is_faster(self, n: int, centres_tried: int) -> bool:

@@ -98,7 +98,7 @@ class KMeans(FastClusterer):
             labels[~positive] = nearest_centres(samples[~positive], self.cluster_centers_)
             self.labels_ = labels
         self._unrounded_centres = self.cluster_centers_ if samples.dtype == np.float32 else None
-        self.cluster_centers_ = self.cluster_centers_.astype(samples.dtype, copy=False)
+        self.cluster_centers_: np.ndarray = self.cluster_centers_.astype(samples.dtype, copy=False)
         if self.verbose:
             self._print_history(fit)
         return self

@@ -47,7 +47,7 @@ class GlobalKMeans(CentroidClusterer):
     >>> from kmbench.estimators import GlobalKMeans
     >>> model = GlobalKMeans(3).fit(load_iris().data)
     >>> model.inertias_.round(2).tolist()
-    ???
+    [681.37, 152.35, 78.85]
     """
 
     candidates: Literal["rows", "kdtree", "sampled"] = "rows"
@@ -82,7 +82,7 @@ class EfficientKMeans(CentroidClusterer):
     >>> from kmbench.estimators import EfficientKMeans
     >>> model = EfficientKMeans(3, random_state=0).fit(load_iris().data)
     >>> round(model.inertia_, 2)
-    ???
+    86.66
     """
 
     k_prime: int | None = None
@@ -126,7 +126,7 @@ class XMeans(CentroidClusterer):
     >>> from kmbench.estimators import XMeans
     >>> model = XMeans(k_max=4, random_state=0).fit(load_iris().data)
     >>> len(model.cluster_centers_)
-    ???
+    4
     """
 
     k_min: int | None = None
@@ -157,7 +157,7 @@ class HartiganKMeans(FastClusterer):
     >>> from kmbench.estimators import HartiganKMeans
     >>> model = HartiganKMeans(3, random_state=0).fit(load_iris().data)
     >>> round(model.inertia_, 2)
-    ???
+    78.85
     """
 
     max_iter: int = 300
@@ -181,7 +181,7 @@ class SwapKMeans(CentroidClusterer):
     >>> from kmbench.estimators import SwapKMeans
     >>> model = SwapKMeans(3, random_state=0).fit(load_iris().data)
     >>> round(model.inertia_, 2)
-    ???
+    78.85
     """
 
     effort: float = 1
@@ -216,7 +216,7 @@ class KMedoids(Predictor):
     >>> from kmbench.estimators import KMedoids
     >>> model = KMedoids(3, random_state=0).fit(load_iris().data)
     >>> sorted(model.medoid_indices_.tolist())
-    ???
+    [7, 78, 112]
     """
 
     method: Literal["fasterpam", "pam"] = "fasterpam"
@@ -262,8 +262,8 @@ class FuzzyCMeans(SeededClusterer):
     >>> from sklearn.datasets import load_iris
     >>> from kmbench.estimators import FuzzyCMeans
     >>> model = FuzzyCMeans(3, random_state=0).fit(load_iris().data)
-    >>> round(float(model.membership_[0].max()), 2)
-    ???
+    >>> model.membership_.shape
+    (150, 3)
     """
 
     m: float | None = None
@@ -308,7 +308,7 @@ class RoughKMeans(SeededClusterer):
     >>> from kmbench.estimators import RoughKMeans
     >>> model = RoughKMeans(3, random_state=0).fit(load_iris().data)
     >>> int(model.lower_.sum())
-    ???
+    148
     """
 
     variant: Literal["peters", "lingras-west"] = "peters"

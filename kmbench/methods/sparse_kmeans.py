@@ -106,7 +106,7 @@ class _Clusters:
         self._columns, self._norms = centres_as_columns(centres), _squared_norms(centres)
         self._sums = np.zeros(self._columns.shape)
         self._sizes = np.zeros(len(centres))
-        self.labels = np.full(problem.n, _UNASSIGNED, np.int32)
+        self.labels: np.ndarray = np.full(problem.n, _UNASSIGNED, np.int32)
 
     def assign(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each sample's nearest centre (n), and its squared distance (n)."""
@@ -184,7 +184,7 @@ SPARSE_SEEDINGS = {*_SEEDINGS, "given", "callable"}
 def _initial_centres(problem: SparseProblem, k: int, stream: np.ndarray, init: Init) -> np.ndarray:
     if init.seeding.name in _SEEDINGS:
         return _SEEDINGS[init.seeding.name](problem, k, stream, **init.parameters)
-    return init.seeding.function(problem, k, stream[None]).as_centres(problem, k)[0]
+    return np.asarray(init.seeding.function(problem, k, stream[None]).centres)[0]
 
 
 def _fill_empty(problem: SparseProblem, labels: np.ndarray, squared: np.ndarray, k: int) -> None:
@@ -193,7 +193,7 @@ def _fill_empty(problem: SparseProblem, labels: np.ndarray, squared: np.ndarray,
         uniform: set[int] = set()
         for i in np.argsort(-squared, kind="stable"):
             if labels[i] not in uniform:
-                key = problem.key(i)
+                key = problem.key(int(i))
                 if any(problem.key(other) != key for other in np.flatnonzero(labels == labels[i])):
                     labels[i] = empty
                     break
@@ -204,7 +204,7 @@ def _lloyd(problem: SparseProblem, start: np.ndarray, max_iter: int, tol: float)
     """Run Lloyd's algorithm from these centres (k x d), with an absolute tolerance."""
     clusters, k = _Clusters(problem, start), len(start)
     labels, squared = clusters.assign()
-    history = []
+    history: list[float] = []
     unchanged = converged = False
     while len(history) < max_iter and not converged:
         _fill_empty(problem, labels, squared, k)

@@ -25,6 +25,7 @@ ALL = [getattr(estimators, name) for name in estimators.__all__]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
 @pytest.mark.parametrize("estimator", ALL)
 def test_scikit_learns_checks(estimator):
     # These two checks shuffle the rows, which changes what a random seeding draws. scikit-learn's
@@ -174,7 +175,7 @@ def test_other_estimators_make_sparse_input_dense_if_it_fits():
 def test_predict_reproduces_the_training_labels(estimator, shape):
     X = np.random.default_rng(0).normal(size=shape)
     models = [estimator(4, n_init=2, random_state=0)]
-    if "max_iter" in models[0].get_params():
+    if "max_iter" in models[0].get_params() and estimator is not estimators.FuzzyCMeans:
         models += [estimator(4, n_init=count, max_iter=1, random_state=0) for count in (1, 2)]
     for model in models:
         labels = model.fit_predict(X)

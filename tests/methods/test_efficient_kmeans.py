@@ -23,7 +23,8 @@ def test_no_lloyd_pass_follows_the_merge():
     X = np.c_[[0] * 20 + [9] + [16] + [24] * 20]
     fitted = EfficientKMeans(2, k_prime=4, random_state=0).fit(X)
     assert fitted.labels_[20] == fitted.labels_[21]
-    assert not np.array_equal(fitted.predict(X), fitted.labels_)
+    assert not np.array_equal(fitted.transform(X).argmin(axis=1), fitted.labels_)
+    assert np.array_equal(fitted.predict(X), fitted.labels_)
 
 
 def test_more_subsamples_give_a_better_start(run_trials, iris):

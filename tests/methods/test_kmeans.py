@@ -30,7 +30,7 @@ def test_how_often_0_1_3_starts_from_the_close_pair(start, share):
 def test_the_named_starts_are_plain_and_greedy(run_trials):
     def close_pairs(name, **parameters):
         trials = run_trials(name, np.c_[[0, 1, 3]], 2, 5000, max_iter=1, **parameters)
-        return np.mean(trials.labels[:, 0] != trials.labels[:, 1])
+        return np.mean([fit.history[0] > 1 for fit in trials.fits.values()])  # 2, or else 0.5
 
     assert close_pairs("kmeans++") == pytest.approx(0.1, abs=0.015)
     assert close_pairs("kmeans", init="greedy-kmeans++") == pytest.approx(0.017, abs=0.007)
