@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.engine.arrays import float_input, kernel_input
+from kmbench.engine.arrays import MIN_FLOAT32_VALUES, float_input, kernel_input
 from kmbench.engine.clusters import sse_of_each, weighted_means, weighted_sse
 from kmbench.engine.distance_tables import pairwise_distances
 from kmbench.engine.kdtree import Tree, build_tree
@@ -142,7 +142,7 @@ class Problem:
         It has at most `count` samples, unless more are needed to keep it in float32."""
         if not self.is_float32:
             return Problem(self.X[np.linspace(0, self.n - 1, min(self.n, count), dtype=int)])
-        count = min(self.n, max(count, _MIN_FLOAT32_VALUES // self.d + 1))
+        count = min(self.n, max(count, MIN_FLOAT32_VALUES // self.d + 1))
         return Problem(self.compact[np.linspace(0, self.n - 1, count, dtype=int)], reduce=False)
 
     def prepare(self) -> "Problem":

@@ -11,7 +11,7 @@ ROUND_DOWN = np.float32(1 - 2.0**-22)
 _SQUARE_UNDERFLOW = np.float32(1e-37)  # exceeds any square that underflows in float32
 _ROOT_UNDERFLOW = np.float32(1e-18)  # exceeds the square root of _SQUARE_UNDERFLOW
 # For smaller data, copying to float64 is faster than compiling the kernels for float32.
-_MIN_FLOAT32_VALUES = 100_000
+MIN_FLOAT32_VALUES = 100_000
 
 
 def kernel_input(array: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray:
@@ -26,7 +26,7 @@ def kernel_input(array: np.ndarray, dtype: DTypeLike = np.float64) -> np.ndarray
 
 def float_input(X: np.ndarray) -> np.ndarray:
     """Return the `kernel_input` of X in float64, except that large float32 data stays float32."""
-    keep_float32 = X.dtype == np.float32 and X.size >= _MIN_FLOAT32_VALUES
+    keep_float32 = X.dtype == np.float32 and X.size >= MIN_FLOAT32_VALUES
     return kernel_input(X, np.float32 if keep_float32 else np.float64)
 
 
