@@ -105,8 +105,8 @@ class _Clusters:
         self._problem = problem
         self._columns, self._norms = centres_as_columns(centres), _squared_norms(centres)
         self._sums = np.zeros(self._columns.shape)
-        self._sizes = np.zeros(len(centres))
-        self.labels: np.ndarray = np.full(problem.n, _UNASSIGNED, np.int32)
+        self._sizes: np.ndarray = np.zeros(len(centres))
+        self.labels = np.full(problem.n, _UNASSIGNED, np.int32)
 
     def assign(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each sample's nearest centre (n), and its squared distance (n)."""
@@ -191,10 +191,11 @@ def _fill_empty(problem: SparseProblem, labels: np.ndarray, squared: np.ndarray,
     """Give each empty cluster the farthest sample of a cluster whose samples are not all equal."""
     for empty in np.flatnonzero(np.bincount(labels, minlength=k) == 0):
         uniform: set[int] = set()
-        for i in np.argsort(-squared, kind="stable"):
+        for i in np.argsort(-squared, kind="stable").tolist():
             if labels[i] not in uniform:
-                key = problem.key(int(i))
-                if any(problem.key(other) != key for other in np.flatnonzero(labels == labels[i])):
+                key = problem.key(i)
+                members = np.flatnonzero(labels == labels[i]).tolist()
+                if any(problem.key(other) != key for other in members):
                     labels[i] = empty
                     break
                 uniform.add(labels[i])
