@@ -22,6 +22,9 @@ from joblib.parallel import get_active_backend
 Value = TypeVar("Value")
 
 _PARENT_POLL_SECONDS = 0.5
+# After the last call, joblib waits a second if a worker still maps an array. A worker therefore
+# keeps its own copy of a shared array of up to this size.
+_MAX_COPIED_BYTES = 2**24
 
 
 def worker_count(jobs: int | None) -> int:
@@ -138,6 +141,7 @@ _latest: dict[type, Shared] = {}
 def _unpickle_once(kind: type, token: str, pickled: list[np.ndarray]) -> Shared:
     shared = _latest.get(kind)
     if shared is None or shared._token != token:
+        pickled = [each if each.size > _MAX_COPIED_BYTES else each.copy() for each in pickled]
         shared = _latest[kind] = Shared(pickle.loads(pickled[0].data, buffers=pickled[1:]))
         shared._token = token
     return shared
