@@ -1,5 +1,6 @@
 """Parallel work through joblib, which runs both the trials and the drawing of figures."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -22,6 +23,7 @@ from joblib.parallel import get_active_backend
 Value = TypeVar("Value")
 
 _PARENT_POLL_SECONDS = 0.5
+_OBJECTS_PER_COLLECTION = 200_000  # imports and figures create many objects, and little garbage
 # After the last call, joblib waits a second if a worker still maps an array. A worker therefore
 # keeps its own copy of a shared array of up to this size.
 _MAX_COPIED_BYTES = 2**24
@@ -66,7 +68,8 @@ def preloading(load: Callable[[], None], workers: int) -> Iterator[None]:
     if workers == 1:
         yield
         return
-    results = _dispatch([delayed(load)()] * workers, workers, "processes")
+    # One worker waits for its turn, which leaves a core to this process.
+    results = _dispatch([delayed(load)()] * workers, workers, "processes", pre_dispatch=workers - 1)
     try:
         yield
     finally:
@@ -76,7 +79,9 @@ def preloading(load: Callable[[], None], workers: int) -> Iterator[None]:
             list(results)
 
 
-def _dispatch(tasks: Iterable[Any], workers: int, prefer: str) -> Generator[Any, None, None]:
+def _dispatch(
+    tasks: Iterable[Any], workers: int, prefer: str, **options: Any
+) -> Generator[Any, None, None]:
     """Start the first tasks at once, and return a generator of the results."""
     parallel = Parallel(
         workers,
@@ -85,6 +90,7 @@ def _dispatch(tasks: Iterable[Any], workers: int, prefer: str) -> Generator[Any,
         batch_size=1,
         mmap_mode="c",  # read-only copies of writable arrays would need kernels of their own
         initializer=_initialize_process,
+        **options,
     )
     with warnings.catch_warnings():
         # To change the number of workers, joblib first waits for `preloading`, as intended.
@@ -99,6 +105,7 @@ def _cancel(results: Generator[Any, None, None]) -> None:
 
 def _initialize_process() -> None:
     """Leave Ctrl-C to the parent process, and exit if that process is killed."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 

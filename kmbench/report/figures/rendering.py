@@ -94,10 +94,8 @@ def _render_named(figure: LazyFigure) -> tuple[str, dict[str, bytes]]:
 
 
 def _preload(modules: Sequence[str]) -> None:
-    gc.disable()  # importing creates many objects, none of which is garbage
     for module in (*_PRELOADED_MODULES, *modules):
         import_module(module)
     with _drawing, style.drawing():  # which subsets the font
         pass
-    gc.freeze()
-    gc.enable()
+    gc.freeze()  # so that no later garbage collection visits these modules
