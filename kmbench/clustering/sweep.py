@@ -1,5 +1,6 @@
 """The sweep over k: the best partition at each k, its fit, and its stability across subsamples."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -162,22 +163,21 @@ def run_sweep(plan: SweepPlan, execution: Execution, store: TrialStore) -> Sweep
 
     A screened k that cannot be chosen keeps the quick search's partition, and has no stability."""
     silhouette = Silhouette(plan.data.problem.coords)
-    screened = dict(plan.screening_trials)
 
-    def run_and_collect() -> Sweep:
-        trials = plan.trials | screened
-        subsample_trials = {
-            k: each for k, each in plan.subsample_trials.items() if k not in screened
-        }
+    def run(trials: dict[int, TrialRange], subsampled: Collection[int]) -> Sweep:
+        subsample_trials = {k: each for k, each in plan.subsample_trials.items() if k in subsampled}
         execution.run(each.key for each in (*trials.values(), *subsample_trials.values()))
-        current = replace(plan, trials=trials, subsample_trials=subsample_trials)
-        return _collect_sweep(current, store, silhouette)
+        part = replace(plan, trials=trials, subsample_trials=subsample_trials)
+        return _collect_sweep(part, store, silhouette)
 
-    sweep = run_and_collect()
-    while promising := _promising_ks(sweep.curves) & screened.keys():
-        for k in promising:
-            del screened[k]
-        sweep = run_and_collect()
+    screened = set(plan.screening_trials)
+    sweep = run(plan.trials | plan.screening_trials, plan.trials.keys() - screened)
+    while promising := _promising_ks(sweep.curves) & screened:
+        screened -= promising
+        refined = run({k: plan.trials[k] for k in sorted(promising)}, promising)
+        sweep.curves.loc[refined.curves.index] = refined.curves
+        sweep.labels.update(refined.labels)
+        sweep.subsample_labels.update(refined.subsample_labels)
     execution.skip_remaining(except_keys=())
     return sweep
 
