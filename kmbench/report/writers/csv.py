@@ -54,12 +54,15 @@ def _write_lines(columns: Sequence[Sequence[str]], file: BinaryIO) -> None:
 def _cells(column: pd.Series) -> list[str]:
     """Return a column as text. Values repeat often, so each distinct one is formatted once."""
     if not pd.api.types.is_numeric_dtype(column):
-        return list(map(lru_cache(None, typed=True)(_cell), column.tolist()))
+        return list(map(_cell, column.tolist()))
     codes, values = pd.factorize(column)
-    texts = np.array([*map(str, values.to_numpy()), ""], object)
+    # Python's floats are formatted faster than NumPy's, but would lengthen single precision.
+    numbers = values.tolist() if values.dtype == float else values.to_numpy()
+    texts = np.array([*map(str, numbers), ""], object)
     return texts[codes].tolist()  # the code of a missing value is -1
 
 
+@lru_cache(2**16, typed=True)  # enough for the gene names, which each cluster repeats
 def _cell(value: object) -> str:
     if isinstance(value, str):
         text = _FORMULA.sub(r"\1'", value.replace("\r", "\n"))
