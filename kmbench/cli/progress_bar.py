@@ -7,6 +7,8 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
+from rich.status import Status
+
 from kmbench.cli.console import err, say, show
 from kmbench.memory import format_size
 from kmbench.report.blocks import Block, Lines, printable
@@ -32,12 +34,24 @@ class ConsoleObserver(Observer):
     describe_builtin_data: bool = True
     describe_files: bool = True
     _shown: list[Block | str] = field(default_factory=list)
+    _spinner: Status = field(default_factory=lambda: err.status("Loading"))
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Show a spinner on a terminal until the first data set has been read."""
+        if err.is_terminal:
+            self._spinner.start()
+        try:
+            yield
+        finally:
+            self._spinner.stop()
 
     def reading(self, path: Path) -> None:
         if (size := path.stat().st_size) >= _MIN_ANNOUNCED_BYTES:
             say(f"Reading {path.name} ({format_size(size)}).", err)
 
     def data_loaded(self, description: str, builtin: bool) -> None:
+        self._spinner.stop()
         if self.describe_builtin_data if builtin else self.describe_files:
             say(description)
 

@@ -35,9 +35,10 @@ def run(
 
     Example: kmbench run leukemia50 --trials 200 --out results/quick
     """
-    with preloading_for_figures(options.no_figures, options.jobs):
+    observer = ConsoleObserver()
+    with observer.loading(), preloading_for_figures(options.no_figures, options.jobs):
         output = output_for(out)
-        result = kmbench.run(config, out=output, observer=ConsoleObserver(), **options.keywords())
+        result = kmbench.run(config, out=output, observer=observer, **options.keywords())
     show(result.report)
     say_saved(output, options.no_figures)
     _exit_if_any_failed([result])
@@ -65,11 +66,11 @@ def compare(
     """
     if everything == bool(configs):
         raise InputError("name the configs to compare, or give --all, but not both")
-    with preloading_for_figures(options.no_figures, options.jobs):
+    observer = ConsoleObserver(describe_builtin_data=False)
+    with observer.loading(), preloading_for_figures(options.no_figures, options.jobs):
         from kmbench.benchmark.result import report_of_several
 
         output = output_for(out)
-        observer = ConsoleObserver(describe_builtin_data=False)
         results = kmbench.compare(
             configs or _all_configs(), out=output, observer=observer, **options.keywords()
         )

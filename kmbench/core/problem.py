@@ -136,6 +136,11 @@ class Problem:
         """Whether `compact` is float32, so that the other forms would each be a copy."""
         return self.compact.dtype == np.float32
 
+    @property
+    def nbytes(self) -> int:
+        """The size of the data as it was given."""
+        return self._input.nbytes
+
     def warm_up_subset(self, count: int) -> "Problem":
         """Return a problem with few of the samples, for loading the kernels.
 

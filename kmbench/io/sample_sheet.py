@@ -63,7 +63,7 @@ class SampleSheet:
     @cached_property
     def _id_columns(self) -> list[set[str]]:
         """The normalised ids in each column that is varied enough to hold ids."""
-        distinct = [set(map(normalise_id, cells)) - {""} for cells in self.columns]
+        distinct = [set(map(normalise_id, set(cells))) - {""} for cells in self.columns]
         threshold = MIN_DISTINCT_FRACTION * max(map(len, distinct))
         return [ids for ids in distinct if len(ids) > threshold and len(distinct) > 1]
 

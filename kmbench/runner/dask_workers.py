@@ -121,7 +121,7 @@ class DaskWorkers:
 
     def _cause(self) -> str:
         """Return the likely cause of a worker's death. Dask does not report the actual one."""
-        size = format_size(sum(data.problem.compact.nbytes for data in self._plugin.datasets))
+        size = format_size(sum(data.problem.nbytes for data in self._plugin.datasets))
         return (
             f"probably for lack of memory: each worker holds the data ({size}), and each of its "
             "threads another copy; raise the workers' --memory-limit, or give them fewer threads"

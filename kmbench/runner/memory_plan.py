@@ -38,7 +38,7 @@ def trial_bytes(job: Job, problem: Problem) -> int:
     elif is_seeding_packed:
         size = max(size, packed_bytes(problem))
     if job.needs_isolation:  # its process has its own copy of the data
-        size += X.nbytes
+        size += problem.nbytes
     return size + (0 if job.method.external_code else working_memory(job.method, problem, job.k))
 
 

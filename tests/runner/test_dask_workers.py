@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -66,6 +67,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(cluster, tmp_path)
     pd.testing.assert_frame_equal(
         *(result.trials.drop(columns=TIMES) for result in results), check_exact=True
     )
+
+
+def test_a_worker_that_dies_on_receiving_the_data_is_explained(monkeypatch):
+    client = Mock(
+        **{"register_plugin.side_effect": dask_workers.CommClosedError("Stream is closed")}
+    )
+    monkeypatch.setattr(dask_workers, "Client", Mock(return_value=client))
+    with pytest.raises(kmbench.InputError, match=r"probably for lack of memory.*\(1 MB\)"):
+        kmbench.run({"dataset": "colon-2000", "algorithm": "kmeans"}, scheduler="unused")
 
 
 def test_an_unreachable_scheduler_is_explained(monkeypatch):

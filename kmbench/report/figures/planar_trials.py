@@ -143,17 +143,21 @@ def _scores(comparison: Comparison, row: Row, trial: int) -> str:
 
 
 def _draw_samples(axes: "Axes", points: np.ndarray, labels: np.ndarray, size: float) -> None:
-    """Draw each sample as a zero-length stroke, so that each colour is one path in the file."""
+    """Draw each sample as a very short stroke, so that each colour is one path in the file."""
     from matplotlib.collections import PathCollection
     from matplotlib.path import Path
 
     colours = [*_CLUSTER_COLOURS, FAINT]
     codes = np.where(labels < 0, len(_CLUSTER_COLOURS), labels % len(_CLUSTER_COLOURS))
     used = np.unique(codes)
+    stroke = np.outer(
+        [0, 1e-5], np.ptp(axes.get_xlim()) * np.array([1, 0])
+    )  # Agg skips zero lengths
     paths = []
     for code in used:
         group = points[codes == code]
-        paths.append(Path(group.repeat(2, axis=0), np.tile([Path.MOVETO, Path.LINETO], len(group))))
+        vertices = (group[:, None] + stroke).reshape(-1, 2)
+        paths.append(Path(vertices, np.tile([Path.MOVETO, Path.LINETO], len(group))))
         paths[-1].should_simplify = False
     edges = [colours[code] for code in used]
     dots = PathCollection(paths, edgecolors=edges, facecolors="none", lw=size, capstyle="round")
