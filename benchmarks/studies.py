@@ -11,7 +11,7 @@ import argparse
 import subprocess
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from unittest.mock import patch
@@ -23,7 +23,6 @@ from sklearn.metrics import adjusted_rand_score as ari
 import kmbench
 from benchmarks import cluster_peers
 from benchmarks.peers import FOLDER
-from kmbench.clustering import analysis, choose_k
 from kmbench.clustering.result import ClusterResult
 from kmbench.core.dataset import numbered
 from kmbench.data import Dataset, generators, recipes, steps
@@ -35,13 +34,9 @@ PEERS = {"consensus": "ConsensusClusterPlus", "leiden": "Leiden", "plain": "plai
 PEER_RESAMPLES = 100
 MAX_CONSENSUS_SAMPLES = 1000  # samples; ConsensusClusterPlus takes hours on more
 # The designs that leave-one-study-out validation chooses among: the numbers of genes and
-# components, the curve that selects k,
+# components, and the curve that selects k.
 PIPELINES = list(product([500, 1000, 2000], [10, 30]))
 CURVES = ["silhouette", "stability", "score"]
-# and the thresholds of "high", which must apply to at least this fraction of the studies.
-THRESHOLDS = list(product([0.25, 0.3, 0.35, 0.4], [0.8, 0.85, 0.9, 0.95]))
-MIN_HIGH_FRACTION = 0.1
-MIN_SAMPLES_TO_SPLIT = 80  # a smaller study is not split for `prediction`
 TRUE_K = {"s1": 15, "s2": 15, "s3": 15, "s4": 15, "a1": 20, "a2": 35, "a3": 50, "unbalance": 8}
 
 
@@ -111,9 +106,7 @@ def labels_at(result: ClusterResult, k: int) -> pd.Series:
 
 def evaluate_study(study: Study, cache: Path) -> dict:
     """Return the scores of kmbench at its defaults, of its variants, and of each peer."""
-    # The choice of k is repeated below with other thresholds, so record its arguments.
-    with patch.object(analysis, "choose_k", wraps=choose_k.choose_k) as choice:
-        result = kmbench.cluster(study.data)
+    result = kmbench.cluster(study.data)
     y, config = study.data.y, result.manifest["config"]
     row = {
         "kind": study.kind,
@@ -122,10 +115,6 @@ def evaluate_study(study: Study, cache: Path) -> dict:
         "own kmbench": ari(y, result.tables["assignments"]["cluster"]),
         "true kmbench": ari(y, AutoCluster(study.k).fit_predict(study.complete())),
     }
-    for silhouette, ratio in THRESHOLDS:
-        with patch.multiple(choose_k, MIN_SILHOUETTE=silhouette, COMPETITOR_RATIO=ratio):
-            confidence = choose_k.choose_k(*choice.call_args.args).confidence
-        row[f"high {silhouette} {ratio}"] = confidence == "high"
     for peer, name in PEERS.items():
         if (path := cache / f"{study.data.name}.h5ad.{peer}.npy").exists():
             row[f"own {name}"], row[f"true {name}"] = (ari(y, each) for each in np.load(path))
@@ -150,17 +139,6 @@ def leave_one_out_scores(designs: pd.DataFrame) -> np.ndarray:
     return scores[range(len(scores)), (scores.sum(axis=0) - scores).argmax(axis=1)]
 
 
-def high_when_left_out(table: pd.DataFrame) -> list[bool]:
-    """Return whether each study is "high" by the thresholds that do best on all the others."""
-    high, answers = table.filter(regex="^high "), []
-    for name in table.index:
-        others = high.drop(name)
-        mean_ari = others.mul(table["own kmbench"].drop(name), axis=0).sum() / others.sum()
-        best = mean_ari.where(others.mean() >= MIN_HIGH_FRACTION).fillna(0).idxmax()
-        answers.append(high.loc[name, best])
-    return answers
-
-
 def agreement(all_studies: list[Study], options: argparse.Namespace) -> None:
     run_peers(all_studies, options.cache)
     table = pd.DataFrame([evaluate_study(study, options.cache) for study in all_studies])
@@ -171,8 +149,6 @@ def agreement(all_studies: list[Study], options: argparse.Namespace) -> None:
         rows = pd.concat([by_kind, scores.agg(["mean", "sem", "count"])])
         print(f"\nMean ARI at the {k} k\n{rows.round(3).to_string(na_rep='')}")
     levels = table.groupby("confidence")["own kmbench"].agg(["count", "mean", "min", "max"])
-    high = table["own kmbench"][high_when_left_out(table)]
-    levels.loc["high, left out"] = high.agg(list(levels))
     print(f"\nARI by confidence in k\n{levels.round(3).to_string()}")
     print(f"\nThe scale is right on {table['right scale'].sum()} of {len(table)}.")
     for name in "leukemia-50", "leukemia-3859", "colon-2000":
@@ -184,28 +160,6 @@ def agreement(all_studies: list[Study], options: argparse.Namespace) -> None:
             f"{name}: k = {result.manifest['k']} ({result.manifest['sureness']}), ARI "
             f"{ari(data.y, found['cluster']):.2f}; at k = 2, {correct} of {len(found)} are right"
         )
-
-
-def prediction(all_studies: list[Study], options: argparse.Namespace) -> None:
-    """Cluster half of each study, and predict the rest without a fifth of its genes."""
-    rows, rng = [], np.random.default_rng(1)
-    for data in (study.data for study in all_studies if len(study.data.y) >= MIN_SAMPLES_TO_SPLIT):
-        first, second = map(data.take, np.array_split(rng.permutation(len(data.y)), 2))
-        genes = rng.permutation(len(data.features))
-        second = second.take_features(genes[len(genes) // 5 :])
-        result = kmbench.cluster(first)
-        real = kmbench.predict(result, second)
-        permuted = kmbench.predict(result, replace(second, X=rng.permuted(second.X, axis=1)))
-        rows.append(
-            {
-                "ARI of the first half": ari(first.y, result.tables["assignments"]["cluster"]),
-                "ARI of the second half": real.agreement["ari"],
-                "real samples that fit none": (real.assignments["cluster"] < 0).mean(),
-                "permuted samples that fit none": (permuted.assignments["cluster"] < 0).mean(),
-            }
-        )
-    means = pd.DataFrame(rows).mean().round(3).to_string()
-    print(f"\nMeans over {len(rows)} studies, cut in two\n{means}")
 
 
 def gaussian(rng: np.random.Generator) -> np.ndarray:
@@ -239,7 +193,7 @@ def known_answers(all_studies: list[Study], options: argparse.Namespace) -> None
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (agreement, prediction, known_answers)}
+    parts = {part.__name__: part for part in (agreement, known_answers)}
     parser = argparse.ArgumentParser("python -m benchmarks.studies", description=__doc__)
     parser.add_argument("part", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--data", type=Path)

@@ -20,23 +20,24 @@ from kmbench.store.results import (
 )
 
 if TYPE_CHECKING:
+    from kmbench.clustering.predict import Prediction
     from kmbench.clustering.result import ClusterResult
 
-StoredResult: TypeAlias = "BenchmarkResult | ClusterResult"
+StoredResult: TypeAlias = "BenchmarkResult | ClusterResult | Prediction"
 
 
 def load_result(folder: str | Path, *, measure: str | None = None) -> StoredResult:
-    """Return the result that `run` or `cluster` stored. It needs neither the data nor the config.
+    """Return the result that `run`, `cluster` or `predict` stored, without its data or config.
 
     `measure` replaces the config's measure in the verdicts of a benchmark's `summary`."""
     folder = Path(folder)
-    if command_that_wrote(folder) != "cluster":
+    if (command := command_that_wrote(folder)) not in ("cluster", "predict"):
         return _load_benchmark(folder, measure)
     if measure:
-        raise InputError(f"{folder} is from 'kmbench cluster', which compares nothing by a measure")
-    from kmbench.clustering.storage import read_cluster_result
+        raise InputError(f"{folder} is from 'kmbench {command}', which has no measure to choose")
+    from kmbench.clustering.storage import read_cluster_result, read_prediction
 
-    return read_cluster_result(folder)
+    return read_cluster_result(folder) if command == "cluster" else read_prediction(folder)
 
 
 def write_report(
@@ -87,8 +88,14 @@ def _write_exports(folder: Path, result: StoredResult, export: Export) -> None:
             parts = chain([{**manifest_file(result.manifest), **next(parts, {})}], parts)
         with claim_folder(folder, "run") as locked:
             locked.write_parts(parts, keep=STORED_RESULT)
-    elif result.plot_data:  # in format 1, the CSV files are the stored result itself
-        from kmbench.clustering.report import cluster_files
+        return
+    from kmbench.clustering.predict import Prediction
+    from kmbench.clustering.prediction_report import prediction_files
+    from kmbench.clustering.report import cluster_files
 
+    if isinstance(result, Prediction):
+        with claim_folder(folder, "predict") as locked:
+            locked.write_parts(prediction_files(result, export), keep=STORED_RESULT)
+    elif result.plot_data:  # in format 1, the CSV files are the stored result itself
         with claim_folder(folder, "cluster") as locked:
             locked.write_parts(cluster_files(result, export, None), keep=STORED_RESULT)

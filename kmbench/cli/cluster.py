@@ -21,6 +21,14 @@ from kmbench.cli.progress_bar import ConsoleObserver
 from kmbench.cli.reading import DataFile, Reading
 from kmbench.errors import advice_for
 
+Subject = Annotated[
+    str | None, Option(metavar="COLUMN", help="The sheet's column that identifies each patient.")
+]
+SurvivalColumns = Annotated[
+    tuple[str, str] | None,
+    Option(metavar="TIME STATUS", help="The sheet's columns for survival curves by cluster."),
+]
+
 
 @with_option_group
 @advice_for("command")
@@ -40,12 +48,17 @@ def cluster(
     algorithm: Annotated[
         str | None, Option(metavar="NAME", help="An algorithm, written as in a config.")
     ] = None,
+    batch: Annotated[
+        str | None, Option(metavar="COLUMN", help="Remove the effect of this column of the sheet.")
+    ] = None,
+    subject: Subject = None,
+    survival: SurvivalColumns = None,
     plugin: Plugins = None,
     alpha: Annotated[float, Option(help="The level of the test against no clusters.")] = 0.01,
     resamples: Annotated[
-        int | None, Option(help="For stability; by default 200, and fewer for many samples.")
+        int | None, Option(help="Subsamples; by default 200, and fewer for many samples.")
     ] = None,
-    seed: Annotated[int, Option(help="The seed of the starts and resamples.")] = 0,
+    seed: Annotated[int, Option(help="The seed of the starts and subsamples.")] = 0,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="The output folder; by default results/FILE-clusters."),
@@ -69,6 +82,9 @@ def cluster(
             k_max=k_max,
             preprocess=preprocess,
             algorithm=algorithm,
+            batch=batch,
+            subject=subject,
+            survival=survival,
             plugins=plugin or (),
             alpha=alpha,
             resamples=resamples,

@@ -1,13 +1,14 @@
 """`kmbench predict`: the clusters of new samples."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 import kmbench
+from kmbench.cli.cluster import Subject, SurvivalColumns
 from kmbench.cli.console import say_saved, show
-from kmbench.cli.options import output_for, with_option_group
+from kmbench.cli.options import NoFigures, export_for, output_for, with_option_group
 from kmbench.cli.reading import DataFile, Reading
 from kmbench.errors import advice_for
 
@@ -18,18 +19,34 @@ def predict(
     folder: Annotated[Path, Argument(metavar="DIR", help="The output of cluster.")],
     file: DataFile,
     reading: Reading,
+    adjust: Annotated[
+        Literal["auto", "center", "none"],
+        Option(help="Centre each feature: if the cohorts are shifted, always, or never."),
+    ] = "auto",
+    subject: Subject = None,
+    survival: SurvivalColumns = None,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="The output folder; by default results/FILE-predicted."),
     ] = None,
+    no_figures: NoFigures = False,
 ) -> None:
     """Give each sample of a new file one of the clusters found before, or -1 if it fits none.
 
     Example: kmbench predict results/cohort1-clusters cohort2.tsv
     """
-    from kmbench.clustering.report import prediction_report
+    from kmbench.clustering.prediction_report import prediction_report
 
     source = reading.source(file)
     output = output_for(out)
-    show(prediction_report(kmbench.predict(folder, source, out=output)))
-    say_saved(output, no_figures=True)
+    prediction = kmbench.predict(
+        folder,
+        source,
+        adjust=adjust,
+        subject=subject,
+        survival=survival,
+        out=output,
+        export=export_for(no_figures),
+    )
+    show(prediction_report(prediction))
+    say_saved(output, no_figures)

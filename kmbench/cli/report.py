@@ -11,7 +11,7 @@ from kmbench.cli.options import MeasureName, NoFigures, export_for, preloading_f
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The output of run, compare or cluster.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a command.")],
     measure: MeasureName = None,
     no_figures: NoFigures = False,
 ) -> None:
@@ -28,10 +28,14 @@ def report(
     elif isinstance(result, BenchmarkResult):
         show(result.report)
     else:
+        from kmbench.clustering.predict import Prediction
+        from kmbench.clustering.prediction_report import prediction_report
         from kmbench.clustering.report import cluster_report
 
-        show(cluster_report(result))
-        if result.plot_data is None:
+        show(
+            prediction_report(result) if isinstance(result, Prediction) else cluster_report(result)
+        )
+        if not isinstance(result, Prediction) and result.plot_data is None:
             say(f"\n{folder} is of format 1, which kept too little to draw again; its files stay.")
             return
     say_saved(folder, no_figures)

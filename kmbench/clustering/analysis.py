@@ -1,15 +1,16 @@
 """From a finished sweep to a `ClusterResult`: choosing k and describing the clusters."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 import kmbench
 from kmbench.clustering import associations as sheet
-from kmbench.clustering.choose_k import choose_k
+from kmbench.clustering.choose_k import choose_k, with_rare_groups
 from kmbench.clustering.markers import MarkerData, find_markers, heat_map_markers, marker_data
-from kmbench.clustering.model import Model
+from kmbench.clustering.model import Model, fit_model
 from kmbench.clustering.null_test import gaussian_test, null_test_input
 from kmbench.clustering.result import (
     ClusterPlotData,
@@ -18,13 +19,20 @@ from kmbench.clustering.result import (
     PlottedSamples,
     Procedure,
 )
-from kmbench.clustering.sample_checks import Cohort, depths, missing_counts, sample_warnings
+from kmbench.clustering.sample_checks import (
+    Cohort,
+    depths,
+    find_rare_groups,
+    missing_counts,
+    sample_warnings,
+)
 from kmbench.clustering.settings import ClusterSettings
-from kmbench.clustering.sweep import Sweep, assignment_confidence
+from kmbench.clustering.sweep import Sweep, assignment_confidence, with_extra_clusters
+from kmbench.core.dataset import Dataset
 from kmbench.core.disclosure import rounded, z_scores_of_own_pool
 from kmbench.core.method import Method
-from kmbench.data.fitted import ExpressionNormaliser
-from kmbench.data.recipes import Preprocessed
+from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, group_means, sheet_column
+from kmbench.data.recipes import Preprocessed, preprocess
 from kmbench.errors import counted
 from kmbench.numerics.matrices import to_dense
 from kmbench.numerics.nearest import nearest_centres
@@ -38,47 +46,78 @@ MAX_HEAT_MAP_SAMPLES = 300
 
 
 def analyse(
-    cohort: Cohort, sweep: Sweep, settings: ClusterSettings, method: Method | None
+    cohort: Cohort,
+    sweep: Sweep,
+    settings: ClusterSettings,
+    method: Method | None,
+    genes: Dataset | None = None,
 ) -> ClusterResult:
-    """Choose k and describe its clusters. The result has no manifest yet."""
-    preprocessed, plan = cohort.preprocessed, sweep.plan
-    tested = null_test_input(cohort.raw, preprocessed, plan.points, settings.seed)
+    """Choose k and describe its clusters. The result has no manifest yet.
+
+    If the cohort is an embedding, `genes` holds the same samples' values for the markers."""
+    preprocessed, design, plan = cohort.preprocessed, cohort.design, sweep.plan
+    tested = null_test_input(cohort, plan.points, settings.seed)
     null_test = gaussian_test(tested.points, plan.k_max, settings.alpha, settings.seed)
     recommendation = choose_k(sweep, null_test, tested)
+    rare_groups = find_rare_groups(preprocessed.components[0], sweep.labels[recommendation.k])
+    if rare_groups and recommendation.k > 1 and method is None:
+        sweep = with_extra_clusters(sweep, recommendation.k, rare_groups)
+        recommendation = with_rare_groups(recommendation, list(map(len, rare_groups)))
     k = settings.k or recommendation.k
     labels = sweep.labels[k]
     leading_ks = sorted({k, *recommendation.runners_up}) if k > 1 else [k]
     partitions = {each: sweep.extended_labels(each) for each in leading_ks}
     assignments = _assignments(cohort, sweep, k, assignment_confidence(labels, partitions[k]))
-    model = Model.fit(cohort.raw, preprocessed, labels)
+    model = fit_model(cohort.raw, preprocessed, labels, design.subjects)
 
     sample_depths = depths(preprocessed)
     columns, class_column = sheet.sample_sheet(preprocessed.complete)
+    for name in set(design.columns) - {class_column}:
+        columns.pop(name, None)
+    independent = design.one_per_subject(settings.seed)
+    warnings = sample_warnings(cohort, sample_depths, labels, rare_groups)
+    warnings += _model_warnings(preprocessed, labels, model)
+    warnings += sheet.subject_warnings(cohort.raw, design.subject, labels)
+    if batches := preprocessed.fitted_step(BatchCentring):
+        batch = sheet_column(cohort.raw, batches.column).iloc[independent]
+        warnings += sheet.confounding_warnings(_take(columns, independent), batch)
     columns = sample_depths | missing_counts(cohort.raw) | columns
-    components = preprocessed.components[0][:, :TESTED_COMPONENTS]
-    associations = sheet.associations(columns, labels, components)
-    groupings = sheet.groupings(columns, associations)
+    components = preprocessed.components[0][independent, :TESTED_COMPONENTS]
+    associations = sheet.associations(_take(columns, independent), labels[independent], components)
+    warnings += sheet.association_warnings(associations, class_column)
+    groupings = sheet.groupings(columns, associations, class_column)
     plotted_columns = sorted(groupings, key=lambda name: name != class_column)[:MAX_PLOTTED_COLUMNS]
     plotted_groupings = {name: groupings[name] for name in plotted_columns}
 
-    values = marker_data(preprocessed, labels)
+    measured = preprocessed if genes is None else preprocess(genes.take(cohort.nonempty))
+    values = marker_data(measured, labels)
     markers = find_markers(values, labels[values.rows])
-    warnings = sample_warnings(cohort, sample_depths, labels)
+    summary = _data_summary(preprocessed, sample_depths, class_column)
+    if genes is not None:
+        summary = replace(
+            summary, description=summary.description.replace(" features", " components", 1)
+        )
+    shown = heat_map_markers(markers, prefer_high=bool(summary.scale))
     return ClusterResult(
         k=k,
         recommendation=recommendation,
         null_test=null_test,
-        warnings=warnings + _model_warnings(preprocessed, labels, model),
-        data=_data_summary(preprocessed, sample_depths, class_column),
+        warnings=warnings,
+        data=summary,
         assignments=assignments,
         sweep=sweep.curves.reset_index(),
         markers=markers.reset_index(drop=True),
         crosstabs=sheet.crosstabs(groupings if k > 1 else {}, labels),
         associations=associations,
-        procedure=_procedure(preprocessed, sweep, settings, method, values),
-        plot_data=_plot_data(cohort, assignments, plotted_groupings, values, markers, partitions),
+        procedure=_procedure(cohort, sweep, settings, method, values, genes is not None),
+        plot_data=_plot_data(cohort, assignments, plotted_groupings, values, shown, partitions),
+        survival=design.survival(labels),
         model=model,
     )
+
+
+def _take(columns: Mapping[str, pd.Series], rows: np.ndarray) -> dict[str, pd.Series]:
+    return {name: column.iloc[rows] for name, column in columns.items()}
 
 
 def _assignments(cohort: Cohort, sweep: Sweep, k: int, confidence: np.ndarray) -> pd.DataFrame:
@@ -92,14 +131,22 @@ def _assignments(cohort: Cohort, sweep: Sweep, k: int, confidence: np.ndarray) -
     return table
 
 
-def _model_warnings(preprocessed: Preprocessed, labels: np.ndarray, model: Model) -> list[str]:
-    nearest = nearest_centres(preprocessed.prepared.X, model.centres)
-    if (reproduced := (nearest == labels)[labels >= 0].mean()) >= MIN_REPRODUCED:
-        return []
-    return [
-        f"Only {reproduced:.0%} of the samples are nearest to their own cluster's centre, "
-        "so kmbench predict, which goes by the centres, does not suit this algorithm."
-    ]
+def _model_warnings(
+    preprocessed: Preprocessed, labels: np.ndarray, model: Model | None
+) -> list[str]:
+    warnings, X = [], preprocessed.prepared.X
+    nearest = nearest_centres(X, group_means(X, labels, labels.max() + 1))
+    if (reproduced := (nearest == labels)[labels >= 0].mean()) < MIN_REPRODUCED:
+        warnings.append(
+            f"Only {reproduced:.0%} of the samples are nearest to their own cluster's centre, "
+            "so kmbench predict, which uses the centres, does not suit this algorithm."
+        )
+    if omitted := labels.max() + 1 - (len(model.centres) if model else 0):
+        warnings.append(
+            f"The model for kmbench predict omits {counted(omitted, 'cluster')} of a single "
+            "sample, because such a cluster's centre would disclose that sample."
+        )
+    return warnings
 
 
 def _data_summary(
@@ -119,18 +166,21 @@ def _data_summary(
 
 
 def _procedure(
-    preprocessed: Preprocessed,
+    cohort: Cohort,
     sweep: Sweep,
     settings: ClusterSettings,
     method: Method | None,
     values: MarkerData,
+    is_embedding: bool,
 ) -> Procedure:
+    preprocessed, design = cohort.preprocessed, cohort.design
     n, d = preprocessed.complete.X.shape
+    noun = "component" if is_embedding else "feature"
     n_subsamples, subsample_size = sweep.plan.subsamples.shape
     return Procedure(
         version=kmbench.__version__,
         seed=settings.seed,
-        shape=f"{counted(n, 'sample')} with {counted(d, 'feature')}",
+        shape=f"{counted(n, 'sample')} with {counted(d, noun)}",
         preprocessing=preprocessed.full_description,
         algorithm=method.name if method else None,
         parameters=as_stored(method.parameters) if method and not method.uses_defaults else {},
@@ -139,6 +189,8 @@ def _procedure(
         subsample_size=subsample_size,
         marker_scale=values.scale,
         n_marker_samples=len(values.rows),
+        subject=design.subject,
+        n_subjects=design.n_subjects if design.subject else None,
     )
 
 
@@ -147,12 +199,13 @@ def _plot_data(
     assignments: pd.DataFrame,
     groupings: Mapping[str, pd.Series],
     values: MarkerData,
-    markers: pd.DataFrame,
+    shown: pd.Series,
     partitions: Mapping[int, np.ndarray],
 ) -> ClusterPlotData:
     """Return the data of the figures, for some of the samples that have marker values.
 
-    `partitions` holds the subsamples' extended labels, for each k that gets a consensus matrix."""
+    `shown` holds the names of the heat map's markers, by their column in `values`. `partitions`
+    holds the subsamples' extended labels, for each k that gets a consensus matrix."""
     candidates = assignments.iloc[cohort.nonempty[values.rows]]
     by_cluster = np.lexsort((-candidates["confidence"], candidates["cluster"]))
     in_heat_map = _evenly_spaced(by_cluster, MAX_HEAT_MAP_SAMPLES)
@@ -163,7 +216,6 @@ def _plot_data(
     for position, grouping in enumerate(groupings.values()):
         codes[:, position] = grouping.cat.codes
     components, explained = cohort.preprocessed.components
-    shown = heat_map_markers(markers)
     clusters = candidates["cluster"].to_numpy()
     marker_values = to_dense(values.data.X[in_heat_map][:, shown.index])
     scores = components[values.rows[in_scatter], :TESTED_COMPONENTS]

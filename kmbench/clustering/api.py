@@ -1,40 +1,47 @@
 """`kmbench.cluster` and `kmbench.predict`."""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from kmbench.clustering.analysis import analyse
+from kmbench.clustering.design import Design, set_aside
 from kmbench.clustering.model import Model
 from kmbench.clustering.predict import Prediction, classify
+from kmbench.clustering.prediction_report import prediction_files
 from kmbench.clustering.report import CLUSTER_TABLES, cluster_files
 from kmbench.clustering.result import ClusterResult
 from kmbench.clustering.sample_checks import preprocess_cohort
 from kmbench.clustering.settings import ClusterSettings
+from kmbench.clustering.shift import Adjust
 from kmbench.clustering.storage import (
     cluster_index,
     cluster_manifest,
     model_file,
+    prediction_index,
     prediction_manifest,
     read_model,
 )
 from kmbench.clustering.sweep import plan_sweep, run_sweep
+from kmbench.core.dataset import Dataset, numbered
 from kmbench.data.sources import Source, one_source
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError, advice_for
 from kmbench.io.file_options import FileOptions
 from kmbench.plugins.catalogue import PluginFiles
 from kmbench.report.page import Export, exported_names
-from kmbench.report.writers.csv import csv_files
 from kmbench.runner.execution import Execution, RunOptions, open_store
 from kmbench.runner.jobs import as_stored
 from kmbench.runner.observer import Observer
 from kmbench.store.archive import Damaged
 from kmbench.store.default_folder import Input, Output, claim_output, inputs_entry
-from kmbench.store.folder import MODEL, OutputFolder
-from kmbench.store.results import manifest_file
+from kmbench.store.folder import ARCHIVE, MODEL, OutputFolder
+from kmbench.store.results import archive_file, manifest_file
+from kmbench.validation import validate_value
 
 DataLike = Any  # a built-in name, a path, a `Source`, or data in memory
 
@@ -58,23 +65,29 @@ def cluster(
     `data` is a built-in name, a path, or data in memory whose rows are samples: an array, a sparse
     matrix, a DataFrame, an AnnData or a data set from `kmbench.load_dataset`. The `options` are
     those of the command: `k`, `k_max`, `preprocess`, `algorithm`, `alpha`, `resamples`, `seed`,
-    and the reading options, such as `labels` and `samples_in`.
+    `batch`, `subject`, `survival=(time, status)`, and the reading options, such as `labels`.
 
     Nothing is written unless `out` is given. Then the run can resume, and the result and the model
     are stored there. `export="tables"` also writes the CSV files, and `export="page"` adds
     report.html and the figures."""
     reading = {key: options.pop(key) for key in ("name", *vars(FileOptions())) if key in options}
     run_options, settings = RunOptions(jobs, fresh=fresh), ClusterSettings.validated(**options)
-    method, steps, source = settings.method(plugins), settings.steps(), _source(data, reading)
+    settings.steps()  # so that a mistake in them is reported before the data is read
+    method, source = settings.method(plugins), _source(data, reading)
     names = [MODEL, *exported_names(export, CLUSTER_TABLES, out)]
     folder, inputs = _claim(out, "cluster", source, names)
     with (observer or Observer()).progress(source.name) as progress:
         with single_threaded():
-            cohort = preprocess_cohort(source.load(), steps)
-            plan = plan_sweep(cohort.preprocessed, settings, method)
+            declared = settings.batch, settings.subject, *(settings.survival or ())
+            cohort = preprocess_cohort(_load(source, declared), settings)
+            plan = plan_sweep(cohort.preprocessed, settings, method, cohort.design.subjects)
         with open_store(folder, plan.workload, run_options) as store:
             with Execution(plan.workload, store, run_options, progress) as execution:
-                result = analyse(cohort, run_sweep(plan, execution, store), settings, method)
+                sweep, genes = (
+                    run_sweep(plan, execution, store),
+                    _genes_of_embedding(source, cohort.raw),
+                )
+                result = analyse(cohort, sweep, settings, method, genes)
             config = as_stored({"dataset": source.as_config(), **vars(settings)})
             provenance = {"data": [plan.data.provenance()], **plan.workload.provenance()}
             result = replace(result, manifest=cluster_manifest(result, config, provenance | inputs))
@@ -88,7 +101,11 @@ def predict(
     model: str | os.PathLike | ClusterResult,
     data: DataLike,
     *,
+    adjust: Adjust = "auto",
+    subject: str | None = None,
+    survival: tuple[str, str] | None = None,
     out: Output | None = None,
+    export: Export = "tables",
     **reading: Any,
 ) -> Prediction:
     """Assign each new sample to one of the clusters that `cluster` found, or -1 if it fits none.
@@ -97,16 +114,44 @@ def predict(
     its reading options are as in `cluster`. Features are matched by id, in any order; the columns
     of an array are matched by position.
 
-    If `out` is given, assignments.csv and manifest.json are written there."""
+    `adjust="auto"` centres each feature if the cohorts' means differ significantly; "center" always
+    does, and "none" never. `subject` and `survival=(time, status)` name columns of the sheet.
+
+    If `out` is given, the result and its CSV files are written there. `export="page"` adds
+    report.html and the figures."""
+    adjust = validate_value(Adjust, adjust, "adjust")
+    subject = validate_value(str | None, subject, "subject")
+    survival = validate_value(tuple[str, str] | None, survival, "survival")
     fitted, source = _open_model(model), _source(data, reading)
     model_path = None if isinstance(model, ClusterResult) else Path(model)
-    folder, inputs = _claim(out, "predict", source, ["assignments.csv"], model_path)
-    prediction = classify(fitted, source.load())
+    names = [] if out is None else exported_names(export, ["assignments.csv"], out)
+    folder, inputs = _claim(out, "predict", source, names, model_path)
+    dataset = _load(source, [subject, *(survival or ())])
+    prediction = classify(fitted, dataset, adjust, Design.read(dataset, subject, survival))
+    options = {"adjust": adjust, "subject": subject, "survival": survival}
+    config = as_stored({"dataset": source.as_config(), **options})
+    prediction = replace(prediction, manifest=prediction_manifest(prediction, config) | inputs)
     if folder:
-        table = csv_files({"assignments.csv": prediction.assignments})
+        archive = {ARCHIVE: archive_file(prediction_index(prediction))}
         with folder:
-            folder.write(table | manifest_file(prediction_manifest(prediction) | inputs))
+            stored = archive | manifest_file(prediction.manifest)
+            folder.write_parts(chain([stored], prediction_files(prediction, export)))
     return prediction
+
+
+def _load(source: Source, declared: Iterable[str | None]) -> Dataset:
+    """Return the data, with these columns of its sample sheet set aside."""
+    return set_aside(source.load(), declared, keep_classes="label_column" in source.options)
+
+
+def _genes_of_embedding(source: Source, data: Dataset) -> Dataset | None:
+    """Return the main matrix of an .h5ad file, if the clustered matrix is an embedding in it."""
+    is_h5ad = isinstance(source.origin, Path) and source.origin.suffix.lower() == ".h5ad"
+    is_unnamed = data.features == numbered(len(data.features), "column ")
+    if is_h5ad and is_unnamed and "table" in source.options:
+        with suppress(InputError):  # the file may hold nothing but embeddings
+            return replace(source, options=source.options | {"table": "X"}).load()
+    return None
 
 
 def _claim(

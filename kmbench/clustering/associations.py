@@ -1,13 +1,16 @@
 """Tests of the sample sheet for association with the clusters and the principal components."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, gammaln
 
 from kmbench.core.dataset import Dataset
-from kmbench.io.infer.vocabulary import missing_labels
+from kmbench.data.fitted import as_text, sheet_column
+from kmbench.errors import listing
+from kmbench.io.infer import vocabulary
+from kmbench.stats.scores import crosstab
 
 CLUSTERS = "clusters"  # the value of `with` in a test against the clusters
 KNOWN_CLASS = "known class"
@@ -17,6 +20,15 @@ MIN_STRENGTH = 0.2  # among many samples, even a weaker association is significa
 MAX_CATEGORIES = 30  # in a contingency table
 MAX_NUMERIC_CATEGORIES = 12  # a numeric column with more distinct values is continuous
 MIN_TESTED_SAMPLES = 5
+MIN_EXPECTED_COUNT = 5  # Cochran's rule: below it, the chi-squared distribution is unreliable
+# The number of random tables is this total divided by the number of cells, within the range below.
+TOTAL_RANDOM_CELLS, RANDOM_TABLES_RANGE = 2_000_000, (999, 9999)
+MAX_WARNED_COLUMNS = 8
+MIN_SUBJECT_SHARE = 0.5  # there is a warning if one subject has more of a cluster's samples
+
+_subject_name = vocabulary.NamePattern(
+    r"(patient|subject|donor|individual|participant|animal|mouse)([ _.-]?(id|no\.?|number|code))?"
+)
 
 
 def sample_sheet(data: Dataset) -> tuple[dict[str, pd.Series], str | None]:
@@ -24,7 +36,7 @@ def sample_sheet(data: Dataset) -> tuple[dict[str, pd.Series], str | None]:
 
     A continuous column, such as age, is numeric. Every other column is categorical."""
     columns = {} if data.annotations is None else dict(data.annotations.items())
-    sheet = {str(name): _infer_type(column) for name, column in columns.items()}
+    sheet = {str(name): _infer_type(str(name), column) for name, column in columns.items()}
     if data.y is None:
         return sheet, None
     name = next((str(name) for name in columns if np.array_equal(data.y, columns[name])), None)
@@ -32,12 +44,11 @@ def sample_sheet(data: Dataset) -> tuple[dict[str, pd.Series], str | None]:
     return sheet | {name or KNOWN_CLASS: classes}, name or KNOWN_CLASS
 
 
-def _infer_type(column: pd.Series) -> pd.Series:
-    text = pd.Series(column.to_numpy(object)).astype("string")
-    text = text.mask(text.isin(missing_labels(text.dropna())))
-    categories = text.astype("category")
+def _infer_type(name: str, column: pd.Series) -> pd.Series:
+    categories = as_text(column).astype("category")
+    is_identifier = vocabulary.sample_id(name) or vocabulary.grouping(name) or _subject_name(name)
     numbers = pd.to_numeric(categories.cat.categories.to_numpy(object), errors="coerce")
-    if len(numbers) > MAX_NUMERIC_CATEGORIES and np.isfinite(numbers).all():
+    if len(numbers) > MAX_NUMERIC_CATEGORIES and np.isfinite(numbers).all() and not is_identifier:
         return pd.Series(np.append(numbers, np.nan)[categories.cat.codes])
     if np.isfinite(numbers).all():  # so that 10 comes after 9
         return categories.cat.reorder_categories(categories.cat.categories[numbers.argsort()])
@@ -76,7 +87,8 @@ def association(a: pd.Series, b: pd.Series) -> tuple[float, float] | None:
     """Return the strength, from 0 to 1, and the p-value; None if there is nothing to test.
 
     One formula gives Pearson's chi-squared test and Cramér's V for two categorical columns, the
-    Kruskal-Wallis test for one, and Spearman's test for none. `b` must have few categories."""
+    Kruskal-Wallis test for one, and Spearman's test for none. `b` must have few categories.
+    A contingency table with small expected counts gets Fisher's exact test."""
     if _is_categorical(b) and not _is_categorical(a):
         a, b = b, a
     usable = _is_usable(a) & _is_usable(b)
@@ -95,7 +107,88 @@ def association(a: pd.Series, b: pd.Series) -> tuple[float, float] | None:
     if not min(dof):
         return None
     p = chdtrc(dof[0] * dof[1], (n - 1) * r_squared_sum)
+    if _is_categorical(b):
+        counts = crosstab(codes, np.unique(b.cat.codes[usable], return_inverse=True)[1])
+        if sizes.min() * counts.sum(axis=0).min() / n < MIN_EXPECTED_COUNT:
+            p = _fisher_p(counts)
     return float(np.sqrt(r_squared_sum / min(dof))), float(p)
+
+
+def _fisher_p(counts: np.ndarray) -> float:
+    """Return the p-value of Fisher's test: exact for 2 x 2, and otherwise from random tables."""
+    from scipy import stats
+
+    if counts.shape == (2, 2):
+        return stats.fisher_exact(counts).pvalue
+    n_tables = np.clip(TOTAL_RANDOM_CELLS // counts.size, *RANDOM_TABLES_RANGE)
+    tables = stats.random_table(counts.sum(axis=1), counts.sum(axis=0), seed=0).rvs(n_tables)
+    # With fixed margins, a table is the less probable the larger the product of its factorials.
+    log_factorials = gammaln(np.arange(counts.sum() + 1) + 1)
+    as_extreme = log_factorials[tables].sum(axis=(1, 2)) >= log_factorials[counts].sum() - 1e-7
+    return (1 + as_extreme.sum()) / (1 + n_tables)
+
+
+def association_warnings(tests: pd.DataFrame | None, class_column: str | None) -> list[str]:
+    """Return a warning that names the columns that are associated with the data, by strength."""
+    found = significant(tests, MIN_STRENGTH).sort_values("strength", ascending=False, kind="stable")
+    found = found[found["column"] != class_column]
+    with_clusters = found[found["with"] == CLUSTERS]
+    others = found[~found["column"].isin(with_clusters["column"])].drop_duplicates("column")
+    subjects = {"The clusters are": with_clusters, "The leading principal components are": others}
+    sentences = [
+        f"{subject} associated with {_with_strengths(rows['column'], rows['strength'])}."
+        for subject, rows in subjects.items()
+        if len(rows)
+    ]
+    advice = "If a column is technical, such as a batch or a site, remove it with --batch COLUMN."
+    if any(map(_subject_name, found["column"])):
+        advice += " If it identifies patients, declare it with --subject COLUMN."
+    return [" ".join([*sentences, advice])] if sentences else []
+
+
+def confounding_warnings(sheet: Mapping[str, pd.Series], batches: pd.Series) -> list[str]:
+    """Return a warning that names the columns whose effects are removed along with the batch's."""
+    tests = {
+        name: found
+        for name, column in sheet.items()
+        if name != batches.name and (found := association(column, batches.astype("category")))
+    }
+    strengths = pd.Series(
+        {
+            name: strength
+            for name, (strength, p) in tests.items()
+            if p * len(tests) < SIGNIFICANCE_LEVEL and strength >= MIN_STRENGTH
+        }
+    ).sort_values(ascending=False)
+    if strengths.empty:
+        return []
+    columns = _with_strengths(strengths.index, strengths)
+    return [
+        f"The batch ({batches.name}) is confounded with {columns}. "
+        "Removing the batch effect also removes real differences between those groups."
+    ]
+
+
+def subject_warnings(data: Dataset, declared: str | None, labels: np.ndarray) -> list[str]:
+    """Return a warning for each cluster that consists mostly of one subject's samples."""
+    columns = [] if data.annotations is None else list(map(str, data.annotations))
+    name = declared or next(filter(_subject_name, columns), None)
+    if name is None or labels.max() < 1:
+        return []
+    warnings = []
+    for cluster, subjects in sheet_column(data, name)[labels >= 0].groupby(labels[labels >= 0]):
+        counts = subjects.value_counts()
+        if len(counts) and counts.iloc[0] > max(MIN_SUBJECT_SHARE * len(subjects), 1):
+            warnings.append(
+                f"Cluster {cluster} is mostly one subject: {counts.iloc[0]:,} of its "
+                f"{len(subjects):,} samples have {name} = {counts.index[0]}."
+            )
+    return warnings
+
+
+def _with_strengths(names: Iterable[str], strengths: Iterable[float]) -> str:
+    pairs = zip(names, strengths, strict=True)
+    return listing((f"{name} (strength {value:.2f})" for name, value in pairs), MAX_WARNED_COLUMNS)
 
 
 def _is_categorical(column: pd.Series) -> bool:
@@ -123,10 +216,14 @@ def _basis(column: pd.Series) -> np.ndarray:
     return np.linalg.qr(values - values.mean(axis=0)).Q
 
 
-def groupings(sheet: Mapping[str, pd.Series], tests: pd.DataFrame) -> dict[str, pd.Series]:
+def groupings(
+    sheet: Mapping[str, pd.Series], tests: pd.DataFrame, class_column: str | None
+) -> dict[str, pd.Series]:
     """Return the tested columns that can be tabulated, as categories, the most associated first."""
     tests = tests.sort_values("with", key=lambda target: target != CLUSTERS, kind="stable")
-    names = dict.fromkeys([*significant(tests)["column"], *tests["column"]])
+    # With few subjects the classes cannot be tested, but they are still tabulated.
+    classes = [class_column] if class_column and sheet[class_column].nunique() > 1 else []
+    names = dict.fromkeys([*significant(tests)["column"], *tests["column"], *classes])
     columns = {name: _as_categories(sheet[name]) for name in names}
     return {name: each for name, each in columns.items() if each.nunique() <= MAX_CATEGORIES}
 

@@ -1,8 +1,8 @@
 """The recommended number of clusters, and the confidence in it.
 
-The thresholds were set on real studies, and benchmarks/studies.py evaluates them."""
+The confidence says how stable and well separated the clusters are, not what they mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,19 +10,21 @@ import pandas as pd
 
 from kmbench.clustering.null_test import NullTest, NullTestInput, density_dip
 from kmbench.clustering.sweep import Sweep, largest_first
+from kmbench.errors import counted, listing
 
 RUNNERS_UP = 2
 TIE_RATIO = 0.95  # a stable peak at a larger k wins if it has this fraction of the best score
-COMPETITOR_RATIO = 0.85  # another k with this fraction of the score lowers the confidence
 HIGH_STABILITY = 0.95  # the confidence is at most moderate below this stability
 LOW_STABILITY = 0.8  # the confidence is low below this stability
 MIN_STABILITY = 0.5  # no clusters are reported below this stability
 NOISE_SILHOUETTE = 0.1  # heteroscedastic noise reaches this silhouette
 MIN_SILHOUETTE = 0.3  # the confidence is at most moderate below this silhouette
-SEPARATED_SILHOUETTE = 0.5  # from here on, k - 1 and k + 1 score well too, so only peaks compete
 MIN_SAMPLES = 20  # the confidence is at most moderate with fewer samples
 MAX_MISSING_FRACTION = 0.1  # the confidence is at most moderate with more missing values
 MIN_CLUSTER_SIZE = 3  # a smaller cluster may consist of outliers
+RARE_GROUPS = (
+    "Outlying samples that resemble each other"  # the Methods paragraph repeats this reason
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
     ranking = rank_ks(sweep.curves)
     k, leading = ranking[0], ranking[:RUNNERS_UP]
     if not test.rejected:
-        found = f"One Gaussian cloud with the same correlations splits as well (p = {test.p:.3g})."
+        found = f"A single Gaussian with the same covariance divides as well ({test.statement})."
         if n < MIN_SAMPLES or test.p <= 0.05:
             return Recommendation(
                 1, "low", [found, f"More samples might show clusters; try -k {k}."], leading
@@ -51,8 +53,8 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
         caveat = "Small or overlapping groups may still be there."
         return Recommendation(1, "moderate", [found, caveat], leading)
 
-    found = f"The samples split better than one Gaussian cloud would (p = {test.p:.3g})."
-    suggestion = f"To divide them all the same, try -k {k}."
+    found = f"The samples divide better than a single Gaussian would ({test.statement})."
+    suggestion = f"To divide the samples anyway, try -k {k}."
     if tested.independence_p > test.alpha:
         chance = (
             f"The categories combine as they would by chance (p = {tested.independence_p:.3g})."
@@ -61,7 +63,7 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
     silhouette, stability, score = curves.loc[k, ["silhouette", "stability", "score"]]
     if stability < MIN_STABILITY:
         return Recommendation(
-            1, "low", [found, "But no division survives resampling.", suggestion], leading
+            1, "low", [found, "But no partition is stable across subsamples.", suggestion], leading
         )
     labels = largest_first(sweep.labels[k][tested.rows])
     dip = (
@@ -69,19 +71,18 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
     )
     # Tissue classes often form a continuum, so expression data is divided, with low confidence.
     if dip == "none" and not tested.is_expression:
-        shape = "But they do not thin out between the parts, as in one skewed or flat cloud."
+        shape = (
+            "But the density does not drop between clusters, as in a skewed or flat distribution."
+        )
         return Recommendation(1, "low", [found, shape, suggestion], leading)
 
-    competitors = curves.index[(curves["score"] >= COMPETITOR_RATIO * score) & (curves.index != k)]
-    if silhouette >= SEPARATED_SILHOUETTE:
-        competitors = competitors.intersection(_peaks(sweep.curves))
     serious = {
-        "The samples do not thin out between the clusters, which may be parts of a continuum.": (
+        "The density does not drop between the clusters, which may be parts of a continuum.": (
             dip == "none"
         ),
-        "The gaps could be chance: one skewed cloud can look so.": dip == "unclear"
+        "A single skewed distribution could show the same gaps.": dip == "unclear"
         and (silhouette < NOISE_SILHOUETTE or not tested.is_expression),
-        "The clusters change much from one resample to the next.": stability < LOW_STABILITY,
+        "The clusters are unstable across subsamples.": stability < LOW_STABILITY,
         "This is the largest k tried; raise --k-max.": (
             k == sweep.curves.index.max() < n // 2 and silhouette < 1 - 1e-6
         ),
@@ -92,10 +93,11 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
     mild = {
         "The gaps between the clusters are not clear.": dip == "unclear"
         and not any(serious.values()),
-        "Resampling moves some samples.": LOW_STABILITY <= stability < HIGH_STABILITY,
-        "The clusters are wide beside the gaps between them.": silhouette < MIN_SILHOUETTE,
-        "Another k is nearly as good.": len(competitors) > 0,
-        "Many values were missing, and filling gaps can make clusters.": tested.missing_fraction
+        "Some samples change cluster across subsamples.": LOW_STABILITY
+        <= stability
+        < HIGH_STABILITY,
+        "The clusters overlap.": silhouette < MIN_SILHOUETTE,
+        "Many values were missing, and imputation can create clusters.": tested.missing_fraction
         > MAX_MISSING_FRACTION,
         "There are few samples.": n < MIN_SAMPLES,
     }
@@ -105,6 +107,18 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
     reasons = [found, measured, *(caveat for caveat, holds in (serious | mild).items() if holds)]
     confidence = "low" if any(serious.values()) else "moderate" if any(mild.values()) else "high"
     return Recommendation(k, confidence, reasons, ranking[1 : 1 + RUNNERS_UP])  # type: ignore[arg-type]
+
+
+def with_rare_groups(recommendation: Recommendation, sizes: list[int]) -> Recommendation:
+    """Return the recommendation with a further cluster for each rare group of these sizes."""
+    k = recommendation.k + len(sizes)
+    reason = (
+        f"{RARE_GROUPS} form {counted(len(sizes), 'further cluster')} "
+        f"(of {listing(map(str, sizes))} samples), which gives k = {k}."
+    )
+    runners_up = [each for each in (recommendation.k, *recommendation.runners_up) if each != k]
+    reasons = [*recommendation.reasons, reason]
+    return replace(recommendation, k=k, reasons=reasons, runners_up=runners_up[:RUNNERS_UP])
 
 
 def rank_ks(curves: pd.DataFrame) -> list[int]:

@@ -1,4 +1,4 @@
-"""The figures of `cluster`: pca, pca-sheet, curves, splits, consensus and markers."""
+"""The figures of `cluster`: pca, pca-sheet, curves, splits, consensus, markers and survival."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,6 +11,7 @@ from rich.cells import cell_len
 
 from kmbench.clustering.associations import CLUSTERS, MIN_STRENGTH, significant
 from kmbench.clustering.result import ClusterPlotData, ClusterResult, PlottedSamples
+from kmbench.clustering.survival_report import survival_figures
 from kmbench.core.disclosure import MIN_GROUP_SIZE
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
@@ -41,7 +42,9 @@ LETTER_WIDTH = 0.058  # inches, with a margin
 MIN_LABELLED_WIDTH = 0.105  # inches that a sample's column needs for its name
 MAX_NAME_LENGTH = 22  # letters
 MAX_Z_SCORE = 2.5  # where the colour scale ends
-LEGEND_WIDTH = 1.35  # inches
+MIN_LEGEND_WIDTH = 1.35  # inches
+SWATCH_WIDTH = 0.17  # inches
+MAX_LEGEND_LINES = 70
 COLOUR_BAR_HEIGHT = 0.6  # inches
 
 
@@ -51,6 +54,7 @@ def cluster_figures(result: ClusterResult) -> Iterator[LazyFigure]:
     if plot_data is None:
         return
     yield from _scatter_figures(result, plot_data)
+    yield from survival_figures(result.survival)
     scores = {title: sweep[column].to_numpy(float) for column, title in CURVES.items()}
     yield curves(sweep["k"].to_numpy(), scores, k)
 
@@ -105,7 +109,9 @@ def _scatter_figures(result: ClusterResult, plot_data: ClusterPlotData) -> Itera
         panels[str(column)] = columns[column]
         pairs.append(sorted(list(dict.fromkeys([*strongest, 0, 1]))[:2]))
     if panels:
-        caption = "The samples by each associated column, on the components that go with it most."
+        caption = (
+            "The samples by each associated column, on the components most associated with it."
+        )
         figure = pca_figure(components, explained, panels, pairs)
         yield replace(figure, name="pca-sheet", caption=caption)
 
@@ -127,7 +133,7 @@ def curves(ks: np.ndarray, scores: Mapping[str, np.ndarray], chosen_k: int) -> L
             axes.set_xlabel("k")
         return figure
 
-    caption = "How good the clusters are at each k. The band marks the k used."
+    caption = "The quality of the clusters at each k. The band marks the k used."
     return LazyFigure("curves", caption, draw)
 
 
@@ -170,7 +176,7 @@ def splits(levels: Mapping[int, np.ndarray], chosen_k: int) -> LazyFigure:
         return figure
 
     caption = (
-        "How the clusters split as k grows. Areas and widths go with the number of samples. "
+        "How the clusters split as k grows. Areas and widths show the number of samples. "
         "Lines that cross or merge are a sign of too large a k."
     )
     return LazyFigure("splits", caption, draw)
@@ -206,7 +212,7 @@ def consensus(
         figure.colorbar(image, ax=figure.axes, shrink=0.6, ticks=[0, 0.5, 1], label="Consensus")
         return figure
 
-    caption = "The share of the resamples that put two samples together, cluster by cluster."
+    caption = "The fraction of the subsamples that put two samples together, ordered by cluster."
     n_shown = max(len(labels) for _, labels in matrices.values())
     if n_shown < n_samples:
         caption += f" {n_shown:,} samples are drawn."
@@ -226,10 +232,13 @@ def marker_heat_map(
         style.shorten(name, MAX_NAME_LENGTH)
         for name in (*(name for name, _ in bars), "", *features)
     ]
-    legend = _legend_lines(bars, limit=max(len(rows) - 6, 24))
+    legend = _legend_lines(bars, limit=MAX_LEGEND_LINES)
     # The sizes follow from the text, so the slow automatic layout is not needed.
     left = 0.1 + LETTER_WIDTH * max(map(cell_len, rows))
-    width = style.WIDTH - left - LEGEND_WIDTH - 0.1
+    # Category names are often in capitals, which are a quarter wider.
+    longest = max(cell_len(text) for text, _ in legend)
+    legend_width = max(MIN_LEGEND_WIDTH, SWATCH_WIDTH + 1.25 * LETTER_WIDTH * longest)
+    width = style.WIDTH - left - legend_width - 0.1
     names_fit = len(samples) * MIN_LABELLED_WIDTH <= width
     named = [style.shorten(name, MAX_NAME_LENGTH) for name in samples] if names_fit else []
     bottom = 0.1 + LETTER_WIDTH * max(map(cell_len, named), default=0)
@@ -266,24 +275,25 @@ def marker_heat_map(
         axes.set_xticks(range(len(named)), named, rotation=90, size=SMALL_FONT_SIZE)
         axes.tick_params(length=0, pad=2)
 
-        legend_left = style.WIDTH - LEGEND_WIDTH
+        legend_left = style.WIDTH - legend_width
         _draw_legend(
             place(
                 legend_left,
                 bottom + body - LINE_HEIGHT * len(legend),
-                LEGEND_WIDTH,
+                legend_width,
                 LINE_HEIGHT * len(legend),
             ),
             legend,
+            legend_width,
         )
-        strip = place(legend_left + 0.05, bottom + 0.32, LEGEND_WIDTH - 0.3, 0.08)
+        strip = place(legend_left + 0.05, bottom + 0.32, MIN_LEGEND_WIDTH - 0.3, 0.08)
         bar = figure.colorbar(image, strip, orientation="horizontal", ticks=[-2, 0, 2])
         bar.ax.tick_params(labelsize=FONT_SIZE, length=2)
         bar.set_label("z-score", size=FONT_SIZE, labelpad=1)
         return figure
 
     caption = (
-        "The features that are highest in each cluster. "
+        "The features that are highest or lowest in each cluster. "
         f"Each value is the mean of {MIN_GROUP_SIZE} or more adjacent samples."
     )
     return LazyFigure("markers", caption, draw)
@@ -304,21 +314,16 @@ def _legend_lines(bars: Sequence[tuple[str, Grouping]], limit: int) -> list[tupl
     for (title, groups), shift in zip(bars, _colour_offsets(bars), strict=True):
         shown = groups.names[:longest]
         left_out = len(groups.names) - len(shown)
-        lines.append(
-            (
-                style.shorten(title, 14 if left_out else 20) + f" (+{left_out})" * bool(left_out),
-                None,
-            )
-        )
+        lines.append((style.shorten(title, 20) + f" (+{left_out})" * bool(left_out), None))
         lines += [(name, shift + code) for code, name in enumerate(shown)]
     return lines
 
 
-def _draw_legend(axes: "Axes", lines: Sequence[tuple[str, int | None]]) -> None:
-    axes.set(xlim=(0, 1), ylim=(len(lines) - 0.5, -0.5))
+def _draw_legend(axes: "Axes", lines: Sequence[tuple[str, int | None]], width: float) -> None:
+    axes.set(xlim=(0, width), ylim=(len(lines) - 0.5, -0.5))
     for y, (text, shade) in enumerate(lines):
-        x, weight = (0, "bold") if shade is None else (0.12, "normal")
+        x, weight = (0, "bold") if shade is None else (SWATCH_WIDTH, "normal")
         axes.text(x, y, text, size=FONT_SIZE, weight=weight, va="center", family="sans-serif")
     swatches = [(y, colour(shade)) for y, (_, shade) in enumerate(lines) if shade is not None]
     ys, colours = zip(*swatches, strict=True)
-    axes.scatter([0.05] * len(ys), ys, 25, list(colours), marker="s", linewidths=0)
+    axes.scatter([0.07] * len(ys), ys, 25, list(colours), marker="s", linewidths=0)

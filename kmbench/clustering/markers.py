@@ -9,7 +9,7 @@ from scipy.sparse import csc_array, csr_array
 
 from kmbench.core.dataset import Dataset
 from kmbench.data.expression import or_one
-from kmbench.data.fitted import ExpressionNormaliser, positions
+from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, positions
 from kmbench.data.recipes import Preprocessed
 from kmbench.io.infer import vocabulary
 from kmbench.numerics.matrices import feature_deviations, is_sparse, to_dense
@@ -17,6 +17,9 @@ from kmbench.numerics.matrices import feature_deviations, is_sparse, to_dense
 PSEUDOCOUNT = 1.0  # fold changes are conventionally those of log2(x + 1)
 MIN_SAMPLES_PER_CLUSTER = 100  # added to the random pool, which could miss a small cluster
 MAX_HEAT_MAP_MARKERS = 50
+# A marker is shown if its effect reaches this many standard deviations, and this fraction of the
+# cluster's strongest effect.
+MIN_EFFECT, MIN_RELATIVE_EFFECT = 0.2, 0.5
 _RANKING_BLOCK_SIZE = 200_000  # values, so that a block fits in the processor's cache
 
 
@@ -32,6 +35,16 @@ class MarkerData:
 
 def marker_data(preprocessed: Preprocessed, labels: np.ndarray) -> MarkerData:
     """Return the normalised values of the clustered samples, or of a subset if there are many."""
+    values = _normalised(preprocessed, labels)
+    if not (batches := preprocessed.fitted_step(BatchCentring)):
+        return values
+    if is_sparse(values.data.X):  # centring would make the matrix dense
+        return replace(values, scale=f"{values.scale}, without batch correction")
+    centred = BatchCentring.fit(values.data, batches.column)(values.data)
+    return replace(values, data=centred, scale=f"{values.scale}, centred within batches")
+
+
+def _normalised(preprocessed: Preprocessed, labels: np.ndarray) -> MarkerData:
     in_pool = np.zeros(len(labels), bool)
     in_pool[preprocessed.pool] = True
     is_among_first = pd.Series(labels).groupby(labels).cumcount() < MIN_SAMPLES_PER_CLUSTER
@@ -86,12 +99,23 @@ def find_markers(values: MarkerData, labels: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns, features)
 
 
-def heat_map_markers(markers: pd.DataFrame) -> pd.Series:
-    """Return the names of the features that are highest in each cluster, indexed like `markers`.
+def leading_markers(markers: pd.DataFrame, prefer_high: bool) -> pd.DataFrame:
+    """Return the rows of `markers` that are worth showing, in either direction, the best first.
+
+    In expression data, the up-regulated genes among them identify a cluster best."""
+    strengths = markers["effect"].abs()
+    limits = MIN_RELATIVE_EFFECT * strengths.groupby(markers["cluster"].to_numpy()).transform("max")
+    leading = markers[strengths.to_numpy() >= limits.clip(MIN_EFFECT).to_numpy()]
+    return leading.iloc[np.argsort(prefer_high & (leading["effect"].to_numpy() < 0), kind="stable")]
+
+
+def heat_map_markers(markers: pd.DataFrame, prefer_high: bool) -> pd.Series:
+    """Return the names of the features that mark each cluster, indexed like `markers`.
 
     The clusters take turns to contribute their next strongest marker."""
-    positive = markers[markers["effect"] > 0]
-    interleaved = positive.iloc[np.argsort(positive.groupby("cluster").cumcount(), kind="stable")]
+    leading = leading_markers(markers, prefer_high)
+    ranks = leading.groupby("cluster").cumcount()
+    interleaved = leading.iloc[np.lexsort((leading["effect"] < 0, ranks))]
     shown = interleaved[~interleaved.index.duplicated()].head(MAX_HEAT_MAP_MARKERS)
     shown = shown.sort_values("cluster", kind="stable")
     return shown["symbol"].where(shown["symbol"] != "", shown["feature"])

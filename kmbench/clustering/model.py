@@ -1,44 +1,41 @@
-"""The model that assigns new samples to clusters, and its rules for rejecting a sample."""
+"""The model that assigns new samples to clusters. It holds summary statistics, and no sample.
 
-from dataclasses import dataclass, replace
-from functools import reduce
+The preprocessing steps are divided at the first `pca`. The steps before it give a sample's
+profile, in which each column is still a feature of the file. The other steps give the point that
+is compared with the centres."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import compress, takewhile
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import cdist
 
+from kmbench.clustering.reference import Reference, misfits
 from kmbench.core.dataset import Dataset
-from kmbench.core.problem import Problem
-from kmbench.data.expression import Scale, sample_moments, sample_rows
+from kmbench.data.expression import Scale, sample_rows
 from kmbench.data.fitted import (
+    BatchCentring,
     ExpressionNormaliser,
+    FeatureScaler,
     FeatureSelector,
     FittedPCA,
     Imputer,
+    as_text,
+    group_means,
     positions,
 )
-from kmbench.data.recipes import WIDE_DATA_GENES, Preprocessed, transform_in_blocks
-from kmbench.data.steps import Fitted, Step
+from kmbench.data.recipes import WIDE_DATA_GENES, Preprocessed, preprocess, transform
+from kmbench.data.steps import Fitted, Step, fit_steps
+from kmbench.io.infer import vocabulary
 from kmbench.numerics.matrices import to_dense
 
-# A new sample is assigned to no cluster if any of these rules applies.
-# 1. Its distance to the nearest centre exceeds MARGIN times this quantile of the clustered samples.
-MARGIN = 1.5
-UPPER_QUANTILE = 0.99
-# 2. In expression data, its R² on the model's basis is below MARGIN times the same quantile of
-#    samples with permuted genes.
-# 3. In expression data, its R² is below half of this quantile of the clustered samples' R² on the
-#    mean profile alone.
-LOWER_QUANTILE = 0.05
-CALIBRATION_SAMPLES = 100  # the samples that set the limits of rules 2 and 3
-
-
-class Distances(NamedTuple):
-    """How well each sample fits the model."""
-
-    squared: np.ndarray  # samples x clusters: to the centres
-    r_squared: np.ndarray  # the fraction of the sample's variance that the model's basis explains
+MIN_CLUSTER_SIZE = 2  # the centre of a smaller cluster would be a sample
+FOLDS = 5
+# The calibration uses a random subset of this size, plus a few samples of each cluster.
+CALIBRATION_SAMPLES, MIN_SAMPLES_PER_CLUSTER = 600, 10
+MIN_DISTINCT_IDS = 0.25  # the fraction of distinct values from which an annotation holds ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,55 +50,14 @@ class Model:
     steps: list[Fitted]
     output_features: list[str]  # after the steps
     centres: np.ndarray  # clusters x output features
-    variance: float = 1.0  # within the clusters, in the direction of the nearest other centre
-    max_squared_distance: float = np.inf  # rule 1
-    min_r_squared: float = -np.inf  # rules 2 and 3
-
-    @classmethod
-    def fit(cls, raw: Dataset, preprocessed: Preprocessed, labels: np.ndarray) -> "Model":
-        """Return the model of a partition. `raw` holds its samples, as they were read."""
-        subset = raw.take(np.random.default_rng(0).permutation(len(labels))[:CALIBRATION_SAMPLES])
-        steps = preprocessed.fitted
-        if not preprocessed.fitted_step(Imputer):  # new samples may still have missing values
-            steps = [Step("impute", {}).fit(subset)[1], *steps]
-        scale, negative_fraction = scale_of(raw)
-        is_expression = (
-            preprocessed.fitted_step(ExpressionNormaliser) or len(raw.features) >= WIDE_DATA_GENES
-        )
-        points, labels = preprocessed.prepared.X[labels >= 0], labels[labels >= 0]
-        model = cls(
-            name=raw.name,
-            features=raw.features,
-            categories=list(raw.categories.items()),
-            scale=scale if is_expression and not raw.categories else None,
-            negative_fraction=negative_fraction,
-            steps=steps,
-            output_features=preprocessed.prepared.features,
-            centres=Problem(points).centres(labels),
-        )
-        squared = cdist(points, model.centres, "sqeuclidean")
-        # A sample pulls its own centre towards it, so use the distance with that sample left out.
-        sizes = np.bincount(labels)[labels]
-        correction = np.square(sizes / np.maximum(sizes - 1, 1))
-        held_out = squared[np.arange(len(labels)), labels] * correction
-        limit = MARGIN**2 * np.quantile(held_out, UPPER_QUANTILE) + 1e-12 * squared.max()
-        return replace(
-            model,
-            variance=_variance_towards_neighbours(squared, labels, model.centres),
-            max_squared_distance=float(limit),
-            min_r_squared=model._calibrate_r_squared(subset) if model.scale else -np.inf,
-        )
-
-    def classify(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """Return each sample's cluster, or -1, and the confidence in it.
-
-        The data has some or all of the model's features, in the model's order."""
-        squared, r_squared = self._distances(data)
-        nearest = squared.min(axis=1)
-        # The posterior probability of the nearest cluster, among equal spherical Gaussians.
-        confidence = 1 / np.exp((nearest[:, None] - squared) / (2 * self.variance)).sum(axis=1)
-        fits = (nearest <= self.max_squared_distance) & (r_squared > self.min_r_squared)
-        return np.where(fits, squared.argmin(axis=1), -1), np.where(fits, confidence, 0.0)
+    variance: float = 1.0  # of held-out samples, in the direction of the nearest other centre
+    other_ids: dict[str, list[str]] = field(default_factory=dict)  # of the features, by column
+    # For each feature, the highest probability of a zero in any one cluster.
+    zero_probabilities: np.ndarray | None = None
+    batch: str | None = None  # the column of the sample sheet whose effect was removed
+    reference: Reference | None = None  # None in format 2, which has the two limits below instead
+    max_squared_distance: float = np.inf
+    min_r_squared: float = -np.inf
 
     @property
     def used_features(self) -> list[str]:
@@ -113,35 +69,83 @@ class Model:
                 used = [name for name in used if name in kept] or used
         return used
 
-    def _distances(self, data: Dataset, basis_size: int | None = None) -> Distances:
-        """Preprocess the samples and measure their fit.
+    @property
+    def profile_steps(self) -> list[Fitted]:
+        return _profile_steps(self.steps)
 
-        The basis is the mean profile and the principal axes or, without a PCA step, the centres."""
-        before = list(takewhile(lambda step: not isinstance(step, FittedPCA), self.steps))
-        after = self.steps[len(before) :]
-        names, basis = self.output_features, self.centres.T
-        if after and isinstance(projection := after[0], FittedPCA):
-            names, basis = projection.features, np.c_[projection.means, projection.axes]
-        squared, r_squared = [], []
-        for block in transform_in_blocks(data, before):
-            present = positions(block.features, names)
-            r_squared.append(_adjusted_r_squared(block, basis[present, :basis_size]))
-            points = reduce(lambda each, step: step(each), after, block)
-            centres = self.centres[:, positions(points.features, self.output_features)]
-            # Distances over some of the features are scaled up to estimate those over all.
-            factor = len(self.output_features) / len(points.features)
-            squared.append(factor * cdist(to_dense(points.X), centres, "sqeuclidean"))
-        return Distances(np.vstack(squared), np.concatenate(r_squared))
+    def profiles(self, data: Dataset) -> Dataset:
+        return transform(data, self.profile_steps).dense()
 
-    def _calibrate_r_squared(self, subset: Dataset) -> float:
-        """Return the limit of rules 2 and 3."""
-        copies = subset.take(np.arange(CALIBRATION_SAMPLES) % len(subset.samples))
-        permuted = replace(copies, X=np.random.default_rng(0).permuted(copies.dense().X, axis=1))
-        by_chance = np.quantile(self._distances(permuted).r_squared, UPPER_QUANTILE)
-        by_mean = np.quantile(self._distances(subset, basis_size=1).r_squared, LOWER_QUANTILE)
-        # The limit stays below the real samples, even if they fit no better than permuted ones.
-        real = np.quantile(self._distances(subset).r_squared, 1 - UPPER_QUANTILE)
-        return float(min(max(MARGIN * by_chance, by_mean / 2), real - abs(real) / 10))
+    def project(self, profiles: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """Return the samples' points, and the centres in the columns that those points have."""
+        points = transform(profiles, self.steps[len(self.profile_steps) :])
+        return to_dense(points.X), self.centres[:, positions(points.features, self.output_features)]
+
+    def squared_distances(self, profiles: Dataset) -> np.ndarray:
+        """Return the squared distances to the centres (samples x clusters).
+
+        Distances over some of the features are scaled up to estimate those over all."""
+        points, centres = self.project(profiles)
+        return len(self.output_features) / points.shape[1] * cdist(points, centres, "sqeuclidean")
+
+    def posterior(self, squared: np.ndarray) -> np.ndarray:
+        """Return the probability of the nearest cluster, among equal spherical Gaussians."""
+        excess = squared - squared.min(axis=1, keepdims=True)
+        return 1 / np.exp(-excess / (2 * self.variance)).sum(axis=1)
+
+
+def fit_model(
+    raw: Dataset, preprocessed: Preprocessed, labels: np.ndarray, subjects: np.ndarray
+) -> Model | None:
+    """Return the model of a partition, or None if every cluster has a single sample.
+
+    `raw` holds the samples as they were read. The clusters are numbered by decreasing size."""
+    sizes = np.bincount(labels + 1)[1:]
+    if not len(sizes := sizes[sizes >= MIN_CLUSTER_SIZE]):
+        return None
+    if labels.max() >= len(sizes):
+        # The steps are fitted again, because their means and ranges would reveal the omitted rows.
+        rows = np.flatnonzero(labels < len(sizes))
+        raw, labels, subjects = raw.take(rows), labels[rows], subjects[rows]
+        preprocessed = preprocess(raw, preprocessed.steps)
+
+    rows = _calibration_rows(labels)
+    subset, n_profile_steps = raw.take(rows), len(_profile_steps(preprocessed.fitted))
+    profiles = replace(transform(subset, preprocessed.fitted[:n_profile_steps]).dense(), y=None)
+
+    steps = [_without_extremes(s) for s in preprocessed.fitted if not isinstance(s, BatchCentring)]
+    if not preprocessed.fitted_step(Imputer):  # new samples may still have missing values
+        steps = [Step("impute", {}).fit(subset)[1], *steps]
+    scale, negative_fraction = scale_of(raw)
+    is_normalised = preprocessed.fitted_step(ExpressionNormaliser) is not None
+    is_expression = (is_normalised or len(raw.features) >= WIDE_DATA_GENES) and not raw.categories
+
+    projection = [s for s in preprocessed.steps[n_profile_steps:] if s.name != "remove_batch"]
+    scores, offsets = [], []
+    for training, held_out in _folds(labels[rows], subjects[rows]):
+        fold = profiles.take(training), labels[rows][training], profiles.take(held_out)
+        scores.append(_held_out_misfits(*fold, is_normalised))
+        offsets.append(_held_out_offsets(*fold, projection))
+    centres = group_means(preprocessed.prepared.X, labels, len(sizes))
+    variance = np.square(np.concatenate(offsets)).mean() + 1e-12 * centres.var(axis=0).sum()
+    counts = np.bincount(labels[rows])[:, None]
+    zeros = counts * (1 - group_means(subset.X != 0, labels[rows], len(sizes)))
+    batch = preprocessed.fitted_step(BatchCentring)
+    return Model(
+        name=raw.name,
+        features=raw.features,
+        categories=list(raw.categories.items()),
+        scale=scale if is_expression else None,
+        negative_fraction=negative_fraction,
+        steps=steps,
+        output_features=preprocessed.prepared.features,
+        centres=centres,
+        variance=float(variance) or 1.0,
+        other_ids=other_ids(raw),
+        zero_probabilities=((zeros + 1) / (counts + 2)).max(axis=0),  # Laplace's rule
+        batch=batch.column if batch else None,
+        reference=Reference.fit(profiles, labels[rows], sizes, is_normalised, np.vstack(scores)),
+    )
 
 
 def scale_of(data: Dataset) -> tuple[str, float]:
@@ -150,28 +154,74 @@ def scale_of(data: Dataset) -> tuple[str, float]:
     return Scale.of(X).kind, float((X < 0).mean())
 
 
-def _variance_towards_neighbours(
-    squared: np.ndarray, labels: np.ndarray, centres: np.ndarray
-) -> float:
-    """Return the variance about the centres, in the direction of the nearest other centre."""
+def other_ids(data: Dataset) -> dict[str, list[str]]:
+    """Return the annotation columns that identify the features, such as their gene symbols."""
+    annotations, found = data.feature_annotations, {}
+    if annotations is None or not set(data.features) <= set(annotations.index):
+        return {}
+    for name, column in annotations.iloc[positions(data.features, list(annotations.index))].items():
+        ids = as_text(column)
+        # Any other numeric column may be a sample that was left out.
+        is_text = pd.to_numeric(ids.dropna().head(100), errors="coerce").isna().any()
+        is_id = (
+            is_text or vocabulary.any_id(str(name)) or (ids.is_unique and ids.str.isdigit().all())
+        )
+        if is_id and ids.nunique() > MIN_DISTINCT_IDS * len(ids):
+            found[str(name)] = ids.fillna("").tolist()
+    return found
+
+
+def _profile_steps(steps: Sequence[Fitted]) -> list[Fitted]:
+    return list(takewhile(lambda step: not isinstance(step, FittedPCA), steps))
+
+
+def _without_extremes(step: Fitted) -> Fitted:
+    """Return an equivalent step. Standardising need not store the extremes of the features."""
+    if not isinstance(step, FeatureScaler):
+        return step
+    means, deviations = step.lows + step.spans * step.means, step.spans * step.deviations
+    zeros = np.zeros(len(means))
+    return replace(step, lows=means, spans=deviations, means=zeros, deviations=zeros + 1)
+
+
+def _calibration_rows(labels: np.ndarray) -> np.ndarray:
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(labels >= 0))
+    ranks = pd.Series(shuffled).groupby(labels[shuffled]).cumcount().to_numpy()
+    return np.union1d(shuffled[:CALIBRATION_SAMPLES], shuffled[ranks < MIN_SAMPLES_PER_CLUSTER])
+
+
+def _folds(labels: np.ndarray, subjects: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield training and held-out rows, stratified by cluster. No subject is in both."""
+    by_cluster = np.argsort(labels, kind="stable")
+    if len(np.unique(subjects)) == 1:
+        subjects = np.arange(len(labels))
+    folds = np.empty(len(labels), int)
+    folds[by_cluster] = pd.factorize(subjects[by_cluster])[0] % FOLDS
+    for fold in np.unique(folds):
+        yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def _held_out_misfits(
+    training: Dataset, labels: np.ndarray, held_out: Dataset, is_normalised: bool
+) -> np.ndarray:
+    return misfits(held_out.X, _means(training.X, labels), training.X.mean(axis=0), is_normalised)
+
+
+def _held_out_offsets(
+    training: Dataset, labels: np.ndarray, held_out: Dataset, projection: Sequence[Step]
+) -> np.ndarray:
+    """Return each held-out sample's offset from its nearest centre, towards the second nearest."""
+    points, fitted = fit_steps(training, projection)
+    centres = np.unique(_means(points.X, labels), axis=0)
     if len(centres) == 1:
-        return 1.0
-    rows, others = np.arange(len(labels)), squared.copy()
-    others[rows, labels] = np.inf
-    separations = cdist(centres, centres, "sqeuclidean")[labels, others.argmin(axis=1)]
-    offsets = (squared[rows, labels] - others.min(axis=1) + separations) / (
-        2 * np.sqrt(separations)
-    )
-    return float(np.square(offsets).mean() + 1e-12 * separations.mean())
+        return np.zeros(1)
+    new = transform(held_out, fitted).X
+    nearest, second = centres[cdist(new, centres, "sqeuclidean").argsort(axis=1)[:, :2].T]
+    directions = (second - nearest) / np.linalg.norm(second - nearest, axis=1, keepdims=True)
+    return ((new - nearest) * directions).sum(axis=1)
 
 
-def _adjusted_r_squared(data: Dataset, regressors: np.ndarray) -> np.ndarray:
-    """Return the adjusted R² of each sample's regression on `regressors` (features x m)."""
-    d = len(regressors)
-    regressors = regressors[:, : d // 2]  # more would fit any sample
-    basis = np.linalg.qr(regressors - regressors.mean(axis=0)).Q
-    means, deviations = sample_moments(data.X)
-    coefficients = (data.X @ basis - np.outer(means, basis.sum(axis=0))) / deviations[:, None]
-    return 1 - (1 - np.square(coefficients).sum(axis=1) / d) * (d - 1) / max(
-        d - 1 - basis.shape[1], 1
-    )
+def _means(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return the mean of each cluster that occurs in `labels`."""
+    clusters, codes = np.unique(labels, return_inverse=True)
+    return group_means(X, codes, len(clusters))

@@ -7,11 +7,11 @@ from typing import Literal
 import numpy as np
 from scipy.special import chdtrc
 
+from kmbench.clustering.sample_checks import Cohort
 from kmbench.clustering.sweep import cluster_centres, quick_search
 from kmbench.core.dataset import Dataset
 from kmbench.core.problem import Problem
-from kmbench.data.fitted import ExpressionNormaliser
-from kmbench.data.recipes import Preprocessed
+from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, group_means
 from kmbench.engine.distance_tables import distances_to
 from kmbench.engine.seeds import trial_seeds
 from kmbench.numerics.matrices import stored_values, to_dense
@@ -19,6 +19,7 @@ from kmbench.numerics.pca import pca
 from kmbench.stats.scores import crosstab
 
 MAX_TESTED_SAMPLES = 2000
+MIN_SUBJECTS = 20  # with fewer subjects, one sample of each would be too few to test
 # The first stage tests this many samples. It is decisive if their statistic exceeds that of every
 # null data set by this many standard deviations. That almost never happens by chance, so the second
 # stage keeps its significance level.
@@ -38,6 +39,12 @@ class NullTest:
     n_simulations: int  # the number of null data sets
 
     @property
+    def statement(self) -> str:
+        """The p-value in words. At the lowest value that the simulations allow, it is a bound."""
+        is_bound = self.n_simulations and self.p < 1.5 / (self.n_simulations + 1)
+        return f"p {'≤' if is_bound else '='} {self.p:.3g}"
+
+    @property
     def rejected(self) -> bool:
         return self.p <= self.alpha
 
@@ -53,13 +60,14 @@ class NullTestInput:
     independence_p: float  # of the features, if they are all categorical; otherwise NaN
 
 
-def null_test_input(
-    raw: Dataset, preprocessed: Preprocessed, points: np.ndarray, seed: int
-) -> NullTestInput:
+def null_test_input(cohort: Cohort, points: np.ndarray, seed: int) -> NullTestInput:
     """Return a random subset of the `points` or, for expression data, of the centred logarithms.
 
     Scaling the samples to unit length would turn one elongated Gaussian into two clusters."""
-    rows = np.sort(np.random.default_rng([seed, 2]).permutation(len(points))[:MAX_TESTED_SAMPLES])
+    raw, preprocessed, rows = cohort.raw, cohort.preprocessed, np.arange(len(points))
+    if cohort.design.n_subjects >= MIN_SUBJECTS:
+        rows = cohort.design.one_per_subject(seed)
+    rows = np.sort(np.random.default_rng([seed, 2]).permutation(rows)[:MAX_TESTED_SAMPLES])
     normaliser = preprocessed.fitted_step(ExpressionNormaliser)
     missing = np.isnan(stored_values(raw.X)).sum() / np.prod(raw.X.shape, dtype=float)
     if normaliser is None or normaliser.features != preprocessed.complete.features:
@@ -67,6 +75,10 @@ def null_test_input(
         return NullTestInput(rows, points[rows], False, missing, p)
     logs = normaliser.scale.logs(preprocessed.complete.X[rows])
     centred = to_dense(logs[:, normaliser.kept]) - logs.mean(axis=1)[:, None]
+    if batches := preprocessed.fitted_step(BatchCentring):
+        codes = batches.codes(raw)[rows]
+        batch_means = group_means(centred, codes, len(batches.batches))
+        centred -= np.vstack([batch_means, centred.mean(axis=0)])[codes]
     return NullTestInput(rows, pca(centred, MAX_COMPONENTS).scores, True, missing, np.nan)
 
 

@@ -1,40 +1,66 @@
-"""Assigning new samples: matching their features, categories and scale with those of the model."""
+"""Assigning new samples: the order of the steps, the warnings and the result."""
 
-import re
-from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from kmbench.clustering.model import Model, scale_of
+from kmbench.clustering.design import Design
+from kmbench.clustering.matching import ENOUGH_FRACTION, Match, match
+from kmbench.clustering.model import Model
+from kmbench.clustering.model_format2 import within_limits
+from kmbench.clustering.reference import MIN_TYPICALITY, Reference
 from kmbench.clustering.sample_checks import count_missing_and_zeros
+from kmbench.clustering.shift import MIN_CENTRED_SAMPLES, Adjust, Shift, adjust_model
+from kmbench.clustering.survival import Survival
 from kmbench.core.dataset import Dataset, class_codes, numbered
-from kmbench.data.expression import Scale
-from kmbench.data.fitted import InfinityClipper
-from kmbench.data.recipes import MIN_GENES
-from kmbench.errors import InputError, counted, listing, option
-from kmbench.numerics.matrices import stored_values, with_values
+from kmbench.core.disclosure import rounded
+from kmbench.data.fitted import positions
+from kmbench.data.recipes import MIN_GENES, transform_in_blocks
+from kmbench.data.steps import Step
+from kmbench.errors import InputError, counted
+from kmbench.numerics.matrices import stored_values, to_dense
+from kmbench.numerics.pca import pca
 from kmbench.stats.measures import score
 
-MIN_FOUND_FRACTION = 0.5  # of the genes that the model uses; a narrow table needs all its features
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MAX_MISSING_FRACTION = 0.5  # a sample that lacks more would consist mostly of imputed values
-MAX_NEGATIVE_DIFFERENCE = 0.3  # the fractions below zero differ by more if only one file is centred
+# The shared features must reproduce this fraction of the clusters, and should reproduce the second.
+MIN_REPRODUCED, GOOD_REPRODUCED = 0.75, 0.9
+PRECISE_MEAN_SAMPLES = 30  # there is a warning if fewer samples are centred
+MAX_UNASSIGNED = 0.25  # there is a warning if a larger fraction of the samples fits no cluster
+SUBSET_SAMPLES = 1000  # the shift is estimated from so many random samples, which are also plotted
 
-_ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
-    """The clusters of new samples."""
+    """The clusters of new samples.
 
-    assignments: pd.DataFrame  # sample, cluster (-1 if it fits none) and confidence
+    `assignments` has the columns `sample`, `cluster` (-1 for none), `confidence` and `typicality`.
+    A model of format 2 gives neither `typicality` nor `first_sizes`."""
+
+    assignments: pd.DataFrame
+    name: str  # of the new data set
     clustered: str  # the name of the data set that the model came from
     k: int
+    first_sizes: list[int]  # of the clusters in that data set
     features_found: int  # of those that the model uses
     features_used: int
+    reproduced: float | None  # the estimated fraction of the clusters that the found features keep
+    shift: Shift
     classes: np.ndarray | None  # the known classes, which do not affect the assignments
     description: str  # one line on the data that was read
+    notes: list[str]  # sentences on how the features were matched
+    warnings: list[str]
+    subject: str | None  # the column of the sample sheet that identifies the subjects
+    survival: Survival | None
+    plotted_rows: np.ndarray  # indices into `assignments`
+    components: np.ndarray  # the plotted samples and then the centres, on two principal components
+    explained_variance_ratio: np.ndarray
+    manifest: dict[str, Any] = field(default_factory=dict)
 
     @property
     def agreement(self) -> dict[str, float] | None:
@@ -44,109 +70,149 @@ class Prediction:
         scores = score(self.assignments["cluster"].to_numpy()[None], class_codes(self.classes))
         return {name: float(scores[name][0]) for name in ("ari", "accuracy")}
 
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The content of each CSV file, by the file's name without its suffix."""
+        survival = {"survival": self.survival.curves} if self.survival else {}
+        return {"assignments": self.assignments, **survival}
 
-def classify(model: Model, data: Dataset) -> Prediction:
+    def figure(self, name: str) -> "Figure":
+        """Return a figure of the report: "pca" or "survival"."""
+        from kmbench.clustering.prediction_report import prediction_figures
+        from kmbench.report.figures.rendering import draw_named
+
+        return draw_named(prediction_figures(self), name)
+
+    def __repr__(self) -> str:
+        clusters = self.assignments["cluster"]
+        return (
+            f"<Prediction {self.name!r}: {(clusters >= 0).sum():,} of "
+            f"{counted(len(clusters), 'sample')} assigned to the clusters of {self.clustered!r}>"
+        )
+
+
+def classify(model: Model, data: Dataset, adjust: Adjust, design: Design) -> Prediction:
     """Assign each sample to a cluster of the model, or -1."""
-    aligned, found = align_features(data, model)
-    labels, confidence = model.classify(aligned)
+    matched, n = match(data, model), len(data.samples)
+    model, aligned = matched.model, matched.data
+    rows = np.sort(np.random.default_rng(0).permutation(n)[:SUBSET_SAMPLES])
+    imputed = _imputed_from_own_values(aligned)
+    shared = model.profiles(imputed.take(rows[:1])).features
+    reference = model.reference and model.reference.restricted(shared)
+    reproduced = _reproduced(matched, shared)
+    model, shift = adjust_model(model, reference, imputed.take(rows), adjust)
+
+    # The first cohort's values can replace missing ones only if the cohorts are on one scale.
+    source = imputed if shift.centred else aligned
+    blocks = transform_in_blocks(source, model.profile_steps, densifies=shift.centred)
+    table = pd.concat([_assign(model, reference, block) for block in blocks], ignore_index=True)
     used = np.flatnonzero(pd.Index(aligned.features).isin(model.used_features))
-    mostly_missing = count_missing_and_zeros(aligned.take_features(used))[
-        0
-    ] > MAX_MISSING_FRACTION * len(used)
-    labels[mostly_missing], confidence[mostly_missing] = -1, 0
-    table = pd.DataFrame({"sample": data.samples, "cluster": labels, "confidence": confidence})
+    missing = count_missing_and_zeros(aligned.take_features(used))[0]
+    table.loc[missing > MAX_MISSING_FRACTION * len(used)] = [-1, 0, 0][: len(table.columns)]
+    table.insert(0, "sample", data.samples)
+
+    labels = table["cluster"].to_numpy()
+    components = pca(np.vstack(model.project(model.profiles(source.take(rows)))), 2)
+    scores = rounded(components.scores, np.ptp(components.scores, axis=0))
+    padding = 2 - components.scores.shape[1]
     return Prediction(
         assignments=table,
+        name=data.name,
         clustered=model.name,
         k=len(model.centres),
-        features_found=found,
+        first_sizes=reference.sizes.tolist() if reference else [],
+        features_found=matched.n_found,
         features_used=len(model.used_features),
+        reproduced=reproduced,
+        shift=shift,
         classes=data.y,
         description=data.describe(),
+        notes=matched.notes,
+        warnings=_warnings(shift, labels, reproduced),
+        subject=design.subject,
+        survival=design.survival(labels),
+        plotted_rows=rows,
+        components=np.pad(scores, [(0, 0), (0, padding)]),
+        explained_variance_ratio=np.pad(components.explained, (0, padding)),
     )
 
 
-def align_features(data: Dataset, model: Model) -> tuple[Dataset, int]:
-    """Return the data with the model's features in its order, and the number of used ones found.
-
-    Raises InputError if too few features match, or if the values are on another scale."""
-    matched = data if data.features == model.features else _match_features(data, model)
-    used, present = model.used_features, set(matched.features)
-    absent = [name for name in used if name not in present]
-    needed = len(used) if len(model.features) < MIN_GENES else MIN_FOUND_FRACTION * len(used)
-    if (found := len(used) - len(absent)) < needed:
-        raise InputError(
-            f"{data.name} has {found:,} of the {counted(len(used), 'feature')} that the model "
-            f"uses, and needs {np.ceil(needed):,.0f}. It lacks {listing(absent, 4)}; its own are "
-            f"{listing(data.features, 4)}. Use the same kind of ids, and check "
-            f"{option('samples_in')}"
-        )
-    if model.scale:
-        _require_same_scale(matched, model)
-    values = stored_values(matched.X)
-    if (
-        not any(isinstance(step, InfinityClipper) for step in model.steps)
-        and np.isinf(values).any()
-    ):
-        matched = replace(
-            matched, X=with_values(matched.X, np.where(np.isinf(values), np.nan, values))
-        )
-    return _recode_categories(matched, model), found
-
-
-def _match_features(data: Dataset, model: Model) -> Dataset:
-    """Match features by id, or by the annotation column that shares the most ids with the model."""
-    candidates = [data.features]
-    if (annotations := data.feature_annotations) is not None and list(
-        annotations.index
-    ) == data.features:
-        candidates += [list(map(str, column)) for _, column in annotations.items()]
-    if data.features == numbered(len(data.features)):  # no ids, and not as many as the model's
-        candidates = candidates[1:] or [[]]
-    wanted = _id_positions(model.features)
-    indices = max(map(_id_positions, candidates), key=lambda each: len(each.keys() & wanted.keys()))
-    shared = [key for key in wanted if key in indices]
-    taken = data.take_features(np.array([indices[key] for key in shared], int))
-    return replace(taken, features=[model.features[wanted[key]] for key in shared])
-
-
-def _id_positions(ids: list[str]) -> dict[str, int]:
-    """Return the position of each unique id, without its Ensembl version."""
-    keys = [_ENSEMBL_VERSION.sub(r"\1", id) for id in ids]
-    counts = Counter(keys)
-    return {key: position for position, key in enumerate(keys) if counts[key] == 1}
-
-
-def _require_same_scale(data: Dataset, model: Model) -> None:
-    kind, negative = scale_of(data)
-    expected, given = Scale(model.scale), Scale(kind)  # type: ignore[arg-type]
-    negative_difference = abs(negative - model.negative_fraction)
-    if expected.is_linear != given.is_linear:
-        difference = f"holds {given.name}, but {model.name} held {expected.name}"
-    elif not expected.is_linear and negative_difference > MAX_NEGATIVE_DIFFERENCE:
-        difference = (
-            f"has {negative:.0%} negative values and {model.name} had "
-            f"{model.negative_fraction:.0%}, so only one of them is centred or standardised"
-        )
-    else:
-        return
-    raise InputError(f"{data.name} {difference}; give values that were processed in the same way")
-
-
-def _recode_categories(data: Dataset, model: Model) -> Dataset:
-    """Return the data with the model's codes for its categories. A new category is missing."""
-    known = {model.features[j]: levels for j, levels in model.categories}
-    if not (known or data.categories):
+def _imputed_from_own_values(data: Dataset) -> Dataset:
+    """Return the data with each missing value replaced by its feature's median in this cohort."""
+    if len(data.features) < MIN_GENES or not np.isnan(stored_values(data.X)).any():
         return data
-    X, categories = data.dense().X.copy(), {}
-    for j, name in enumerate(data.features):
-        if (name in known) != (j in data.categories):
-            was = "categories" if name in known else "numbers"
-            raise InputError(f"{data.name}: {name!r} should hold {was}, as it did in {model.name}")
-        if name in known:
-            indices = {level: code for code, level in enumerate(known[name])}
-            codes = np.array(
-                [*(indices.get(level, np.nan) for level in data.categories[j]), np.nan]
-            )
-            X[:, j], categories[j] = codes[np.nan_to_num(X[:, j], nan=-1).astype(int)], known[name]
-    return replace(data, X=X, categories=categories)
+    return Step("impute", {})(data)
+
+
+def _assign(model: Model, reference: Reference | None, profiles: Dataset) -> pd.DataFrame:
+    squared = model.squared_distances(profiles)
+    table = pd.DataFrame(
+        {"cluster": squared.argmin(axis=1), "confidence": model.posterior(squared)}
+    )
+    if reference:
+        table["typicality"] = reference.typicality(to_dense(profiles.X))
+        fits = table["typicality"].to_numpy() >= MIN_TYPICALITY
+    else:
+        fits = within_limits(model, profiles, squared)
+    table.loc[~fits, ["cluster", "confidence"]] = -1, 0
+    return table
+
+
+def _reproduced(matched: Match, shared: list[str]) -> float | None:
+    """Return the fraction of simulated samples that the shared features leave in their cluster.
+
+    Raises InputError if the shared features are few and that fraction is low."""
+    model, reference = matched.model, matched.model.reference
+    if reference is None or len(shared) == len(reference.features):
+        return None
+    X = reference.simulate()
+    simulated = Dataset(model.name, X, None, numbered(len(X)), reference.features)
+    reduced = simulated.take_features(positions(shared, reference.features))
+    before, after = (model.squared_distances(each).argmin(axis=1) for each in (simulated, reduced))
+    fraction, n_used = float(np.mean(before == after)), len(model.used_features)
+    if fraction < MIN_REPRODUCED and matched.n_found < ENOUGH_FRACTION * n_used:
+        raise InputError(
+            f"{matched.data.name} has {matched.n_found:,} of the {counted(n_used, 'feature')} that "
+            f"the model uses. They would keep only about {fraction:.0%} of the samples of "
+            f"{model.name} in their cluster, and {MIN_REPRODUCED:.0%} are needed. Cluster "
+            f"{model.name} again on the shared features"
+        )
+    return fraction
+
+
+def _warnings(shift: Shift, labels: np.ndarray, reproduced: float | None) -> list[str]:
+    n, unassigned = len(labels), np.count_nonzero(labels < 0)
+    causes = "They may be of another tissue, or the ids may be out of step with the values."
+    if shift.centred:
+        causes = (
+            "The cohort may be of another tissue or have another mix of classes. In that case "
+            "centring is not valid, and the other assignments are doubtful too."
+        )
+    elif shift.ratio is None:
+        causes = (
+            "They may be of another population or unit. If the cohorts differ only by an offset, "
+            "use --adjust center."
+        )
+    is_uncorrected = shift.detected and not shift.centred and shift.adjust == "auto"
+    warnings = {
+        f"Centring needs at least {MIN_CENTRED_SAMPLES} samples, so the shift was not corrected "
+        "and the assignments are unreliable. Predict the whole cohort at once.": (
+            is_uncorrected and n < MIN_CENTRED_SAMPLES
+        ),
+        "The shift was not corrected, because the centred samples do not show the clusters. They "
+        "may be of a single class or another tissue. To centre them anyway, use --adjust center.": (
+            is_uncorrected and n >= MIN_CENTRED_SAMPLES
+        ),
+        "The shift was not corrected, so the assignments are unreliable.": (
+            shift.detected and shift.adjust == "none"
+        ),
+        f"The means of only {n} samples are imprecise, so centring may misplace some samples.": (
+            shift.centred and n < PRECISE_MEAN_SAMPLES
+        ),
+        f"{unassigned:,} of the {n:,} samples fit no cluster, where {MIN_TYPICALITY:.0%} are "
+        f"expected by chance. {causes}": unassigned > max(MAX_UNASSIGNED * n, 1),
+        "The shared features reproduce the clusters only in part, so some samples are misplaced.": (
+            reproduced is not None and reproduced < GOOD_REPRODUCED
+        ),
+    }
+    return [warning for warning, applies in warnings.items() if applies]

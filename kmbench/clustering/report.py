@@ -1,21 +1,17 @@
-"""The text and tables of the reports of `cluster` and `predict`, and the exported files."""
+"""The text and tables of the report of `cluster`, and the exported files."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from kmbench.clustering.associations import (
-    CLUSTERS,
-    MAX_CATEGORIES,
-    MIN_STRENGTH,
-    MISSING,
-    significant,
-)
+from kmbench.clustering.associations import CLUSTERS, MISSING, significant
+from kmbench.clustering.choose_k import RARE_GROUPS
 from kmbench.clustering.figures import cluster_figures
-from kmbench.clustering.predict import Prediction
-from kmbench.clustering.result import TABLES, ClusterResult, summarise_clusters
+from kmbench.clustering.null_test import MIN_SUBJECTS
+from kmbench.clustering.result import TABLES, ClusterResult, Procedure
+from kmbench.clustering.survival_report import survival_blocks
 from kmbench.errors import counted, listing
-from kmbench.report.blocks import Block, LazyFigure, Section, Table, Text, nonempty
+from kmbench.report.blocks import Block, LazyFigure, Lines, Section, Table, Text, nonempty
 from kmbench.report.formatting import decimals, precise, whole
 from kmbench.report.page import Export, page_files
 from kmbench.report.writers.csv import csv_files
@@ -23,13 +19,25 @@ from kmbench.stats.scores import ari_of_counts
 from kmbench.store.folder import Content
 
 CLUSTER_TABLES = tuple(f"{name}.csv" for name in TABLES)
-MAX_WARNED_COLUMNS = 3  # columns of the sample sheet that a warning names
+MAX_SHOWN_CROSSTABS = 4  # the others are folded
 MIN_PRINTED_P = 1e-10  # the chi-squared approximation means little below this
-MAX_UNASSIGNED = 0.25  # `predict` warns if a larger fraction of the samples fits no cluster
 _CONFIDENCE_SENTENCES = {
-    "high": "They are well apart, and resampling leaves them as they are.",
-    "moderate": "They hold up to resampling, but their number or borders are in some doubt.",
-    "low": "Take them as a suggestion, and check them against other evidence.",
+    "high": "The clusters are well separated, and stable across subsamples.",
+    "moderate": "The clusters are fairly stable, but their number or boundaries are uncertain.",
+    "low": "The evidence for these clusters is weak, so check them against other data.",
+}
+_REFERENCES = {
+    "Fränti 2018": "Fränti P (2018). Efficiency of random swap clustering. J Big Data 5:13.",
+    "Arabie 1985": "Hubert L, Arabie P (1985). Comparing partitions. J Classif 2:193-218.",
+    "Meier 1958": "Kaplan EL, Meier P (1958). Nonparametric estimation from incomplete "
+    "observations. J Am Stat Assoc 53:457-481.",
+    "Langsrud 2005": "Langsrud Ø (2005). Rotation tests. Stat Comput 15:53-60.",
+    "Lloyd 1982": "Lloyd SP (1982). Least squares quantization in PCM. IEEE Trans Inf Theory "
+    "28:129-137.",
+    "Mantel 1966": "Mantel N (1966). Evaluation of survival data and two new rank order statistics "
+    "arising in its consideration. Cancer Chemother Rep 50:163-170.",
+    "Rousseeuw 1987": "Rousseeuw PJ (1987). Silhouettes: a graphical aid to the interpretation and "
+    "validation of cluster analysis. J Comput Appl Math 20:53-65.",
 }
 
 
@@ -55,13 +63,19 @@ def cluster_report(result: ClusterResult) -> list[Block]:
 
     k, recommended = result.k, result.recommendation
     verdict = f"k = {recommended.k}" + (" (no clusters found)" if recommended.k == 1 else "")
+    headline = f"Recommended: {verdict}. Confidence in k: {recommended.confidence}."
+    reasons = " ".join(recommended.reasons)
+    if k != recommended.k:
+        headline = f"Using k = {k}, as asked. Recommended: {verdict}."
+        reasons = f"On the recommended k, with {recommended.confidence} confidence: {reasons}"
+    subject = result.procedure.subject if result.procedure else None
     return nonempty(
-        Text(f"Recommended: {verdict}. Sureness: {recommended.confidence}.", lead=True),
-        Text(f"Using k = {k}, as asked." if k != recommended.k else "", lead=True),
+        Text(headline, lead=True),
         Text(_answer(result)),
-        *(Text(f"Warning: {warning}") for warning in _warnings(result)),
+        *(Text(f"Warning: {warning}") for warning in result.warnings),
         *show("pca"),
         Section("The clusters", [_clusters_table(result), *show("markers")] if k > 1 else []),
+        Section("Survival", [*survival_blocks(result.survival, subject), *show("survival")]),
         Section("The sample sheet", nonempty(*_sample_sheet(result), *show("pca-sheet"))),
         Section(
             "How this was decided",
@@ -69,7 +83,8 @@ def cluster_report(result: ClusterResult) -> list[Block]:
                 Text(result.data.description),
                 Text(_depths(result.data.depths)),
                 Text(result.data.preprocessing),
-                Text(" ".join(recommended.reasons)),
+                Text(_subjects(result.procedure)),
+                Text(reasons),
                 _sweep_table(result),
                 *show("curves", "splits", "consensus"),
             ),
@@ -84,30 +99,25 @@ def _answer(result: ClusterResult) -> str:
         sentences = [
             f"The {counted(sizes.sum(), 'sample')} fall into {counted(len(sizes), 'cluster')}, "
             f"of {listing(map(str, sizes), 10)}.",
-            _CONFIDENCE_SENTENCES[recommended.confidence] if result.k == recommended.k else "",
+            _CONFIDENCE_SENTENCES[recommended.confidence]
+            if result.k == recommended.k
+            else _quality(result, result.k),
         ]
     elif recommended.k > 1:
         sentences = []
-    if recommended.runners_up:
-        which = "Runners-up" if recommended.k > 1 else "The best divisions"
+    if others := [str(k) for k in recommended.runners_up if k != result.k]:
+        which = "Runners-up" if recommended.k > 1 else "The best partitions"
         sentences.append(
-            f"{which}: k = {' and '.join(map(str, recommended.runners_up))}. "
-            "assignments.csv has the clusters at every k."
+            f"{which}: k = {' and '.join(others)}. assignments.csv has the clusters at every k."
         )
     return " ".join(filter(None, sentences))
 
 
-def _warnings(result: ClusterResult) -> Iterator[str]:
-    yield from result.warnings
-    found = significant(result.associations, MIN_STRENGTH)
-    found = found[found["column"] != result.data.class_column]
-    with_clusters = listing(found["column"][found["with"] == CLUSTERS], MAX_WARNED_COLUMNS)
-    with_any = listing(found["column"].unique(), MAX_WARNED_COLUMNS)
-    if with_any:
-        finding = f"The samples vary with {with_any}"
-        if with_clusters:
-            finding = f"The clusters go with {with_clusters}"
-        yield f"{finding}. If that is technical, such as a batch or a site, it may be an artefact."
+def _quality(result: ClusterResult, k: int) -> str:
+    silhouette, stability = result.sweep.set_index("k").loc[k, ["silhouette", "stability"]]
+    if pd.isna(silhouette + stability):
+        return ""
+    return f"At k = {k}, the mean silhouette is {silhouette:.2f} and the stability {stability:.2f}."
 
 
 def _depths(depths: Mapping[str, list[float]]) -> str:
@@ -128,12 +138,12 @@ def _sweep_table(result: ClusterResult) -> Table:
         "Score": map(decimals, curves.get("score", ())),
     }
     notes = [
-        "Higher is better, but for SSE. Stability is the mean ARI with the resamples' partitions.",
+        "Higher is better, except for SSE. Stability is the mean ARI with subsamples' partitions.",
         "The score, which chooses k, is the silhouette times the stability." * ("score" in curves),
         "A k without a stability had too low a silhouette to be chosen, and had a quicker search."
         * _was_screened(result),
-        f"Test against one Gaussian cloud: p = {result.null_test.p:.3g}, "
-        f"judged at {100 * result.null_test.alpha:g}%.",
+        f"Test against a single Gaussian: {result.null_test.statement}, "
+        f"at the level of {100 * result.null_test.alpha:g}%.",
     ]
     return Table.of("The clusters at each k", columns, notes)
 
@@ -149,17 +159,11 @@ def _clusters_table(result: ClusterResult) -> Table:
     columns = {
         "Cluster": map(str, summary["cluster"]),
         "Marked by": [markers or "no single feature" for markers in summary["top_markers"]],
-        **_size_columns(summary),
-    }
-    note = "Markers describe the clusters. They do not confirm them, as both come from one table."
-    return Table.of("Sizes and markers", columns, [note], text_columns=2)
-
-
-def _size_columns(summary: pd.DataFrame) -> dict[str, Iterator[str]]:
-    return {
         "Samples": map(whole, summary["size"]),
         "Mean confidence": map(decimals, summary["mean_confidence"]),
     }
+    note = "Markers describe the clusters. They do not confirm them, as both come from one table."
+    return Table.of("Sizes and markers", columns, [note], text_columns=2)
 
 
 def _sample_sheet(result: ClusterResult) -> Iterator[Block]:
@@ -171,9 +175,14 @@ def _sample_sheet(result: ClusterResult) -> Iterator[Block]:
         if len(found):
             yield _associations_table(found)
         if others := sorted(set(result.associations["column"]) - set(found["column"])):
-            yield Text(f"No association beyond chance: {listing(others, 12)}.")
+            # Whether a column is censored cannot be told from its values, so none is cleared.
+            yield Text(
+                f"associations.csv also has the tests of {listing(others, 12)}. These tests are "
+                "not valid for censored times, which need --survival, or for repeated samples of a "
+                "patient, which need --subject."
+            )
         leading = [result.data.class_column, *found["column"][found["with"] == CLUSTERS]]
-    for name in leading[: MAX_WARNED_COLUMNS + 1]:
+    for name in leading[:MAX_SHOWN_CROSSTABS]:
         if name is not None and name in tables:
             yield tables.pop(name)
     yield Section("The clusters by other columns", list(tables.values()), folded=True)
@@ -195,7 +204,7 @@ def _associations_table(associations: pd.DataFrame) -> Table:
         ],
     }
     note = "Strength runs from 0 to 1. PC1 is the first principal component."
-    return Table.of("Columns that go with the data", columns, [note], text_columns=2)
+    return Table.of("Columns that are associated with the data", columns, [note], text_columns=2)
 
 
 def _contingency_tables(crosstabs: pd.DataFrame) -> Iterator[tuple[str, Table]]:
@@ -203,10 +212,11 @@ def _contingency_tables(crosstabs: pd.DataFrame) -> Iterator[tuple[str, Table]]:
         counts = cells.pivot_table("samples", "value", "cluster", aggfunc="sum", sort=False)
         ari = ari_of_counts(counts.drop(index=MISSING, errors="ignore").to_numpy(int))
         notes = [f"ARI {ari:z.2f}, where 0 is chance and 1 is the same grouping."]
-        yield str(column), _contingency_table(f"Clusters by {column}", str(column), counts, notes)
+        notes += ["The ARI omits the samples with a missing value."] * (MISSING in counts.index)
+        yield str(column), contingency_table(f"Clusters by {column}", str(column), counts, notes)
 
 
-def _contingency_table(
+def contingency_table(
     title: str, heading: str, counts: pd.DataFrame, notes: Sequence[str] = ()
 ) -> Table:
     """Return a table of `counts`, which are categories x clusters."""
@@ -215,10 +225,10 @@ def _contingency_table(
 
 
 def methods_paragraph(result: ClusterResult) -> Section:
-    """Return a description of the analysis for a paper."""
+    """Return a description of the analysis for a paper, with its references."""
     procedure, recommended, null_test = result.procedure, result.recommendation, result.null_test
     assert procedure and result.plot_data and result.associations is not None
-    algorithm = "k-means with a swap search for the lowest sum of squares"
+    algorithm = "k-means (Lloyd 1982) with a swap search (Fränti 2018)"
     if procedure.algorithm:
         algorithm = f"the algorithm {procedure.algorithm}"
     if procedure.parameters:
@@ -227,12 +237,13 @@ def methods_paragraph(result: ClusterResult) -> Section:
     sentences = [
         f"We clustered {procedure.shape} with kmbench {procedure.version} (seed {procedure.seed}).",
         f"It {procedure.preprocessing}.",
-        f"The samples were divided by {algorithm}, for each k from 2 to {procedure.k_max}.",
-        "Stability was the mean adjusted Rand index between each partition and those of "
-        f"{procedure.n_subsamples} random subsets of "
+        f"The samples were partitioned by {algorithm}, for each k from 2 to {procedure.k_max}.",
+        "Stability was the mean adjusted Rand index (Hubert and Arabie 1985) between each "
+        f"partition and those of {procedure.n_subsamples} random subsets of "
         f"{counted(procedure.subsample_size, 'sample')}.",
-        f"A rotation test against one Gaussian cloud, with {null_test.n_simulations} null data "
-        f"sets, gave p = {null_test.p:.3g}.",
+        _subjects(procedure),
+        "A rotation test (Langsrud 2005) against a single Gaussian, with "
+        f"{null_test.n_simulations} null data sets, gave {null_test.statement}.",
     ]
     if _was_screened(result):
         sentences.append(
@@ -243,66 +254,43 @@ def methods_paragraph(result: ClusterResult) -> Section:
         sentences.append("kmbench found no evidence of distinct clusters.")
     else:
         sentences.append(
-            "By the product of mean silhouette width and stability, kmbench recommended "
-            f"k = {recommended.k}, with {recommended.confidence} sureness."
+            "From the product of the mean silhouette (Rousseeuw 1987) and the stability, kmbench "
+            f"recommended k = {recommended.k}."
         )
+        sentences += [each for each in recommended.reasons if each.startswith(RARE_GROUPS)]
     if result.k != recommended.k:
         sentences.append(f"We chose k = {result.k}.")
     if result.k > 1:
-        sentences.append(
+        sentences += [
+            _quality(result, result.k),
             "Markers were ranked by the standardised difference between their mean in a cluster "
-            f"and in the other samples, on {procedure.marker_scale}."
-        )
+            f"and in the other samples, on {procedure.marker_scale}.",
+        ]
     if len(result.associations):
         n_components = len(result.plot_data.explained_variance_ratio)
+        exact = " (Fisher's test for small counts)" * (result.manifest["format_version"] > 2)
         sentences.append(
             "Sample annotations were tested against the clusters and the first "
-            f"{counted(n_components, 'principal component')} by Pearson's chi-squared, "
+            f"{counted(n_components, 'principal component')} by Pearson's chi-squared{exact}, "
             "Kruskal-Wallis or Spearman tests, with Bonferroni's correction."
         )
-    return Section("For a Methods section", [Text(" ".join(sentences))])
+    if result.survival:
+        sentences.append(
+            "Survival curves (Kaplan and Meier 1958) were compared by the log-rank test "
+            "(Mantel 1966)."
+        )
+    text = " ".join(filter(None, sentences))
+    cited = [reference for citation, reference in _REFERENCES.items() if citation in text]
+    return Section("For a Methods section", [Text(text), Lines(cited)])
 
 
-def prediction_report(prediction: Prediction) -> list[Block]:
-    """Return the report of `predict`."""
-    table = prediction.assignments
-    unassigned = int((table["cluster"] < 0).sum())
-    answer = (
-        f"{len(table) - unassigned:,} of {counted(len(table), 'sample')} joined a cluster of "
-        f"{prediction.clustered} (k = {prediction.k})."
+def _subjects(procedure: Procedure | None) -> str:
+    if not (procedure and procedure.n_subjects):
+        return ""
+    tests = "The tests of association and of clustering"
+    if procedure.n_subjects < MIN_SUBJECTS:
+        tests = "The tests of association, but not the test of clustering,"
+    return (
+        f"The samples came from {counted(procedure.n_subjects, 'subject')} ({procedure.subject}). "
+        f"Subsamples kept a subject's samples together. {tests} used one random sample of each."
     )
-    if unassigned:
-        answer += f" The cluster -1 marks the {unassigned:,} that did not fit."
-    found = (
-        f"Found {prediction.features_found:,} of the "
-        f"{counted(prediction.features_used, 'feature')} that the model uses."
-    )
-    warning = (
-        "Warning: many samples fit no cluster. They may be of another tissue, platform or unit, "
-        "or the features' ids may be out of step with their values."
-    )
-    summary = summarise_clusters(table)
-    columns = {"Cluster": map(str, summary["cluster"]), **_size_columns(summary)}
-    return nonempty(
-        Text(answer, lead=True),
-        Text(warning if unassigned > MAX_UNASSIGNED * len(table) else ""),
-        Text(prediction.description),
-        Text(found),
-        Table.of("Clusters", columns),
-        *_agreement(prediction),
-    )
-
-
-def _agreement(prediction: Prediction) -> list[Block]:
-    if not (scores := prediction.agreement):
-        return []
-    counts = pd.crosstab(prediction.classes, prediction.assignments["cluster"].to_numpy())
-    counts = counts.drop(index="", errors="ignore")  # the unlabelled samples
-    shown = counts if len(counts) <= MAX_CATEGORIES else counts.head(0)
-    return [
-        _contingency_table("Clusters by known class", "Class", shown),
-        Text(
-            f"Agreement with the known classes: ARI {scores['ari']:z.2f}; "
-            f"{scores['accuracy']:.1%} right when clusters are matched to classes one to one."
-        ),
-    ]

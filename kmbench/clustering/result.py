@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from kmbench.clustering.choose_k import Recommendation
+from kmbench.clustering.markers import leading_markers
 from kmbench.clustering.model import Model
 from kmbench.clustering.null_test import NullTest
+from kmbench.clustering.survival import Survival
 from kmbench.errors import counted
 from kmbench.report.blocks import Table, Text, walk
 
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TOP_MARKERS = 5  # for each cluster, in the summary
-MIN_MARKER_EFFECT = 0.2  # in standard deviations; a weaker marker is left out of the summary
 TABLES = ("assignments", "sweep", "markers", "crosstabs", "associations")
 
 
@@ -50,6 +51,8 @@ class Procedure:
     subsample_size: int
     marker_scale: str  # in words
     n_marker_samples: int
+    subject: str | None  # the column of the sample sheet that identifies the subjects
+    n_subjects: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +98,15 @@ class ClusterResult:
     associations: pd.DataFrame | None = None
     procedure: Procedure | None = None
     plot_data: ClusterPlotData | None = None
+    survival: Survival | None = None
     model: Model | None = None  # also None if model.npz is missing or damaged
     manifest: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """The content of each CSV file, by the file's name without its suffix."""
-        return {name: table for name in TABLES if (table := getattr(self, name)) is not None}
+        tables = {name: table for name in TABLES if (table := getattr(self, name)) is not None}
+        return tables | ({"survival": self.survival.curves} if self.survival else {})
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -111,9 +116,7 @@ class ClusterResult:
 
     def _top_markers(self, cluster: int) -> str:
         markers = self.markers[self.markers["cluster"] == cluster]
-        markers = markers[markers["effect"].abs() >= MIN_MARKER_EFFECT]
-        if self.data.scale:  # in expression data, up-regulated genes identify a cluster best
-            markers = markers.iloc[(markers["effect"] < 0).argsort(kind="stable")]
+        markers = leading_markers(markers, prefer_high=bool(self.data.scale))
         return ", ".join(
             f"{each.get('symbol') or each['feature']} ({'high' if each['effect'] > 0 else 'low'})"
             for each in markers.head(TOP_MARKERS).to_dict("records")

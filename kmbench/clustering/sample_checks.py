@@ -1,15 +1,16 @@
 """Quality control of the samples: empty samples, sequencing depth, missing values and outliers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from kmbench.clustering.design import Design
+from kmbench.clustering.settings import ClusterSettings
 from kmbench.core.dataset import Dataset
-from kmbench.data.fitted import ExpressionNormaliser
+from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, group_means
 from kmbench.data.recipes import Preprocessed, preprocess
-from kmbench.data.steps import Step
 from kmbench.engine.distance_tables import distances_to
 from kmbench.errors import InputError, counted, listing
 from kmbench.numerics.matrices import is_sparse, stored_values, with_values
@@ -26,6 +27,8 @@ REFERENCE_SAMPLES = 500  # the neighbours are sought among this many samples
 OUTLIER_IQRS = 3  # Tukey's outer fence, on the logarithms of the scores
 MIN_OUTLIER_RATIO = 2  # an outlier also scores at least this many times the median
 MIN_SIZE_FOR_OWN_MEDIAN = 10  # the samples of such a cluster are compared with its own median
+MIN_RARE_GROUP_SIZE = 5  # so many outliers that resemble each other are a cluster
+MAX_RARE_CANDIDATES = 1000  # the samples farthest from their centres, among which groups are sought
 _BLOCK_ROWS = 2000
 
 
@@ -37,9 +40,10 @@ class Cohort:
     nonempty: np.ndarray  # indices into `all_samples`
     raw: Dataset  # the non-empty samples, as they were read
     preprocessed: Preprocessed
+    design: Design
 
 
-def preprocess_cohort(dataset: Dataset, steps: str | list[Step]) -> Cohort:
+def preprocess_cohort(dataset: Dataset, settings: ClusterSettings) -> Cohort:
     """Leave out the empty samples, and preprocess the others.
 
     A sample is empty if all its values are missing or, in expression data, missing or zero."""
@@ -49,7 +53,10 @@ def preprocess_cohort(dataset: Dataset, steps: str | list[Step]) -> Cohort:
             message = f"clustering needs at least {MIN_SAMPLES} samples with values"
             raise InputError(f"{dataset.name}: {message}, not {len(rows)}")
         raw = dataset if mask.all() else dataset.take(rows)
-        return Cohort(list(dataset.samples), rows, raw, preprocess(raw, steps))
+        design = Design.read(raw, settings.subject, settings.survival)
+        design.require_several_subjects()
+        preprocessed = preprocess(raw, settings.steps(), settings.batch)
+        return Cohort(list(dataset.samples), rows, raw, preprocessed, design)
 
     missing, zeros = count_missing_and_zeros(dataset)
     has_values = missing < len(dataset.features)
@@ -92,7 +99,10 @@ def missing_counts(raw: Dataset) -> dict[str, pd.Series]:
 
 
 def sample_warnings(
-    cohort: Cohort, sample_depths: Mapping[str, pd.Series], labels: np.ndarray
+    cohort: Cohort,
+    sample_depths: Mapping[str, pd.Series],
+    labels: np.ndarray,
+    rare_groups: Sequence[np.ndarray],
 ) -> list[str]:
     """Return a sentence for each kind of suspect sample: empty, of low depth, or outlying."""
     names = np.array(cohort.raw.samples, object)
@@ -101,7 +111,15 @@ def sample_warnings(
     for measure, values in sample_depths.items():
         is_low = values < LOW_DEPTH_RATIO * values.median()
         suspect[f"with under a tenth of the median {measure}"] = names[is_low]
+    if batches := cohort.preprocessed.fitted_step(BatchCentring):
+        problem = f"with a missing or unique value of {batches.column}, left uncorrected"
+        suspect[problem] = names[batches.codes(cohort.raw) < 0]
     outlying = outliers(cohort.preprocessed.components[0], labels)
+    for number, group in enumerate(rare_groups, 1):
+        outlying = outlying[~np.isin(outlying, group)]
+        if np.isin(labels, labels[group]).sum() > len(group):
+            problem = "far from all others but similar to each other, and perhaps of a rare type"
+            suspect[problem + f" (group {number})" * (len(rare_groups) > 1)] = names[group]
     suspect["far from all others, and perhaps faulty"] = names[outlying]
     return [
         f"{counted(len(samples), 'sample')} {problem}: {listing(samples, 10)}."
@@ -112,9 +130,45 @@ def sample_warnings(
 
 def outliers(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return the indices of the samples that are far from their neighbours, the farthest first."""
+    scores, limits = _outlier_scores(points, labels)
+    found = np.flatnonzero(scores > limits)
+    return found[np.argsort(-scores[found])]
+
+
+def find_rare_groups(points: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    """Return the groups of samples that would be outliers without each other, as indices.
+
+    k-means overlooks such a group among many samples, because it adds little to the SSE."""
+    scores, limits = _outlier_scores(points, labels)
+    offsets = points - group_means(points, labels + 1, labels.max() + 2)[labels + 1]
+    distances = pd.Series(np.linalg.norm(offsets, axis=1))
+    ratios = (distances / distances.groupby(labels).transform("median")).fillna(0).to_numpy()
+    candidates = np.flatnonzero((scores > limits) | (ratios > MIN_OUTLIER_RATIO))
+    candidates = candidates[np.argsort(-ratios[candidates])[:MAX_RARE_CANDIDATES]]
+    if len(candidates) < MIN_RARE_GROUP_SIZE or np.isinf(limits).any():
+        return []
+    from scipy.cluster.hierarchy import fcluster, linkage
+
+    tree = linkage(points[candidates], "average")
+    codes, groups = fcluster(tree, np.median(limits[candidates]), "distance"), []
+    for code in np.flatnonzero(np.bincount(codes) >= MIN_RARE_GROUP_SIZE):
+        group = np.sort(candidates[codes == code])
+        others = np.delete(points, group, axis=0)
+        gaps = np.sqrt(distances_to(points[group[:100]], others).min(axis=1))
+        is_majority = np.bincount(labels[group] + 1, minlength=labels.max() + 2) > (
+            np.bincount(labels + 1) / 2
+        )
+        if np.median(gaps) > np.median(limits[group]) and not is_majority.any():
+            groups.append(group)
+    return groups
+
+
+def _outlier_scores(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each sample's outlier score, and the score above which it is an outlier."""
     n = len(points)
+    no_outliers = np.zeros(n), np.full(n, np.inf)
     if n <= 2 * NEIGHBOUR + 1:
-        return np.empty(0, int)
+        return no_outliers
     reference = np.random.default_rng(0).permutation(n)[:REFERENCE_SAMPLES]
     scores = np.empty(n)
     for start in range(0, n, _BLOCK_ROWS):
@@ -125,11 +179,10 @@ def outliers(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     lower, median, upper = np.quantile(scores, [0.25, 0.5, 0.75])
     # If many samples are duplicates, their scores are rounding errors and all others look far.
     if lower <= 1e-6 * np.sqrt(np.square(points).sum(axis=1).mean()):
-        return np.empty(0, int)
+        return no_outliers
     # Without a median of its own, a wide cluster beside tight ones would consist of outliers.
     by_cluster = pd.Series(scores).groupby(labels)
     is_large = by_cluster.transform("size") >= MIN_SIZE_FOR_OWN_MEDIAN
     typical = np.maximum(by_cluster.transform("median").where(is_large, 0), median)
     ratio = max((upper / lower) ** OUTLIER_IQRS * upper / median, MIN_OUTLIER_RATIO)
-    found = np.flatnonzero(scores > typical * ratio)
-    return found[np.argsort(-scores[found])]
+    return scores, np.asarray(typical * ratio)

@@ -26,6 +26,10 @@ class ClusterSettings:
     alpha: Annotated[float, Field(ge=0.001, le=0.5)] = 0.01
     resamples: Annotated[int, Field(ge=10, le=2000)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    # Columns of the sample sheet.
+    batch: str | None = None
+    subject: str | None = None
+    survival: tuple[str, str] | None = None  # the time and the status
 
     @classmethod
     def validated(cls, **given: Any) -> "ClusterSettings":

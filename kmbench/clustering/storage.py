@@ -1,4 +1,4 @@
-"""The stored forms of a `ClusterResult` and of its model: manifest.json, result.npz and model.npz.
+"""The stored forms of results and of the model: manifest.json, result.npz and model.npz.
 
 The keys in this file are the stored format. They do not change when a class or a field is
 renamed."""
@@ -13,10 +13,12 @@ import numpy as np
 import pandas as pd
 
 import kmbench
+from kmbench.clustering.associations import association_warnings
 from kmbench.clustering.choose_k import Recommendation
 from kmbench.clustering.model import Model
 from kmbench.clustering.null_test import NullTest
 from kmbench.clustering.predict import Prediction
+from kmbench.clustering.reference import Reference
 from kmbench.clustering.result import (
     ClusterPlotData,
     ClusterResult,
@@ -24,6 +26,8 @@ from kmbench.clustering.result import (
     PlottedSamples,
     Procedure,
 )
+from kmbench.clustering.shift import Shift
+from kmbench.clustering.survival import Survival
 from kmbench.data.fitted import (
     ExpressionNormaliser,
     FeatureScaler,
@@ -44,7 +48,7 @@ from kmbench.store.results import (
     reporting_damage,
 )
 
-# model.npz, which is the same in formats 2 and 3. Each mapping is from stored keys to field names.
+# model.npz. Each mapping is from stored keys to field names.
 _MODEL_FIELDS = {
     "name": "name",
     "features": "features",
@@ -55,8 +59,24 @@ _MODEL_FIELDS = {
     "space": "output_features",
     "centres": "centres",
     "variance": "variance",
-    "farthest": "max_squared_distance",
-    "least_explained": "min_r_squared",
+}
+_FORMAT_2_FIELDS = {"farthest": "max_squared_distance", "least_explained": "min_r_squared"}
+_FORMAT_3_FIELDS = {
+    "other_ids": "other_ids",
+    "zero_probabilities": "zero_probabilities",
+    "batch": "batch",
+    "reference": "reference",
+}
+_REFERENCE_FIELDS = {
+    "features": "features",
+    "sizes": "sizes",
+    "means": "means",
+    "loadings": "loadings",
+    "noise": "noise",
+    "normalised": "is_normalised",
+    "misfit_means": "misfit_means",
+    "misfit_deviations": "misfit_deviations",
+    "quantiles": "quantiles",
 }
 _STEP_FIELDS: dict[str, tuple[type, dict[str, str]]] = {
     "Step": (Step, {"name": "name", "parameters": "parameters"}),
@@ -93,16 +113,52 @@ _STEP_FIELDS: dict[str, tuple[type, dict[str, str]]] = {
     ),
 }
 
+# manifest.json
+_SURVIVAL_FIELDS = {
+    "time": "time_column",
+    "status": "status_column",
+    "event_codes": "event_codes",
+    "omitted": "n_omitted",
+    "chi_squared": "statistic",
+    "dof": "dof",
+    "p": "p",
+}
+_SHIFT_FIELDS = {
+    "adjust": "adjust",
+    "ratio": "ratio",
+    "detected": "detected",
+    "centred": "centred",
+    "batch": "batch",
+}
+_PREDICTION_FIELDS = {
+    "name": "name",
+    "clustered": "clustered",
+    "k": "k",
+    "first_sizes": "first_sizes",
+    "features_found": "features_found",
+    "features_used": "features_used",
+    "reproduced": "reproduced",
+    "read": "description",
+    "notes": "notes",
+    "warnings": "warnings",
+    "subject": "subject",
+}
+
 
 def model_file(result: ClusterResult) -> dict[str, Content]:
     """Return model.npz. It is a separate file so that it can be shared without the samples."""
-    assert result.model
+    if not (result.model and result.model.reference):
+        return {}
     names = {step_type: name for name, (step_type, _) in _STEP_FIELDS.items()}
     steps = []
     for step in result.model.steps:
         name = names[type(step)]
         steps.append([name, _encode_fields(step, _STEP_FIELDS[name][1])])
-    model = _encode_fields(result.model, _MODEL_FIELDS) | {"fitted": steps}
+    model = _encode_fields(result.model, _MODEL_FIELDS | _FORMAT_3_FIELDS)
+    model |= {
+        "fitted": steps,
+        "reference": _encode_fields(result.model.reference, _REFERENCE_FIELDS),
+    }
     return {MODEL: archive_file({"manifest": {"format_version": FORMAT_VERSION}, "model": model})}
 
 
@@ -115,15 +171,32 @@ def read_model(path: Path) -> Model | None:
         return None
     with as_damage():
         steps = [_decode_fields(step, *_STEP_FIELDS[name]) for name, step in stored["fitted"]]
-        return _decode_fields({**stored, "fitted": steps}, Model, _MODEL_FIELDS)
+        if "reference" not in stored:
+            return _decode_fields(stored, Model, _MODEL_FIELDS | _FORMAT_2_FIELDS, steps=steps)
+        reference = _decode_fields(stored["reference"], Reference, _REFERENCE_FIELDS)
+        fields = _MODEL_FIELDS | _FORMAT_3_FIELDS
+        return _decode_fields(stored, Model, fields, steps=steps, reference=reference)
 
 
 def _encode_fields(record: object, fields: Mapping[str, str]) -> dict[str, Any]:
     return {key: getattr(record, field) for key, field in fields.items()}
 
 
-def _decode_fields(stored: Mapping[str, Any], record_type: type, fields: Mapping[str, str]) -> Any:
-    return record_type(**{field: stored[key] for key, field in fields.items()})
+def _decode_fields(
+    stored: Mapping[str, Any], record_type: type, fields: Mapping[str, str], **decoded: Any
+) -> Any:
+    return record_type(**{field: stored[key] for key, field in fields.items()} | decoded)
+
+
+def _encode_survival(survival: Survival | None) -> dict[str, Any] | None:
+    return _encode_fields(survival, _SURVIVAL_FIELDS) if survival else None
+
+
+def _decode_survival(
+    manifest: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
+) -> Survival | None:
+    stored = manifest.get("survival")
+    return stored and _decode_fields(stored, Survival, _SURVIVAL_FIELDS, curves=tables["survival"])
 
 
 def cluster_manifest(
@@ -160,19 +233,55 @@ def cluster_manifest(
         "explained": plot_data.explained_variance_ratio.tolist(),
         "known_class": data.class_column,
         "drawn_columns": plot_data.categories,
+        "subject": procedure.subject,
+        "subjects": procedure.n_subjects,
+        "survival": _encode_survival(result.survival),
     }
 
 
-def prediction_manifest(prediction: Prediction) -> dict[str, Any]:
+def prediction_manifest(prediction: Prediction, config: Mapping[str, Any]) -> dict[str, Any]:
     return {
+        "format_version": FORMAT_VERSION,
         "command": "predict",
-        "clustered": prediction.clustered,
-        "k": prediction.k,
-        "features_found": prediction.features_found,
-        "features_used": prediction.features_used,
+        **_encode_fields(prediction, _PREDICTION_FIELDS),
+        "config": config,
+        "shift": _encode_fields(prediction.shift, _SHIFT_FIELDS),
         "agreement": prediction.agreement,
+        "survival": _encode_survival(prediction.survival),
         "versions": {"kmbench": kmbench.__version__},
     }
+
+
+def prediction_index(prediction: Prediction) -> dict[str, Any]:
+    """Return the index of a prediction's result.npz."""
+    return {
+        "manifest": prediction.manifest,
+        "tables": {name: encode_table(table) for name, table in prediction.tables.items()},
+        "classes": None if prediction.classes is None else prediction.classes.tolist(),
+        "plotted_rows": prediction.plotted_rows,
+        "components": prediction.components,
+        "explained": prediction.explained_variance_ratio,
+    }
+
+
+def read_prediction(folder: Path) -> Prediction:
+    """Return the result that `predict` stored in a folder."""
+    with open_result(folder) as (_, index), as_damage():
+        manifest, classes = index["manifest"], index["classes"]
+        tables = {name: decode_table(table) for name, table in index["tables"].items()}
+        return _decode_fields(
+            manifest,
+            Prediction,
+            _PREDICTION_FIELDS,
+            assignments=tables["assignments"],
+            shift=_decode_fields(manifest["shift"], Shift, _SHIFT_FIELDS),
+            classes=None if classes is None else np.array(classes),
+            survival=_decode_survival(manifest, tables),
+            plotted_rows=index["plotted_rows"],
+            components=index["components"],
+            explained_variance_ratio=index["explained"],
+            manifest=manifest,
+        )
 
 
 def cluster_index(result: ClusterResult) -> dict[str, Any]:
@@ -219,6 +328,9 @@ def read_cluster_result(folder: Path) -> ClusterResult:
 
 def _decode_findings(manifest: dict[str, Any], tables: Mapping[str, pd.DataFrame]) -> ClusterResult:
     """Return the fields that every format has. The defaults are for keys that format 1 lacks."""
+    warnings = manifest.get("warnings", [])
+    if manifest["format_version"] == 2:  # which did not store this warning
+        warnings = warnings + association_warnings(tables["associations"], manifest["known_class"])
     return ClusterResult(
         k=manifest["k"],
         recommendation=Recommendation(
@@ -232,7 +344,7 @@ def _decode_findings(manifest: dict[str, Any], tables: Mapping[str, pd.DataFrame
             alpha=manifest["config"]["alpha"],
             n_simulations=manifest.get("null_clouds", 0),
         ),
-        warnings=manifest.get("warnings", []),
+        warnings=warnings,
         data=DataSummary(
             name=manifest["data"][0]["dataset"],
             description=manifest.get("read") or manifest["data"][0]["read"],
@@ -248,6 +360,7 @@ def _decode_findings(manifest: dict[str, Any], tables: Mapping[str, pd.DataFrame
         markers=tables["markers"],
         crosstabs=tables["crosstabs"],
         associations=tables.get("associations"),
+        survival=_decode_survival(manifest, tables),
         manifest=manifest,
     )
 
@@ -265,6 +378,8 @@ def _decode_procedure(manifest: Mapping[str, Any], algorithm: Mapping[str, Any])
         subsample_size=manifest["drawn_samples"],
         marker_scale=manifest["marker_scale"],
         n_marker_samples=manifest["marker_samples"],
+        subject=manifest.get("subject"),
+        n_subjects=manifest.get("subjects"),
     )
 
 

@@ -1,6 +1,6 @@
 """The sweep over k: the best partition at each k, its fit, and its stability across subsamples."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -104,11 +104,15 @@ class Sweep:
 
 
 def plan_sweep(
-    preprocessed: Preprocessed, settings: ClusterSettings, method: Method | None = None
+    preprocessed: Preprocessed,
+    settings: ClusterSettings,
+    method: Method | None = None,
+    subjects: np.ndarray | None = None,
 ) -> SweepPlan:
     """Plan two jobs for each k: one on all the samples, and one on subsamples.
 
-    `method` is None for the default search."""
+    `method` is None for the default search. A subsample takes all the samples that share a code in
+    `subjects`, or none of them."""
     # The jobs never see the known classes, which are only compared with the final clusters.
     unlabelled = replace(preprocessed.prepared, y=None, annotations=None)
     pipeline, n = pipeline_name(preprocessed.steps), len(unlabelled.samples)
@@ -128,6 +132,8 @@ def plan_sweep(
     subsampling = Subsampling(
         settings.resamples or default_count, fraction=SUBSAMPLE_FRACTION, keep_labels=True
     )
+    if subjects is not None and settings.subject:
+        subsampling = replace(subsampling, groups=tuple(pd.factorize(subjects[pool])[0].tolist()))
 
     default = find("swap-kmeans")
     search, subsample_search = method or default, method or _default_subsample_search(n)
@@ -223,6 +229,30 @@ def _collect_sweep(plan: SweepPlan, store: TrialStore, silhouette: Silhouette) -
     curves["stability"] = pd.Series(stability, dtype=float)
     curves["score"] = curves["silhouette"] * curves["stability"].clip(0)
     return Sweep(plan, curves, labels, subsample_labels)
+
+
+def with_extra_clusters(sweep: Sweep, k: int, groups: Sequence[np.ndarray]) -> Sweep:
+    """Return the sweep in which the partition at k + len(groups) is that at k, with each group of
+    samples as a further cluster. The groups are held fixed in the subsamples."""
+    plan, total = sweep.plan, k + len(groups)
+    extra = np.full(len(plan.points), -1)
+    for cluster, group in enumerate(groups, k):
+        extra[group] = cluster
+    labels = largest_first(np.where(extra < 0, sweep.labels[k], extra))
+    in_subsamples = extra[plan.subsamples]
+    partitions = np.where(in_subsamples < 0, sweep.subsample_labels[k], in_subsamples)
+
+    problem, curves = plan.data.problem, sweep.curves.copy()
+    X, clustered = problem.X[labels >= 0], labels[labels >= 0]
+    sse = float(np.square(X - cluster_centres(X, clustered)[clustered]).sum())
+    silhouette = Silhouette(problem.coords)(labels)
+    stability = adjusted_rand(Contingency(partitions, labels[plan.subsamples] + 1)).mean()
+    bic = _bic(labels, sse, problem.d)
+    curves.loc[total] = sse, silhouette, bic, stability, silhouette * max(stability, 0)
+    all_labels = dict(sorted((sweep.labels | {total: labels}).items()))
+    return Sweep(
+        plan, curves.sort_index(), all_labels, sweep.subsample_labels | {total: partitions}
+    )
 
 
 def _bic(labels: np.ndarray, sse: float, n_features: int) -> float:

@@ -33,7 +33,7 @@ MIN_INSPECTED_SAMPLES = 50
 
 _NAMES = {
     "counts": "counts",
-    "linear": "linear amounts",
+    "linear": "linear-scale values",
     "log": "logarithms",
     "log with zeros": "logarithms with many zeros",
     "standardised": "standardised scores",
@@ -83,7 +83,7 @@ class Scale:
         if not self.is_linear:
             return f"read the values as {self.name}"
         return (
-            f"read the values as {self.name}, brought each sample to the median total, "
+            f"read the values as {self.name}, scaled each sample to the median total, "
             f"took log2(x + {self.offset:.3g})"
         )
 

@@ -7,8 +7,11 @@ import pandas as pd
 
 from kmbench.core.dataset import Dataset, numbered
 from kmbench.data.expression import Scale, or_one, sample_moments
-from kmbench.errors import counted, listing
+from kmbench.errors import InputError, counted, listing, option, unknown
+from kmbench.io.infer.vocabulary import missing_labels
+from kmbench.io.lookup import find_name
 from kmbench.numerics.matrices import (
+    Matrix,
     broadcast_to_values,
     feature_variances,
     is_sparse,
@@ -16,6 +19,8 @@ from kmbench.numerics.matrices import (
     to_dense,
     with_values,
 )
+
+MIN_BATCH_SIZE = 2  # centring would replace a batch's only sample with the overall mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +116,62 @@ class Imputer(FittedStep):
 
 
 @dataclass(frozen=True, eq=False)
+class BatchCentring(FittedStep):
+    """Moves each batch to the overall mean. A sample outside these batches is unchanged."""
+
+    column: str  # of the sample sheet
+    batches: list[str]
+    offsets: np.ndarray  # batches x features
+
+    @classmethod
+    def fit(cls, data: Dataset, column: str) -> "BatchCentring":
+        values = sheet_column(data, column)
+        sizes = values.value_counts(sort=False)
+        batches = list(sizes.index[sizes >= MIN_BATCH_SIZE])
+        means = group_means(data.X, pd.Index(batches).get_indexer(values), len(batches))
+        overall = sizes[batches].to_numpy() @ means / max(sizes[batches].sum(), 1)
+        return cls(data.features, str(values.name), batches, means - overall)
+
+    def codes(self, data: Dataset) -> np.ndarray:
+        """Return each sample's index in `batches`, or -1."""
+        return pd.Index(self.batches).get_indexer(sheet_column(data, self.column))
+
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
+        codes = self.codes(data)
+        offsets = np.pad(self.offsets[:, indices], [(0, 1), (0, 0)])  # the last row is for -1
+        batches = counted(len(self.batches), "batch", "batches")
+        note = f"centred each feature within {batches} ({self.column})"
+        if uncorrected := int((codes < 0).sum()):
+            note += f", except in {counted(uncorrected, 'sample')} without a batch of two or more"
+        return data.changed(note, data.dense().X - offsets[codes])
+
+
+def sheet_column(data: Dataset, name: str) -> pd.Series:
+    """Return a column of the sample sheet as text, with NA for the missing values."""
+    names = [] if data.annotations is None else list(map(str, data.annotations))
+    if data.annotations is None or (position := find_name(name, names)) is None:
+        problem = unknown("sample sheet column", name, names)
+        if name in data.features:
+            problem = f"{name!r} was read as a feature, not as a column of the sample sheet"
+        if not names or name in data.features:
+            problem += f"; give a sample sheet with {option('labels')}"
+        raise InputError(f"{data.name}: {problem}")
+    return as_text(data.annotations.iloc[:, position]).rename(names[position])
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Return a column as strings, indexed from 0, with NA for the missing values."""
+    text = pd.Series(column.to_numpy(object)).astype("string")
+    return text.mask(text.isin(missing_labels(text.dropna())))
+
+
+def group_means(X: Matrix, codes: np.ndarray, n_groups: int) -> np.ndarray:
+    """Return the mean of each group's rows (groups x features). The code -1 is in no group."""
+    members = codes == np.arange(n_groups)[:, None]
+    return members / or_one(members.sum(axis=1, keepdims=True)) @ X
+
+
+@dataclass(frozen=True, eq=False)
 class FittedPCA(FittedStep):
     means: np.ndarray
     axes: np.ndarray  # features x components
@@ -141,7 +202,10 @@ class ExpressionNormaliser(FittedStep):
     variances: np.ndarray
 
     @classmethod
-    def fit(cls, data: Dataset, genes: int | None) -> "ExpressionNormaliser":
+    def fit(
+        cls, data: Dataset, genes: int | None, batch: str | None = None
+    ) -> "ExpressionNormaliser":
+        """Keep the genes of highest variance or, given a `batch` column, within-batch variance."""
         scale = Scale.of(data.X)
         logs = scale.logs(data.X)
         means, deviations = sample_moments(logs)
@@ -152,13 +216,20 @@ class ExpressionNormaliser(FittedStep):
             scaled, shifts = (logs - means[:, None]) / deviations[:, None], np.zeros(len(means))
         covariances = (shifts - shifts.mean()) @ scaled / len(shifts)
         variances = feature_variances(scaled) - 2 * covariances + shifts.var()
+        gene_means, between = (scaled.sum(axis=0) - shifts.sum()) / len(shifts), 0.0
+        if batch:
+            codes = pd.factorize(sheet_column(data, batch), use_na_sentinel=False)[0]
+            sizes = np.bincount(codes)
+            batch_means = group_means(scaled, codes, len(sizes))
+            batch_means -= group_means(shifts[:, None], codes, len(sizes))
+            between = sizes @ np.square(batch_means - gene_means) / len(codes)
         totals = data.X.sum(axis=0).clip(0)
         return cls(
             data.features,
             **vars(scale),
-            kept=top_mask(variances, genes),
+            kept=top_mask(variances - between, genes),
             relative_abundances=totals / (totals.mean() or 1),
-            means=(scaled.sum(axis=0) - shifts.sum()) / len(shifts),
+            means=gene_means,
             variances=variances,
         )
 
@@ -166,15 +237,18 @@ class ExpressionNormaliser(FittedStep):
     def scale(self) -> Scale:
         return Scale(self.kind, self.level, self.offset)  # type: ignore[arg-type]
 
+    def scale_for(self, indices: np.ndarray) -> Scale:
+        """Return the scale for samples that have only these genes."""
+        if len(indices) == len(self.features):
+            return self.scale
+        return replace(self.scale, level=self.level * self.relative_abundances[indices].mean())
+
     def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
-        level, centre, spread = self.level, 0.0, 1.0
+        centre, spread = 0.0, 1.0
         if len(indices) < len(self.features):
-            level, centre = (
-                level * self.relative_abundances[indices].mean(),
-                self.means[indices].mean(),
-            )
+            centre = self.means[indices].mean()
             spread = np.sqrt(self.means[indices].var() + self.variances[indices].mean())
-        logs = replace(self.scale, level=level).logs(data.X)
+        logs = self.scale_for(indices).logs(data.X)
         means, deviations = sample_moments(logs)
         kept = np.flatnonzero(self.kept[indices])
         X = to_dense(logs[:, kept]) - means[:, None]

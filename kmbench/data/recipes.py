@@ -93,16 +93,19 @@ class Preprocessed:
         """What was done to the complete data, as a phrase in the past tense."""
         notes = self.prepared.notes[len(self.complete.notes) :]
         if self.name == "expression":
-            qualifier = " orthogonal to the mean profile," * (
-                self.later_steps == SHALLOW_EXPRESSION
+            *normalisation, components, _ = notes
+            if SHALLOW_EXPRESSION[1] in self.later_steps:
+                components += " orthogonal to the mean profile,"
+            return (
+                f"{', '.join(normalisation)}, took {components} "
+                "and scaled each sample's scores to unit length"
             )
-            return f"{notes[0]}, took {notes[1]}{qualifier} and scaled each sample's to unit length"
         if self.name == "standardize":
-            return "standardised each feature"
+            return " and ".join([*notes[:-1], "standardised each feature"])
         if self.name == "steps" and self.steps:
             names = ", ".join(step.name for step in self.steps)
             return f"applied {names}" + (f" ({'; '.join(notes)})" if notes else "")
-        return "left the values as they are"
+        return ", ".join(notes) or "left the values as they are"
 
     @property
     def full_description(self) -> str:
@@ -114,10 +117,13 @@ class Preprocessed:
         return f"{self.reason}, kmbench {self.description}."
 
 
-def preprocess(dataset: Dataset, recipe: str | Sequence[Step] = "auto") -> Preprocessed:
+def preprocess(
+    dataset: Dataset, recipe: str | Sequence[Step] = "auto", batch: str | None = None
+) -> Preprocessed:
     """Preprocess by the recipe of this name, by the one that suits the data, or by these steps.
 
-    Missing values are imputed and categories encoded first, unless the steps include cleaning."""
+    Missing values are imputed and categories encoded first, unless the steps include cleaning.
+    `batch` names a column of the sample sheet whose effect is removed."""
     requested = [] if isinstance(recipe, str) else list(recipe)
     first = list(takewhile(lambda step: step.name in _KEEPING_FEATURES, requested))
     later = requested[len(first) :]
@@ -137,6 +143,8 @@ def preprocess(dataset: Dataset, recipe: str | Sequence[Step] = "auto") -> Prepr
     later = RECIPES.get(name, later)
     if name == "expression" and _is_shallow(sample_rows(complete.X)):
         later = SHALLOW_EXPRESSION
+    if batch:
+        later = _with_batch_removal(later, batch)
 
     n, d = complete.X.shape
     pool = np.sort(np.random.default_rng(0).permutation(n)[: max(POOL_SAMPLES, POOL_CELLS // d)])
@@ -160,11 +168,33 @@ def preprocess(dataset: Dataset, recipe: str | Sequence[Step] = "auto") -> Prepr
     )
 
 
-def transform_in_blocks(data: Dataset, fitted: Sequence[Fitted]) -> Iterator[Dataset]:
-    """Yield the transformed samples in blocks, so that no step copies the whole matrix."""
-    data, n = replace(data, annotations=None), len(data.samples)
-    for rows in np.array_split(np.arange(n), min(n, stored_values(data.X).size // BLOCK_CELLS + 1)):
-        yield reduce(lambda block, step: step(block), fitted, data.take(rows))
+def _with_batch_removal(steps: list[Step], column: str) -> list[Step]:
+    """Return the steps with `remove_batch` after `expression` or, without that step, first."""
+    names, removal = [step.name for step in steps], Step("remove_batch", {"column": column})
+    if removal.name in names:
+        return steps
+    if "expression" not in names:
+        return [removal, *steps]
+    at = names.index("expression")
+    normalisation = Step("expression", steps[at].parameters | {"batch": column})
+    return [*steps[:at], normalisation, removal, *steps[at + 1 :]]
+
+
+def transform(data: Dataset, fitted: Sequence[Fitted]) -> Dataset:
+    """Return the data after the fitted steps."""
+    return reduce(lambda each, step: step(each), fitted, data)
+
+
+def transform_in_blocks(
+    data: Dataset, fitted: Sequence[Fitted], densifies: bool = False
+) -> Iterator[Dataset]:
+    """Yield the transformed samples in blocks, so that no step copies the whole matrix.
+
+    The blocks are smaller if a step `densifies` all the features of a sparse matrix."""
+    n, d = data.X.shape
+    cells = n * d if densifies else stored_values(data.X).size
+    for rows in np.array_split(np.arange(n), min(n, cells // BLOCK_CELLS + 1)):
+        yield transform(data.take(rows), fitted)
 
 
 def choose_recipe(data: Dataset, categorical: bool = False) -> tuple[RecipeName, str]:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pydantic import FiniteFloat, PositiveInt
 
 from kmbench.core.dataset import Dataset
 from kmbench.data.expression import or_one
 from kmbench.data.fitted import (
+    BatchCentring,
     ExpressionNormaliser,
     FeatureScaler,
     FeatureSelector,
@@ -20,6 +22,8 @@ from kmbench.data.fitted import (
     FittedStep,
     Imputer,
     InfinityClipper,
+    as_text,
+    sheet_column,
     top_mask,
 )
 from kmbench.data.magnitude import ranges, require_usable
@@ -46,6 +50,7 @@ class StepDefinition(NamedTuple):
 
 
 STEPS: dict[str, StepDefinition] = {}
+_COLUMN_PARAMETERS = ("batch", "column")  # their values name a column of the sample sheet
 
 
 def _step(
@@ -227,11 +232,20 @@ def pca(data: Dataset, /, n: PositiveInt, without_mean: bool = False) -> FittedS
 
 
 @_step(requires_fit=True, takes_sparse=True)
-def expression(data: Dataset, /, genes: PositiveInt | None = None) -> FittedStep:
+def expression(
+    data: Dataset, /, genes: PositiveInt | None = None, batch: str | None = None
+) -> FittedStep:
     """Normalise, log and standardise each sample; keep the most variable genes: {expression: 1000}.
 
-    The logarithm suits the kind of values, and is not taken of logarithms or scores."""
-    return ExpressionNormaliser.fit(data, genes)
+    The logarithm suits the kind of values, and is not taken of logarithms or scores. With
+    `batch`, a column of the sample sheet, the genes are ranked by their variance within batches."""
+    return ExpressionNormaliser.fit(data, genes, batch)
+
+
+@_step(requires_fit=True)
+def remove_batch(data: Dataset, /, column: str) -> FittedStep:
+    """Centre each feature within each batch of a sample sheet's column: {remove_batch: site}."""
+    return BatchCentring.fit(data, column)
 
 
 @dataclass(frozen=True)
@@ -253,6 +267,11 @@ class Step:
     def rescales_features(self) -> bool:
         """Whether it equalises the features' spreads, or replaces them with components."""
         return self.requires_fit and self.name in ("standardize", "minmax", "pca")
+
+    @property
+    def sheet_columns(self) -> list[str]:
+        """The columns of the sample sheet that it reads."""
+        return [name for key in _COLUMN_PARAMETERS if (name := self.parameters.get(key))]
 
     def __call__(self, data: Dataset) -> Dataset:
         return self.fit(data)[0]
@@ -306,7 +325,8 @@ def parse_step(entry: object) -> Step:
             raise InputError(f"{name} takes {' and '.join(names) or 'no value'}, not {given!r}")
         given = dict(zip(names, values, strict=False))
     given = {
-        key: value.lower() if isinstance(value, str) else value for key, value in given.items()
+        key: value.lower() if isinstance(value, str) and key not in _COLUMN_PARAMETERS else value
+        for key, value in given.items()
     }
     return Step(name, validate(declared_by(STEPS[name].function), given, name, "option"))
 
@@ -340,6 +360,17 @@ def fit_steps(dataset: Dataset, steps: Sequence[Step]) -> tuple[Dataset, list[Fi
     """Return the data after the steps, and the fitted steps."""
     data, all_fitted = replace(dataset, y=None), []
     for step in steps:
+        for name in step.sheet_columns:
+            if holds_classes(dataset, name):
+                raise InputError(
+                    f"{dataset.name}: {step.name} cannot use {name!r}, because that column holds "
+                    f"the known classes; choose other classes with {option('label_column')}"
+                )
         data, fitted = step.fit(data)
         all_fitted.append(fitted)
     return replace(data, y=dataset.y), all_fitted
+
+
+def holds_classes(data: Dataset, column: str) -> bool:
+    """Return whether a column of the sample sheet is the one that holds the known classes."""
+    return data.y is not None and sheet_column(data, column).equals(as_text(pd.Series(data.y)))

@@ -38,11 +38,21 @@ class Subsampling:
     seeds_per_subsample: int = 1
     fraction: float = 0.5  # of the samples in each subsample
     keep_labels: bool = False  # keep every trial's labels, in place of its SSE
+    groups: tuple[int, ...] = ()  # each sample's group, from 0; a subsample takes whole groups
 
     def rows(self, n: int, seed: int, number: int) -> np.ndarray:
         """Return the sorted row indices of one subsample."""
-        shuffled = np.random.default_rng([seed, number, n]).permutation(n)
-        return np.sort(shuffled[: math.ceil(self.fraction * n)])
+        rng, size = np.random.default_rng([seed, number, n]), math.ceil(self.fraction * n)
+        if not self.groups:
+            return np.sort(rng.permutation(n)[:size])
+        group_sizes, chosen, total = np.bincount(self.groups), [], 0
+        for group in rng.permutation(len(group_sizes)):
+            if total + group_sizes[group] <= size:
+                chosen.append(group)
+                total += group_sizes[group]
+        # The subsamples are stored as one matrix, so some rows repeat if no other group fits.
+        rows = rng.permutation(np.flatnonzero(np.isin(self.groups, chosen)))
+        return np.sort(np.resize(rows, size))
 
 
 class PreparedData:

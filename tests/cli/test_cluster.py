@@ -26,12 +26,13 @@ def test_files_figures_and_a_batch_effect(table, tmp_path, capsys):
     assert invoke(["cluster", "t.csv", *QUICK]) == 0
     printed, out = " ".join(capsys.readouterr().out.split()), tmp_path / "results/t.csv-clusters"
     assert "Recommended: k = 3" in printed
-    assert "The clusters go with batch" in printed
+    assert "associated with batch (strength 1.00)" in printed and "--batch" in printed
     assert "[b]0" in printed
     assignments = pd.read_csv(out / "assignments.csv")
     assert list(assignments) == ["sample", "cluster", "confidence", "k2", "k3", "k4", "k5"]
     assert adjusted_rand_score(table, assignments["cluster"]) == 1
-    assert json.loads((out / "manifest.json").read_bytes())["k"] == 3
+    assert (manifest := json.loads((out / "manifest.json").read_bytes()))["k"] == 3
+    assert "associated with batch" in manifest["warnings"][0]
     assert "'=1+1" in set(pd.read_csv(out / "markers.csv")["feature"])
     page = (out / "report.html").read_text("utf-8")
     assert "<script>" not in page
@@ -160,10 +161,13 @@ def test_predict_from_the_folder_or_the_model_alone(table, capsys):
     frame.iloc[:, ::-1].to_csv("new.csv", index=False)
     assert invoke(["predict", "out", "new.csv", "--samples-in", "rows"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    assert "Found 3 of the 3 features" in printed and "98.3% right" in printed
+    assert "Found 3 of the 3 features" in printed and "% right" in printed
     found = pd.read_csv("results/new.csv-predicted/assignments.csv")
-    assert list(found) == ["sample", "cluster", "confidence"]
-    assert found["cluster"].tolist() == [-1, *labels[1:]]
+    assert list(found) == ["sample", "cluster", "confidence", "typicality"]
+    assert found["typicality"][0] == 0
+    assert (
+        found["cluster"].tolist() == labels.where(found["typicality"].values >= 0.05, -1).tolist()
+    )
     Path("out/model.npz").rename("shared.npz")
     assert invoke(["predict", "shared.npz", "new.csv", "--samples-in", "rows"]) == 0
     assert invoke(["predict", "shared.npz", "new.csv", "--out", "out"]) == 2

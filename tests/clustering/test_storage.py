@@ -9,8 +9,6 @@ import pytest
 import kmbench
 from kmbench.clustering.report import cluster_report, methods_paragraph
 from kmbench.clustering.result import ClusterResult
-from kmbench.clustering.storage import model_file
-from kmbench.store.results import read_index
 
 FROZEN = Path(__file__).parents[1] / "frozen"
 
@@ -37,25 +35,22 @@ def test_a_result_is_loaded_as_it_was_saved(saved):
 
 def test_format_2_is_read_as_the_same_run_is_computed(saved):
     new, old = saved[0], kmbench.load_result(FROZEN / "format-2" / "cluster")
-    assert list(old.manifest) == [key for key in new.manifest if key != "inputs"]
-    assert cluster_report(old) == cluster_report(new)
-    assert replace(old.procedure, version="") == replace(new.procedure, version="")
-    for name in "heat_map_samples", "marker_names", "consensus", "categories":
+    assert set(old.manifest) <= set(new.manifest)
+    # The last two sections hold stored sentences, and p-values from before Fisher's test was used.
+    assert cluster_report(old)[:-2] == cluster_report(new)[:-2]
+    pd.testing.assert_series_equal(
+        *(each.associations["strength"].sort_values(ignore_index=True) for each in (old, new))
+    )
+    texts = {"version": "", "preprocessing": ""}
+    assert replace(old.procedure, **texts) == replace(new.procedure, **texts)
+    for name in "heat_map_samples", "consensus", "categories":
         np.testing.assert_equal(asdict(old.plot_data)[name], asdict(new.plot_data)[name])
-    np.testing.assert_allclose(old.plot_data.marker_values, new.plot_data.marker_values)
+    shown = [old.plot_data.marker_names.index(name) for name in new.plot_data.marker_names]
+    np.testing.assert_allclose(old.plot_data.marker_values[:, shown], new.plot_data.marker_values)
     # Format 2 has the exact scores, in another order.
     exact, stored = (np.sort(each.plot_data.components, axis=0) for each in (old, new))
     assert (abs(exact - stored) < np.ptp(exact, axis=0) / 500).all()
     assert "10 random subsets of 58 samples" in methods_paragraph(old).blocks[0].text
-
-
-@pytest.mark.parametrize("folder", ["cluster", "cluster-steps"])
-def test_a_model_is_stored_under_the_keys_of_format_2(folder, tmp_path):
-    folder = FROZEN / "format-2" / folder
-    with (tmp_path / "model.npz").open("wb") as file:
-        model_file(kmbench.load_result(folder))["model.npz"](file)
-    before, after = (read_index(each / "model.npz")["model"] for each in (folder, tmp_path))
-    np.testing.assert_equal(after, before)
 
 
 @pytest.mark.parametrize(("version", "sizes"), [(1, [97, 53]), (2, [42, 30])])

@@ -1,0 +1,174 @@
+"""Matching the features, categories and scale of a new data set with those of a model."""
+
+import re
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+
+from kmbench.clustering.model import Model, other_ids, scale_of
+from kmbench.core.dataset import Dataset, numbered
+from kmbench.data.expression import Scale, sample_rows
+from kmbench.data.fitted import ExpressionNormaliser, Imputer, InfinityClipper, positions
+from kmbench.data.recipes import MIN_GENES
+from kmbench.errors import InputError, counted, listing, option
+from kmbench.numerics.matrices import stored_values, to_dense, with_values
+
+MIN_SHARED_FEATURES = 20  # of a wide table; a narrow table needs all its features
+ENOUGH_FRACTION = 0.5  # of the used features; with fewer, the shared ones must pass a check
+MAX_ZERO_PROBABILITY = 0.001  # a column of zeros that is less probable than this was not measured
+MAX_NEGATIVE_DIFFERENCE = 0.3  # the fractions below zero differ by more if only one file is centred
+
+_ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
+_ROW_IDS = "ids"
+
+
+@dataclass(frozen=True)
+class Match:
+    data: Dataset  # with some or all of the model's features, in the model's order
+    model: Model  # adapted to the scale of the data
+    n_found: int  # of the features that the model uses
+    notes: list[str]  # sentences for the report
+
+
+def match(data: Dataset, model: Model) -> Match:
+    """Align a data set with a model. Raises InputError if they have too few features in common."""
+    matched, notes = (data, []) if data.features == model.features else _match_ids(data, model)
+    is_narrow = len(model.features) < MIN_GENES
+    if not is_narrow and (is_unmeasured := _unmeasured(matched, model)).any():
+        notes.append(
+            f"Counted as absent: {counted(is_unmeasured.sum(), 'feature')} with only zeros or "
+            f"missing values here, unlike in {model.name}."
+        )
+        is_repeat = pd.Index(matched.features).duplicated()
+        matched = matched.take_features(np.flatnonzero(~is_unmeasured & ~is_repeat))
+
+    used, present = model.used_features, set(matched.features)
+    absent = [name for name in used if name not in present]
+    needed = len(used) if is_narrow else np.ceil(ENOUGH_FRACTION * len(used))
+    if model.reference and not is_narrow:
+        needed = min(needed, MIN_SHARED_FEATURES)
+    if (n_found := len(used) - len(absent)) < needed:
+        raise InputError(
+            f"{data.name} has {n_found:,} of the {counted(len(used), 'feature')} that the model "
+            f"uses, and needs {needed:,.0f}. It lacks {listing(absent, 4)}; its own are "
+            f"{listing(data.features, 4)}. Use the same kind of ids, and check "
+            f"{option('samples_in')}"
+        )
+    values = stored_values(matched.X)
+    clips = any(isinstance(step, InfinityClipper) for step in model.steps)
+    if not clips and (is_infinite := np.isinf(values)).any():
+        matched = replace(matched, X=with_values(matched.X, np.where(is_infinite, np.nan, values)))
+    if model.scale:
+        model, scale_notes = _adapt_to_scale(model, matched)
+        notes += scale_notes
+    return Match(_recode_categories(matched, model), model, n_found, notes)
+
+
+def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
+    """Match the features on the pair of id columns that have the most ids in common.
+
+    Features that share an id in the new data are averaged."""
+    has_ids = data.features != numbered(len(data.features))
+    given = {_ROW_IDS: data.features if has_ids else []} | other_ids(data)
+    known = {_ROW_IDS: model.features} | model.other_ids
+    given_keys, known_keys = (
+        {column: _keys(ids) for column, ids in each.items()} for each in (given, known)
+    )
+    column, model_column = max(
+        product(given, known),
+        key=lambda pair: len(set(given_keys[pair[0]]) & set(known_keys[pair[1]]) - {None}),
+    )
+    wanted = pd.DataFrame({"key": known_keys[model_column], "name": model.features}, dtype=object)
+    offered = pd.DataFrame({"key": given_keys[column]}, dtype=object).reset_index(names="source")
+    # The fitted steps find a feature by its name, so they can use only the first of equal names.
+    pairs = wanted.drop_duplicates("name").dropna().merge(offered, on="key")
+    targets, names = pd.factorize(pairs["name"])
+    sources, repeats = pairs["source"].to_numpy(int), np.bincount(targets)
+
+    notes = []
+    if (column, model_column) != (_ROW_IDS, _ROW_IDS):
+        notes.append(
+            f"Features were matched on the {_id_name(column)} of {data.name} and the "
+            f"{_id_name(model_column)} of {model.name}."
+        )
+    if len(names) == len(sources):
+        return replace(data.take_features(sources), features=list(names)), notes
+    notes.append(f"Repeated ids were averaged for {counted((repeats > 1).sum(), 'feature')}.")
+    shape = len(data.features), len(names)
+    weights = csr_array((1 / repeats[targets], (sources, targets)), shape)
+    is_observed = ~np.isnan(values := stored_values(data.X))
+    X = with_values(data.X, np.where(is_observed, values, 0)) @ weights
+    if not is_observed.all():  # average the observed values only
+        missing = with_values(data.X, (~is_observed).astype(float)) @ weights
+        with np.errstate(invalid="ignore"):
+            X = to_dense(X) / (1 - to_dense(missing)).round(9)
+    return replace(data, X=X, features=list(names), categories={}), notes
+
+
+def _keys(ids: list[str]) -> list[str | None]:
+    """Return the ids without Ensembl versions, and None for a placeholder such as "---"."""
+    return [_ENSEMBL_VERSION.sub(r"\1", each) if each.strip("-") else None for each in ids]
+
+
+def _id_name(column: str) -> str:
+    return "feature names" if column == _ROW_IDS else f"column {column!r}"
+
+
+def _unmeasured(data: Dataset, model: Model) -> np.ndarray:
+    """Return a mask of the features that are always missing, or improbably always zero."""
+    if model.zero_probabilities is None:
+        return np.zeros(len(data.features), bool)
+    n, values = len(data.samples), stored_values(data.X)
+    missing = with_values(data.X, np.isnan(values)).sum(axis=0)
+    nonzero = with_values(data.X, values != 0).sum(axis=0)  # this includes the missing values
+    probabilities = model.zero_probabilities[positions(data.features, model.features)]
+    is_used = pd.Index(data.features).isin(model.used_features)
+    is_improbable = (nonzero == missing) & (probabilities ** (n - missing) < MAX_ZERO_PROBABILITY)
+    return is_improbable | (is_used & (missing == n))
+
+
+def _adapt_to_scale(model: Model, data: Dataset) -> tuple[Model, list[str]]:
+    """Return a model that takes logarithms if and only if the data needs them.
+
+    Raises InputError if the scales differ and the model's steps cannot be adapted."""
+    kind, negative = scale_of(data)
+    expected, given = Scale(model.scale), Scale(kind)  # type: ignore[arg-type]
+    if expected.is_linear == given.is_linear:
+        difference = abs(negative - model.negative_fraction)
+        if model.reference or expected.is_linear or difference <= MAX_NEGATIVE_DIFFERENCE:
+            return model, []
+        raise InputError(
+            f"{data.name} has {negative:.0%} negative values and {model.name} had "
+            f"{model.negative_fraction:.0%}, so only one of them is centred or standardised; "
+            "run 'kmbench cluster' again to get a model that can adjust for that"
+        )
+    mismatch = f"{data.name} holds {given.name}, but {model.name} held {expected.name}"
+    first = next((s for s in model.steps if not isinstance(s, Imputer | InfinityClipper)), None)
+    if not (model.reference and isinstance(first, ExpressionNormaliser)):
+        raise InputError(f"{mismatch}; give values that were processed in the same way")
+    scale = Scale.of(np.nan_to_num(sample_rows(data.X), posinf=0, neginf=0))
+    adapted = replace(first, **vars(scale), relative_abundances=np.ones(len(first.features)))
+    steps = [adapted if step is first else step for step in model.steps]
+    return replace(model, steps=steps), [f"{mismatch}, so both are compared as logarithms."]
+
+
+def _recode_categories(data: Dataset, model: Model) -> Dataset:
+    """Return the data with the model's codes for its categories. A new category is missing."""
+    known = {model.features[j]: levels for j, levels in model.categories}
+    if not (known or data.categories):
+        return data
+    X, categories = data.dense().X.copy(), {}
+    for j, name in enumerate(data.features):
+        if (name in known) != (j in data.categories):
+            was = "categories" if name in known else "numbers"
+            raise InputError(f"{data.name}: {name!r} should hold {was}, as it did in {model.name}")
+        if name in known:
+            indices = {level: code for code, level in enumerate(known[name])}
+            codes = np.array(
+                [*(indices.get(level, np.nan) for level in data.categories[j]), np.nan]
+            )
+            X[:, j], categories[j] = codes[np.nan_to_num(X[:, j], nan=-1).astype(int)], known[name]
+    return replace(data, X=X, categories=categories)

@@ -1,0 +1,121 @@
+"""The shift between a new cohort and a model's cohort: the test for it, and its correction."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from kmbench.clustering.model import Model
+from kmbench.clustering.reference import MIN_TYPICALITY, Reference
+from kmbench.core.dataset import Dataset
+from kmbench.data.expression import Scale
+from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, FittedStep, positions
+from kmbench.data.recipes import MIN_GENES, transform
+from kmbench.data.steps import Fitted
+from kmbench.errors import InputError, option
+from kmbench.numerics.matrices import to_dense
+
+Adjust = Literal["auto", "center", "none"]
+
+SHIFT_RATIO = 4  # a shift is significant from this multiple of its expectation by chance
+MIN_CENTRED_SAMPLES = 10  # for `auto`
+MIN_TYPICAL_FRACTION = 0.2  # so many samples that fit without adjustment can refute a shift
+
+
+@dataclass(frozen=True)
+class Shift:
+    """The comparison of the two cohorts' means."""
+
+    adjust: Adjust  # as the user asked
+    ratio: float | None = None  # of the squared shift to its expectation; None if not tested
+    detected: bool = False
+    centred: bool = False
+    batch: str | None = None  # the column within whose batches the features were centred
+
+
+@dataclass(frozen=True, eq=False)
+class CohortCentring(FittedStep):
+    """Moves the mean of each feature to the first cohort's."""
+
+    scale: Scale | None  # of expression values, which are first converted to logarithms
+    factor: float  # of the deviations from the means
+    offsets: np.ndarray
+
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
+        X = _centred_logs(data, self.scale) if self.scale else to_dense(data.X)
+        return replace(data, X=self.factor * X + self.offsets[indices])
+
+
+def adjust_model(
+    model: Model, reference: Reference | None, data: Dataset, adjust: Adjust
+) -> tuple[Model, Shift]:
+    """Test the new samples for a shift, and return the model with any steps that correct it.
+
+    `data` is aligned with the model, and `reference` is restricted to its features."""
+    if adjust == "center" and (reference is None or len(data.samples) == 1):
+        need = "more than one sample" if reference else "a new model; run 'kmbench cluster' again"
+        raise InputError(f"{option('adjust', 'center')} needs {need}")
+    if reference is None:
+        return model, Shift(adjust)
+    sheet = [] if data.annotations is None else list(data.annotations)
+    batch = model.batch if model.batch in sheet and adjust != "none" else None
+    adjusted, ratio = _with_batch_centring(model, data, batch), None
+    if len(model.features) >= MIN_GENES:  # in a narrow table, the clusters span all directions
+        ratio = _shift_ratio(reference, adjusted.profiles(data).X)
+    detected = ratio is not None and ratio > SHIFT_RATIO
+    is_enough = len(data.samples) >= MIN_CENTRED_SAMPLES
+    if adjust == "center" or (adjust == "auto" and detected and is_enough):
+        centred = _with_batch_centring(_with_centring(model, reference, data), data, batch)
+        if adjust == "center" or reference.has_clusters(centred.profiles(data).X):
+            return centred, Shift(adjust, ratio, detected, True, batch)
+    return adjusted, Shift(adjust, ratio, detected, False, batch)
+
+
+def _shift_ratio(reference: Reference, X: np.ndarray) -> float:
+    # A platform shifts every sample. If those that fit show no shift, the rest are a new class.
+    typical = X[reference.typicality(X) >= MIN_TYPICALITY]
+    if len(typical) < max(MIN_TYPICAL_FRACTION * len(X), MIN_CENTRED_SAMPLES):
+        return reference.shift_ratio(X)
+    return min(reference.shift_ratio(X), reference.shift_ratio(typical))
+
+
+def _with_centring(model: Model, reference: Reference, data: Dataset) -> Model:
+    """Return the model with a step that moves these samples to the first cohort's mean.
+
+    Expression values are centred before each sample is standardised, because a sample's standard
+    deviation depends on the platform's offsets. Platforms also differ in their dynamic range, so
+    one factor restores the total variance."""
+    steps = model.profile_steps
+    normaliser = next((step for step in steps if isinstance(step, ExpressionNormaliser)), None)
+    if normaliser is None:
+        profiles = model.profiles(data)
+        offsets = reference.mean - profiles.X.mean(axis=0)
+        return _with_profile_steps(
+            model, [*steps, CohortCentring(profiles.features, None, 1, offsets)]
+        )
+    at = steps.index(normaliser)
+    data = transform(data, steps[:at])
+    indices = positions(data.features, normaliser.features)
+    scale, kept = normaliser.scale_for(indices), normaliser.kept[indices]
+    logs = _centred_logs(data, scale)
+    factor = np.sqrt(normaliser.variances[indices][kept].sum() / (logs[:, kept].var(0).sum() or 1))
+    offsets = normaliser.means[indices] - factor * logs.mean(axis=0)
+    centring = CohortCentring(data.features, scale, factor, offsets)
+    steps[at : at + 1] = [centring, replace(normaliser, kind="log")]
+    return _with_profile_steps(model, steps)
+
+
+def _with_batch_centring(model: Model, data: Dataset, column: str | None) -> Model:
+    if column is None:
+        return model
+    centring = BatchCentring.fit(model.profiles(data), column)
+    return _with_profile_steps(model, [*model.profile_steps, centring])
+
+
+def _with_profile_steps(model: Model, steps: list[Fitted]) -> Model:
+    return replace(model, steps=[*steps, *model.steps[len(model.profile_steps) :]])
+
+
+def _centred_logs(data: Dataset, scale: Scale) -> np.ndarray:
+    logs = to_dense(scale.logs(data.X))
+    return logs - logs.mean(axis=1, keepdims=True)

@@ -1,0 +1,104 @@
+"""The survival section of the reports of `cluster` and `predict`: its text, table and figure."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from kmbench.clustering.survival import Survival
+from kmbench.errors import counted, listing
+from kmbench.report.blocks import Block, LazyFigure, Table, Text
+from kmbench.report.figures import style
+from kmbench.report.formatting import whole
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MIN_EVENTS_PER_CLUSTER = 5  # on average; with fewer, the chi-squared approximation is rough
+CURVES_HEIGHT, ROW_HEIGHT = 2.8, 0.17  # inches
+
+
+def survival_blocks(survival: Survival | None, subject: str | None) -> Iterator[Block]:
+    """Yield the test, how the columns were read, and each cluster's events and median."""
+    if survival is None:
+        return
+    curves, unit = survival.curves, "subject" if subject else "sample"
+    totals = curves.groupby("cluster").agg(size=("at_risk", "max"), events=("events", "sum"))
+    test = "The log-rank test needs events, and at least two clusters at risk."
+    if survival.p is not None:
+        test = (
+            f"Log-rank test: chi-squared = {survival.statistic:.2f} on "
+            f"{counted(survival.dof, 'degree')} of freedom, p = {survival.p:.3g}."
+        )
+        if totals["events"].mean() < MIN_EVENTS_PER_CLUSTER:
+            test += " There are few events, so this p-value is approximate."
+    codes = listing(survival.event_codes)
+    coding = f"An event is {survival.status_column} = {codes}; any other value is censored."
+    sentences = [
+        test,
+        coding if codes else f"No value of {survival.status_column} marks an event.",
+        f"Each subject ({subject}) counts once, in its samples' most frequent cluster."
+        * bool(subject),
+        f"Omitted for lack of a time, a status or a cluster: {counted(survival.n_omitted, unit)}."
+        * bool(survival.n_omitted),
+    ]
+    yield Text(" ".join(filter(None, sentences)))
+    medians = {cluster: _median(curve) for cluster, curve in curves.groupby("cluster")}
+    columns = {
+        "Cluster": map(str, totals.index),
+        f"{unit.capitalize()}s": map(whole, totals["size"]),
+        "Events": map(whole, totals["events"]),
+        "Median time": [
+            "not reached" if np.isnan(each) else f"{each:g}" for each in medians.values()
+        ],
+    }
+    if len(totals):
+        yield Table.of(f"Survival by cluster ({survival.time_column})", columns)
+
+
+def _median(curve: pd.DataFrame) -> float:
+    """Return the median time as R does: the midpoint, where the curve is level at one half."""
+    drops = curve[curve["events"] > 0]
+    reached = drops["time"][drops["survival"] <= 0.5 + 1e-9].min()
+    passed = drops["time"][drops["survival"] < 0.5 - 1e-9].min()
+    return reached if np.isnan(passed) else (reached + passed) / 2
+
+
+def survival_figures(survival: Survival | None) -> Iterator[LazyFigure]:
+    """Yield the Kaplan-Meier curves, above a table of the numbers at risk."""
+    if survival is None or survival.curves.empty:
+        return
+    curves = dict(list(survival.curves.groupby("cluster")))
+    end = survival.curves["time"].max() or 1
+
+    def draw() -> "Figure":
+        from matplotlib.ticker import MaxNLocator
+
+        heights = [CURVES_HEIGHT, ROW_HEIGHT * len(curves)]
+        figure = style.new_figure(sum(heights) + 1)
+        axes, table = figure.subplots(2, height_ratios=heights)
+        ticks = [tick for tick in MaxNLocator(7).tick_values(0, end) if 0 <= tick <= end]
+        for row, (cluster, curve) in enumerate(curves.items()):
+            shade, censored = style.colour(cluster), curve[curve["censored"] > 0]
+            steps = np.r_[0, curve["time"]], np.r_[1, curve["survival"]]
+            axes.step(*steps, where="post", color=shade, lw=1.2, label=f"Cluster {cluster}")
+            axes.plot(censored["time"], censored["survival"], "|", color=shade, ms=4, mew=0.7)
+            for tick in ticks:
+                at_risk = np.append(curve["at_risk"], 0)[curve["time"].searchsorted(tick)]
+                table.text(
+                    tick, row, whole(at_risk), color=shade, ha="center", va="center_baseline"
+                )
+        limits, label = (-0.04 * end, 1.04 * end), style.shorten(survival.time_column, 60)
+        axes.set(xlim=limits, xticks=ticks, xlabel=label, ylim=(0, 1.03))
+        axes.set(ylabel="Survival probability")
+        if survival.p is not None:
+            axes.set_title(f"Log-rank p = {survival.p:.3g}")
+        handles, names = axes.get_legend_handles_labels()
+        style.side_legend(axes, handles, names, limit=15)
+        table.set(xlim=limits, xticks=[], frame_on=False, title="Number at risk")
+        style.name_rows(table, [f"Cluster {cluster}" for cluster in curves])
+        return figure
+
+    caption = "Kaplan-Meier curves by cluster. The vertical marks are censored times."
+    yield LazyFigure("survival", caption, draw)
