@@ -1,4 +1,4 @@
-# The H-K ensemble model against its rivals, on the two data sets that its paper names.
+# The H-K ensemble model against other methods, on the two data sets that its paper names.
 dataset: [breast-wisconsin, breast-ljubljana]
 preprocess: [{impute: zero}, onehot]
 k: 2

@@ -1,4 +1,4 @@
-# The H-K ensemble model against its rivals, on the microarrays.
+# The H-K ensemble model against other methods, on the microarrays.
 dataset: [leukemia-50, leukemia-3859, colon-2000]
 k: 2
 trials: 50

@@ -1,4 +1,4 @@
-# The H-K ensemble model against its rivals, on clusters that lie in rotated subspaces.
+# The H-K ensemble model against other methods, on clusters that lie in rotated subspaces.
 dataset: subspaces
 trials: 30
 resamples: 20  # half the default, since these methods are slow

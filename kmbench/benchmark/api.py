@@ -128,7 +128,7 @@ def _run_configs(
     for index, each in enumerate(runs):
         if index not in results:
             result = results[index] = _run_config(*each, options, export, observer)
-            observer.partial_report([Lines([one_line(result, result.summary)])])
+            observer.partial_report([Lines([one_line(result)])])
     return [results[index] for index in range(len(runs))]
 
 

@@ -213,7 +213,7 @@ def _gather(
             for value in expand(item, key_path):
                 if (name := name_of(value)) in found:
                     hint = "; give each its own label" if isinstance(value, AlgorithmSpec) else ""
-                    raise InputError(f"{key}: {name!r} comes twice{hint}")
+                    raise InputError(f"{key}: {name!r} is listed twice{hint}")
                 found[name] = value
                 _require_few_rows(len(found))
     return list(found.values())
@@ -228,7 +228,7 @@ def _dataset_specs(document: YamlDocument, base: Path) -> list[DatasetSpec]:
                 key = spec.source.name if spec.named else spec.source.origin
                 joined = found[key].joined_with(spec) if key in found else spec
                 if joined is None:
-                    raise InputError(f"dataset: {spec.source.name!r} comes twice")
+                    raise InputError(f"dataset: {spec.source.name!r} is listed twice")
                 found[key] = joined
                 _require_few_rows(len(found))
     return with_short_names(list(found.values()))
@@ -254,7 +254,7 @@ def _by_name(item: Any) -> list[Any]:
     if not (isinstance(item, Mapping) and isinstance(names := item.get("name"), list) and names):
         return [item]
     if "label" in item and len(names) > 1:
-        raise InputError("label: several names cannot share one", key="label")
+        raise InputError("label: several algorithms cannot share one label", key="label")
     return [{**item, "name": name} for name in names]
 
 
@@ -329,4 +329,6 @@ def _require_few_rows(count: int) -> None:
 
 def require_few_trials(count: int) -> None:
     if count > MAX_TRIALS:
-        raise InputError(f"it asks for {count:,} trials in all; the limit is {MAX_TRIALS:,}")
+        raise InputError(
+            f"the config asks for {count:,} trials in all; the limit is {MAX_TRIALS:,}"
+        )

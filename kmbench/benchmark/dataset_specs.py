@@ -57,9 +57,9 @@ def dataset_specs_of(item: Any, base: Path) -> list[DatasetSpec]:
         best_sse = [sse or np.nan for sse in given]
     sources = resolve(item, base)
     if len(set(ks)) < len(ks):
-        raise InputError("k: a value comes twice", key="k")
+        raise InputError("k: a value is listed twice", key="k")
     if best_sse and len(sources) > 1:
-        message = f"best_sse belongs to one data set, and this entry is {len(sources):,}"
+        message = f"best_sse applies to one data set, but this entry has {len(sources):,}"
         raise InputError(message, key="best_sse")
     has_name = isinstance(item, Mapping) and item.get("name") is not None
     return [

@@ -1,6 +1,7 @@
 """The order of a benchmark's report: the findings first, then the tables and figures."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 
 import pandas as pd
@@ -9,7 +10,8 @@ from kmbench.core.result import Result
 from kmbench.errors import counted
 from kmbench.optimum import report as optimum
 from kmbench.papers import report as papers
-from kmbench.papers.claims import judge, paper_cell, replicated_rows
+from kmbench.papers.claims import Judgement, judge, paper_cell, replicated_rows
+from kmbench.papers.figure import replication_figure
 from kmbench.report import findings
 from kmbench.report.blocks import Block, Lines, PaperTable, Section, Text, nonempty, walk
 from kmbench.report.figures.selection import comparison_figures, overview_figures, ranking_figures
@@ -25,7 +27,7 @@ from kmbench.stats.summary import details_of
 from kmbench.stats.verdicts import by_pipeline
 
 MAX_LEADING_FINDINGS = 3  # more are moved to a folded section
-MAX_UNFOLDED = 3  # sections of one kind; more are folded, and so left out of the terminal
+MAX_UNFOLDED = 3  # sections of one kind; more are folded, and so printed only with --verbose
 MIN_OVERLAP = 2 / 3  # the Jaccard index of two configs' algorithms, for them to share tables
 
 
@@ -70,14 +72,15 @@ def run_report(result: Result, summary: pd.DataFrame) -> list[Block]:
         *(Text(text, lead=True) for text in leads),
         Text(findings.measure_failures(result.rows), lead=True),
         Text(optimum.new_records(comparisons), lead=True),
+        Text(findings.seeds_and_samples(comparisons)),
         optimum.optimum_table(comparisons),
         Section("Overview", across),
         Section("Main table", list(main_tables(comparisons, result.manifest["name"])), folded=True),
         Section("Pipelines", pipelines, folded=len(pipelines) > MAX_UNFOLDED),
         Section("Findings", [Lines(all_findings)] if too_many else [], folded=True),
         *sections,
-        Section("The papers", nonempty(papers.claims_table(judgements))),
-        Section("The evidence on the papers", evidence, folded=True),
+        Section("The papers", nonempty(papers.claims_table(judgements)), verbose_only=True),
+        Section("Evidence for the verdicts on the papers", evidence, folded=True),
         overview.failures_table([result]),
     )
 
@@ -90,23 +93,31 @@ def notebook_report(result: Result, report: Sequence[Block]) -> list[Block]:
 
 
 def compare_report(summaries: Mapping[Result, pd.DataFrame]) -> list[Block]:
-    """Return the report of several configs, given each result with its summary: the first paper's
-    tables, a line for each other config, and the details in folded sections."""
+    """Return the report of several configs, given each result with its summary: what was
+    reproduced, the papers' tables, a table of the other configs, and folded details."""
     results = list(summaries)
     comparisons = comparisons_of(results)
     judgements, replicated = judge(comparisons), replicated_rows(comparisons)
-    others = [result for result in results if not _only_replicates_the_paper(result)]
+    others = {x: summaries[x] for x in results if not _only_replicates_the_paper(x)}
     folded = bool(replicated) or len(results) > MAX_UNFOLDED
     claims = nonempty(papers.claims_table(judgements), *papers.evidence_tables(judgements))
-    return nonempty(
-        *replication_report(comparisons),
+    proofs = (
         Text(papers.optimum_conclusion(results, comparisons), lead=True),
         Text(optimum.new_records(comparisons), lead=True),
-        Section("The optimum", nonempty(optimum.optimum_table(comparisons)), folded),
-        Text(papers.claims_conclusion(judgements), lead=True),
-        Lines([one_line(result, summaries[result]) for result in others]),
+        replace(optimum.optimum_table(comparisons), verbose_only=folded),
+    )
+    explanation = "" if judgements else findings.seeds_and_samples(comparisons)
+    configs = overview.configs_table(others), Text(explanation)
+    replication = replication_report(comparisons)
+    return nonempty(
+        *(block for block in replication if isinstance(block, Text)),
+        *([replication_figure(replicated)] if replicated else []),
+        *(block for block in replication if not isinstance(block, Text)),
+        Section("The papers' claims", _claims_summary(judgements)),
+        Section("Optimal partitions", nonempty(*proofs)),
+        Section("Other benchmarks" if replicated else "Overview", nonempty(*configs)),
         *_pooled_sections(_related_groups(summaries), folded),
-        Section("The papers' claims", claims, folded=True),
+        Section("All the claims, with their evidence", claims, folded=True),
         overview.failures_table(results),
     )
 
@@ -118,6 +129,14 @@ def replication_report(comparisons: Sequence[Comparison]) -> list[Block]:
     return nonempty(
         Text(papers.replication_conclusion(replicated), lead=True),
         Section("Kumar & Wasan's tables", tables),
+    )
+
+
+def _claims_summary(judgements: Sequence[Judgement]) -> list[Block]:
+    return nonempty(
+        Text(papers.claims_conclusion(judgements), lead=True),
+        Text(findings.seeds_and_samples([each.comparison for each in judgements])),
+        papers.main_claims_table(judgements),
     )
 
 
@@ -149,6 +168,7 @@ def _comparison_tables(
         per_dataset.costs_table(summary),
     ]
     shown, folded = ([], search) if comparison.measure.judged_on_subsamples else (search, [])
+    shown = [replace(table, verbose_only=True) for table in shown]
     further = nonempty(
         per_dataset.other_scores_table(summary, measures),
         *folded,
@@ -162,7 +182,6 @@ def _comparison_tables(
         per_dataset.convergence_table(comparison, summary),
         *shown,
         *([baseline_table(comparison, summary)] if len(summary) > 1 else []),
-        per_dataset.notes_table(comparison),
         Section("Further scores and equal budgets", further, folded=True),
     )
 
@@ -173,11 +192,9 @@ def _only_replicates_the_paper(result: Result) -> bool:
     return all((row.data, row.method.name) in shown for row in result.rows)
 
 
-def one_line(result: Result, summary: pd.DataFrame) -> str:
-    """Return the line that summarises a config in a comparison."""
-    comparisons = comparisons_of([result])
-    text = findings.one_line_summary(comparisons, summary, ranking_of(comparisons))
-    return f"{result.manifest['name']}: {text}"
+def one_line(result: Result) -> str:
+    """Return the line that `compare` prints when a config has finished."""
+    return f"{result.manifest['name']}: {findings.one_line_summary(comparisons_of([result]))}."
 
 
 def _related_groups(summaries: Mapping[Result, pd.DataFrame]) -> list[list[Result]]:

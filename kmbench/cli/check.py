@@ -23,7 +23,7 @@ def check(
     jobs: Jobs = None,
     plugin: Plugins = None,
 ) -> None:
-    """Run configs afresh, and name each value that differs from its reference table.
+    """Run configs again, and list each value that differs from its reference table.
 
     Example: kmbench check leukemia50
     """

@@ -48,8 +48,8 @@ def say_saved(output: "Path | DefaultOutput", no_figures: bool, folder: Path | N
     say("\n".join(["", *notes, f"Saved in {folder}{page}"]))
 
 
-def show(blocks: Iterable[Block]) -> None:
+def show(blocks: Iterable[Block], verbose: bool = False) -> None:
     from kmbench.report.writers import terminal
 
-    for renderable in terminal.renderables(blocks):
+    for renderable in terminal.renderables(blocks, verbose):
         out.print(renderable, crop=False)

@@ -22,9 +22,10 @@ Plugins = Annotated[
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Discard the stored trials first.")]
 NoFigures = Annotated[bool, Option("--no-figures", help="Skip report.html and figures/.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Print all the tables of the report.")]
 MeasureName = Annotated[
     str | None,
-    Option(metavar="NAME", help="What verdicts and ranks go by, such as accuracy, sse or gap."),
+    Option(metavar="NAME", help="The measure to compare by, such as accuracy, sse or gap."),
 ]
 
 
@@ -33,19 +34,21 @@ class RunArguments:
     """How to run a config."""
 
     jobs: Jobs = None
-    trials: Annotated[int | None, Option(help="Trials for every row, not the config's.")] = None
-    seed: Annotated[int | None, Option(help="The seed, in place of the config's.")] = None
+    trials: Annotated[int | None, Option(help="Override the number of trials.")] = None
+    seed: Annotated[int | None, Option(help="Override the random seed.")] = None
     measure: MeasureName = None
-    resamples: Annotated[int | None, Option(help="Subsamples; 0 for none.")] = None
+    resamples: Annotated[int | None, Option(help="The number of subsamples, or 0.")] = None
     plugin: Plugins = None
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None
     fresh: Fresh = False
-    reuse: Annotated[bool, Option("--reuse", help="Take a plug-in's stored trials too.")] = False
+    reuse: Annotated[bool, Option("--reuse", help="Reuse stored trials of plug-ins.")] = False
     no_figures: NoFigures = False
+    verbose: Verbose = False
 
     def keywords(self) -> dict[str, Any]:
         """Return the options as the keyword arguments of `kmbench.run`."""
         keywords = dict(vars(self))
+        del keywords["verbose"]
         keywords["plugins"] = keywords.pop("plugin") or ()
         keywords["export"] = export_for(keywords.pop("no_figures"))
         return keywords

@@ -24,7 +24,7 @@ _MIN_ANNOUNCED_BYTES = 20e6  # a smaller file is read within about a second
 def _announce_compiling() -> None:
     from kmbench.engine.numba_internals import on_compile
 
-    on_compile(lambda: say("Compiling kernels; later runs will find them cached.", err))
+    on_compile(lambda: say("Compiling the algorithms; later runs will reuse them.", err))
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class ConsoleObserver(Observer):
 
     describe_builtin_data: bool = True
     describe_files: bool = True
+    verbose: bool = False
     _shown: list[Block | str] = field(default_factory=list)
     _spinner: Status = field(default_factory=lambda: err.status("Loading"))
 
@@ -65,7 +66,7 @@ class ConsoleObserver(Observer):
                 if part in self._shown:
                     continue
                 if not isinstance(part, str):
-                    show([part])
+                    show([part], self.verbose)
                 elif self._shown and isinstance(self._shown[-1], str):
                     say(printable(part))
                 else:

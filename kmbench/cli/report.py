@@ -7,15 +7,16 @@ from typer import Argument
 
 import kmbench
 from kmbench.cli.console import say, say_saved, show
-from kmbench.cli.options import MeasureName, NoFigures, export_for, preloading_for_figures
+from kmbench.cli.options import MeasureName, NoFigures, Verbose, export_for, preloading_for_figures
 
 
 def report(
     folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a command.")],
     measure: MeasureName = None,
     no_figures: NoFigures = False,
+    verbose: Verbose = False,
 ) -> None:
-    """Draw the tables and figures of stored results again, without running anything.
+    """Rebuild the tables and figures of stored results, without running any trial.
 
     Example: kmbench report results/cancer13 --measure sse
     """
@@ -24,18 +25,19 @@ def report(
 
         result = kmbench.write_report(folder, measure=measure, export=export_for(no_figures))
     if isinstance(result, dict):
-        show(report_of_several(result.values()))
+        show(report_of_several(result.values()), verbose)
     elif isinstance(result, BenchmarkResult):
-        show(result.report)
+        show(result.report, verbose)
     else:
         from kmbench.clustering.predict import Prediction
         from kmbench.clustering.prediction_report import prediction_report
         from kmbench.clustering.report import cluster_report
 
         show(
-            prediction_report(result) if isinstance(result, Prediction) else cluster_report(result)
+            prediction_report(result) if isinstance(result, Prediction) else cluster_report(result),
+            verbose,
         )
         if not isinstance(result, Prediction) and result.plot_data is None:
-            say(f"\n{folder} is of format 1, which kept too little to draw again; its files stay.")
+            say(f"\n{folder} is in format 1, which lacks the plot data; its files are unchanged.")
             return
     say_saved(folder, no_figures)

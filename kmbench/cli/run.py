@@ -31,7 +31,7 @@ def run(
         Path | None, Option(metavar="DIR", help="The output folder; by default results/CONFIG.")
     ] = None,
 ) -> None:
-    """Run a config and print its tables. An interrupted run carries on where it stopped.
+    """Run a config and print its tables. An interrupted run resumes where it stopped.
 
     Example: kmbench run leukemia50 --trials 200 --out results/quick
     """
@@ -39,7 +39,7 @@ def run(
     with observer.loading(), preloading_for_figures(options.no_figures, options.jobs):
         output = output_for(out)
         result = kmbench.run(config, out=output, observer=observer, **options.keywords())
-    show(result.report)
+    show(result.report, options.verbose)
     say_saved(output, options.no_figures)
     _exit_if_any_failed([result])
 
@@ -51,7 +51,7 @@ def compare(
         list[str] | None, Argument(help="YAML files, or shipped configs' names.")
     ] = None,
     everything: Annotated[
-        bool, Option("--all", help="Take ./configs/*.yaml, or else the shipped configs.")
+        bool, Option("--all", help="Run ./configs/*.yaml, or else the shipped configs.")
     ] = False,
     out: Annotated[
         Path | None,
@@ -66,7 +66,7 @@ def compare(
     """
     if everything == bool(configs):
         raise InputError("name the configs to compare, or give --all, but not both")
-    observer = ConsoleObserver(describe_builtin_data=False)
+    observer = ConsoleObserver(describe_builtin_data=False, verbose=options.verbose)
     with observer.loading(), preloading_for_figures(options.no_figures, options.jobs):
         from kmbench.benchmark.result import report_of_several
 
@@ -93,7 +93,7 @@ def _all_configs() -> Sequence[Path]:
 def _exit_if_any_failed(results: Iterable["BenchmarkResult"]) -> None:
     rows = [row for result in results for row in (*result.rows, *result.proofs)]
     if failed := sum(len(row.trials) - row.count for row in rows):
-        say(f"Failed trials: {failed:,}. The same command tries them again.", err, "red")
+        say(f"Failed trials: {failed:,}. Run the same command to retry them.", err, "red")
     if unscored := sum(row.measure_failures for row in rows):
         say(f"Trials in which a measure failed: {unscored:,}.", err, "red")
     if failed or unscored:

@@ -11,9 +11,9 @@ from kmbench.cli.console import say
 
 def verify(
     file: Annotated[Path, Argument(help="A Python file of algorithms or seedings.")],
-    timeout: Annotated[float, Option(min=1, help="Seconds that each test may take.")] = 60,
+    timeout: Annotated[float, Option(min=1, help="Seconds that each check may take.")] = 60,
 ) -> None:
-    """Put a plug-in through the tests that every built-in algorithm passes.
+    """Run a plug-in through the checks that every built-in algorithm passes.
 
     Example: kmbench verify examples/macqueen.py
     """

@@ -21,7 +21,7 @@ def optimality(comparison: Comparison) -> str:
         return "optimal (proved)"
     gap = gap_above(comparison.lowest_found, comparison.lower_bound)
     if not isfinite(gap):
-        return "not bounded in that time"
+        return "not bounded within the time limit"
     return f"within {Context(2, ROUND_CEILING).create_decimal(100 * gap):f}% of the optimum"
 
 
@@ -29,39 +29,41 @@ def optimum_table(comparisons: Sequence[Comparison]) -> Table:
     bounded = [each for each in comparisons if each.proof]
     round_down = Context(SSE_DIGITS, ROUND_FLOOR).create_decimal
     columns = {
-        "Data": [each.title for each in bounded],
-        "The best partition is": [optimality(each) for each in bounded],
-        "Its SSE": [f"{each.lowest_found:.{SSE_DIGITS}g}" for each in bounded],
+        "Data set": [each.title for each in bounded],
+        "Best partition found": [optimality(each) for each in bounded],
+        "SSE": [f"{each.lowest_found:.{SSE_DIGITS}g}" for each in bounded],
         "Lower bound": [f"{float(round_down(x.lower_bound)):.{SSE_DIGITS}g}" for x in bounded],
-        "Correct": [whole(each.value_at_lowest_sse("correct")) for each in bounded],
+        "Samples correct": [whole(each.value_at_lowest_sse("correct")) for each in bounded],
         "Accuracy": [percent(each.value_at_lowest_sse("accuracy")) for each in bounded],
     }
-    notes = ["No partition into k clusters has an SSE below the bound."]
+    notes = ["No partition into k clusters has an SSE below the lower bound."]
     if unreached := [each.title for each in bounded if not _reached_by_a_trial(each)]:
-        notes.append(f"On {listed(unreached)}, the proof found that partition and no trial did.")
+        notes.append(f"On {listed(unreached)}, the solver found this partition, but no trial did.")
     if refuted := [each.title for each in bounded if _refutes_best_sse(each)]:
-        notes.append(f"On {listed(refuted)}, best_sse is below the bound, and so is wrong.")
-    return Table.of("The optimum", columns, notes, text_columns=2)
+        notes.append(f"On {listed(refuted)}, best_sse must be wrong: it is below the bound.")
+    return Table.of("Lowest SSE found and its lower bound", columns, notes, text_columns=2)
 
 
 def conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> str:
     """Return where the optimum is proved and what it scores, or how to install the solver."""
     if any(result.manifest["config"].get("prove") and not result.proofs for result in results):
-        return f"An extra would prove whether the lowest SSE is the optimum: {HOW_TO_PROVE}."
+        return f"Proving that the lowest SSE is optimal needs a solver; run {HOW_TO_PROVE}."
     bounded = [each for each in comparisons if each.proof]
     proved = [each for each in bounded if each.is_proved]
     if len(bounded) > MAX_NAMED:
-        return f"The lowest SSE is proved optimal in {len(proved)} of {len(bounded)} cases."
+        return f"The lowest SSE is proved optimal in {len(proved)} of {len(bounded)} problems."
     sentences = []
     if proved:
         titles = listed([each.title for each in proved])
-        scores = [
-            f"{whole(each.value_at_lowest_sse('correct'))} of {each.data.n_labelled:,}"
-            for each in proved
-            if each.labelled
-        ]
-        score = f", and gets {listed(scores)} samples right" if len(scores) == len(proved) else ""
-        sentences.append(f"On {titles}, the partition of lowest SSE is proved optimal{score}.")
+        sentences.append(f"On {titles}, the lowest sum of squared errors (SSE) is proved optimal.")
+        if scores := [
+            f"{whole(x.value_at_lowest_sse('correct'))} of {x.data.n_labelled:,} on {x.title}"
+            for x in proved
+            if x.labelled
+        ]:
+            sentences.append(
+                f"The optimal partition's count of correct samples is {listed(scores)}."
+            )
     for each in bounded:
         if not each.is_proved:
             sentences.append(f"On {each.title}, the lowest SSE found is {optimality(each)}.")

@@ -87,13 +87,14 @@ def _differences(result: Result, reference: Path) -> Iterator[str]:
         dataset, pipeline, algorithm, k = row
         title = f"{algorithm} on {dataset} ({pipeline}, k = {k})"
         if row not in old or row not in new:
-            yield f"{title}: the row is {'new' if row in new else 'gone'}"
+            yield f"{title}: it is missing from the {'reference' if row in new else 'new run'}"
             continue
         for name in ("trials", *CHECKED):
             before, now = old[row][name], new[row][name]
             allowed = 0 if name == "trials" else _tolerance(name, old[row], new[row])
             if not (abs(now - before) <= allowed or (math.isnan(before) and math.isnan(now))):
-                yield f"{title}: {name} was {before:.10g}, is {now:.10g} (may move {allowed:.2g})"
+                change = f"{name} was {before:.10g} and is now {now:.10g}"
+                yield f"{title}: {change} (tolerance {allowed:.2g})"
 
 
 def _tolerance(name: str, old: dict[str, float], new: dict[str, float]) -> float:

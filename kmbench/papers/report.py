@@ -1,5 +1,6 @@
 """The tables and sentences that compare the papers' results and claims with the runs."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from kmbench.core.result import Result, Row
@@ -16,20 +17,28 @@ from kmbench.papers.claims import (
 from kmbench.report import units
 from kmbench.report.blocks import Table
 from kmbench.report.findings import below_majority
-from kmbench.report.formatting import listed, rounded, span, tally, whole, with_interval
+from kmbench.report.formatting import listed, rounded, span, whole, with_interval
 from kmbench.stats.comparison import Comparison
 
 Replicated = Mapping[str, Mapping[str, Row]]  # by data set and algorithm
 
 RECONSTRUCTED = (
-    "The paper does not say how it chose its leukemia genes. Both sets are reconstructions, and a "
-    "verdict on them can turn on that."
+    "The paper does not say how it selected its leukemia genes. Both leukemia data sets are "
+    "reconstructions, which may explain a disagreement with the paper."
 )
+_TESTS = "Across seeds", "Across subsamples"
 NOT_RESAMPLED = "does not apply"
+_OUTCOMES = {
+    "supported": "supported the claim",
+    "contradicted": "contradicted the claim",
+    "no difference": "found no difference",
+    "undecided": "remained undecided",
+    "untested": "could not be completed",
+}
 _AGREEMENT = {
-    "reproduced": "the same",
-    "consistent": "within our range",
-    "outside": "outside our range",
+    "reproduced": "yes, exactly",
+    "consistent": "yes",
+    "outside": "no",
 }
 
 
@@ -46,41 +55,52 @@ def accuracy_table(replicated: Replicated) -> Table:
                 data = f"{dataset} ({len(row.data.samples)})"
                 ours = f"{row.mean('correct'):.1f}", span(*row.usual_range("correct"), whole, "-")
                 lines.append((data, name, str(cell.correct), *ours, _AGREEMENT[cell.verdict]))
-    headings = ["Data (samples)", "Algorithm", "Paper", "kmbench mean", "kmbench 5-95%"]
-    note = "As in the paper, kmeans starts from a random partition. Our range is over seeds."
-    title = "Accuracy: samples correctly clustered"
-    return Table(title, [*headings, "The paper is"], lines, [note, *_caveats(list(replicated))], 2)
+    headings = ["Data set (samples)", "Algorithm", "Paper", "kmbench mean", "5-95% range"]
+    note = (
+        "A count is reproduced if it lies in the 5-95% range of kmbench's trials (runs with "
+        "different random seeds). As in the paper, kmeans starts from a random partition."
+    )
+    title = "Accuracy: number of correctly clustered samples"
+    return Table(title, [*headings, "Reproduced"], lines, [note, *_caveats(list(replicated))], 2)
 
 
 def convergence_table(replicated: Replicated) -> Table:
     """Return our total iterations beside the order that the first paper gives."""
     order = papers()["convergence"]
     names = [name for name in order if any(name in rows for rows in replicated.values())]
-    columns = {"Algorithm": names, "Paper": [order[name] for name in names]}
+    columns = {"Algorithm": names, "Speed in the paper": [order[name] for name in names]}
     for dataset, rows in replicated.items():
         means = {name: rounded(row.mean("total_iterations")) for name, row in rows.items()}
         columns[dataset] = [means.get(name, "") for name in names]
-    note = "The paper gives only an order. Our counts include discarded runs."
-    return Table.of("Convergence: kmbench's iterations in a trial", columns, [note], 2)
+    note = (
+        "The paper ranks the methods by speed of convergence, but gives no numbers. kmbench counts "
+        "all the iterations of a trial, including a method's intermediate runs."
+    )
+    return Table.of("Convergence: mean iterations per trial in kmbench", columns, [note], 2)
 
 
 def replication_conclusion(replicated: Replicated) -> str:
-    """Return the sentences on whether the first paper's tables reproduce."""
-    cells = [(name, paper_cell(row)) for rows in replicated.values() for name, row in rows.items()]
-    outside = [name for name, cell in cells if cell and not cell.within]
-    if not cells:
+    """Return the sentences on which of the first paper's counts are reproduced."""
+    outside: dict[str, list[str]] = {}  # the data sets, by algorithm
+    for dataset, rows in replicated.items():
+        for name, row in rows.items():
+            is_outside = (cell := paper_cell(row)) and not cell.within
+            outside.setdefault(name, []).extend([dataset] if is_outside else [])
+    if not outside:
         return ""
-    extent = "reproduce" if not outside else "reproduce in part"
-    if len(outside) == len(cells):
-        extent = "do not reproduce"
-    text = (
-        f"Kumar & Wasan's tables {extent}: {len(cells) - len(outside)} of their "
-        f"{counted(len(cells), 'count')} lie within the range that the seed alone gives"
-    )
-    if 0 < len(outside) < len(cells):
-        text += f"; the others are those of {listed(list(dict.fromkeys(outside)))}"
-    below = [below_majority(name, list(rows.values())) for name, rows in replicated.items()]
-    return " ".join(filter(None, [*below, f"{text}."]))
+    total, missed = sum(map(len, replicated.values())), sum(map(len, outside.values()))
+    extent = "" if not missed else "not " if missed == total else "partly "
+    sentences = [
+        f"Kumar & Wasan's accuracy results are {extent}reproduced: the range of kmbench's trials "
+        f"covers {total - missed} of {counted(total, 'published value')}."
+    ]
+    if 0 < missed < total:
+        if reproduced := [name for name, datasets in outside.items() if not datasets]:
+            sentences.append(f"All the values for {listed(reproduced)} are reproduced.")
+        misses = [f"{name} (on {listed(each)})" for name, each in outside.items() if each]
+        sentences.append(f"Those for {' and '.join(misses)} are not.")
+    sentences += [below_majority(name, list(rows.values())) for name, rows in replicated.items()]
+    return " ".join(filter(None, sentences))
 
 
 def optimum_conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> str:
@@ -90,23 +110,54 @@ def optimum_conclusion(results: Sequence[Result], comparisons: Sequence[Comparis
         counts = [cell.correct for cell in map(paper_cell, each.rows.values()) if cell]
         if max(counts, default=0) > each.value_at_lowest_sse("correct"):
             sentences.append(
-                f"So a better optimiser cannot be what scored the paper's {max(counts)} on "
-                f"{each.title}."
+                f"The paper's higher count on {each.title}, {max(counts)}, therefore cannot come "
+                "from a lower SSE."
             )
     return " ".join(sentences)
 
 
 def claims_conclusion(judgements: Sequence[Judgement]) -> str:
+    """Return the sentences that count the verdicts on the claims."""
     if not judgements:
         return ""
-    own = tally([each.on_these_samples.verdict for each in judgements], *CLAIM_VERDICTS)
-    text = f"The papers' claims, once for each data set, on the papers' own samples: {own}."
-    new = [each.on_new_samples.verdict for each in judgements if each.on_new_samples]
-    if new:
-        text += f" Those about accuracy, on new samples: {tally(new, *CLAIM_VERDICTS)}."
-    if 2 * new.count("undecided") > len(new):
-        text += " So few samples cannot settle most of them."
+    claims = counted(len({each.claim.text for each in judgements}), "claim")
+    text = (
+        f"kmbench made {counted(len(judgements), 'test')} of {claims} from the papers, one for "
+        "each claim and data set. On the data sets as given, "
+        f"{_outcomes([each.on_these_samples for each in judgements])}."
+    )
+    if new := [each.on_new_samples for each in judgements if each.on_new_samples]:
+        text += (
+            f" The {counted(len(new), 'test')} of accuracy also asked whether the claim would hold "
+            f"for new samples: {_outcomes(new)}."
+        )
     return text
+
+
+def _outcomes(outcomes: Sequence[ClaimVerdict]) -> str:
+    counts = Counter(each.verdict for each in outcomes)
+    return listed(
+        [f"{counts[each]} {_OUTCOMES[each]}" for each in CLAIM_VERDICTS if counts[each]], 5
+    )
+
+
+def main_claims_table(judgements: Sequence[Judgement]) -> Table:
+    """Return, for each main claim, the numbers of data sets that support and contradict it."""
+    verdicts: dict[str, list[str]] = {}
+    for each in judgements:
+        if each.claim.main:
+            verdicts.setdefault(each.claim.text, []).append(each.on_these_samples.verdict)
+    lines = [
+        (text, *(f"{found.count(x)} of {len(found)}" for x in ("supported", "contradicted")))
+        for text, found in verdicts.items()
+    ]
+    note = (
+        "The counts are of data sets as given, tested across random seeds. On the remaining data "
+        "sets, the difference is negligible or not significant."
+    )
+    if any("H-K" in text for text in verdicts):
+        note += " H-K is hierarchical k-means, and the ensemble model is Paithankar & Tidke's."
+    return Table("The papers' main claims", ["Claim", "Supported", "Contradicted"], lines, [note])
 
 
 def claims_table(judgements: Sequence[Judgement]) -> Table:
@@ -120,13 +171,15 @@ def claims_table(judgements: Sequence[Judgement]) -> Table:
     several = len({each.comparison for each in judgements}) > 1
     columns = {
         "Claim": _without_repeats(texts),
-        "Data": [", ".join(names) for names in data_names.values()] if several else [],
-        "On these samples": [own for _, own, _ in data_names],
-        "On new samples": [new for _, _, new in data_names],
+        "Data sets": [", ".join(names) for names in data_names.values()] if several else [],
+        _TESTS[0]: [own for _, own, _ in data_names],
+        _TESTS[1]: [new for _, _, new in data_names],
     }
     note = (
-        "A claim is supported or contradicted when the difference is at least a margin, such as "
-        "one sample, and its 95% interval excludes zero. Only accuracy is tested on new samples."
+        "A claim is supported or contradicted if the 95% interval of the difference excludes zero "
+        "and the difference is not negligible (for accuracy, at least one sample). The test across "
+        "seeds holds for the data set as given. The test across subsamples estimates whether a "
+        "difference in accuracy would hold for new samples."
     )
     notes = [note, *_caveats([each.comparison.data.name for each in judgements])]
     return Table.of("The papers' claims", columns, notes, text_columns=1 + several)
@@ -134,7 +187,7 @@ def claims_table(judgements: Sequence[Judgement]) -> Table:
 
 def evidence_tables(judgements: Sequence[Judgement]) -> Iterator[Table]:
     """Yield, for each paper, the least favourable comparison behind each verdict."""
-    headings = ["Claim", "Data", "On these samples (95% interval)", "On new samples (95% interval)"]
+    headings = ["Claim", "Data set", *(f"{x} (95% interval)" for x in _TESTS)]
     for paper in dict.fromkeys(each.claim.paper for each in judgements):
         own = [each for each in judgements if each.claim.paper == paper]
         texts = _without_repeats([each.claim.text for each in own])
@@ -155,13 +208,13 @@ def _evidence(judgement: Judgement, outcome: ClaimVerdict | None) -> str:
         return ""
     measure = CLAIM_MEASURES[judgement.claim.measure]
     write = units.number(measure, "+")
-    unit = {"%": f"points of {measure.title}", "ms": "ms", "": f"in {measure.title}"}[measure.unit]
+    unit = {"%": "percentage points ", "ms": "ms ", "": ""}[measure.unit] + f"in {measure.title}"
     if not (difference := with_interval(*outcome.difference, write)):
         return outcome.verdict
     other_data = judgement.claim.than_on
     competitor = outcome.competitor.title + (f" on {other_data}" if other_data else "")
-    pair = f"{outcome.claimed_better.title} against {competitor}"
-    return f"{outcome.verdict}: {pair}, {difference} {unit}"
+    pair = f"{outcome.claimed_better.title} minus {competitor}"
+    return f"{outcome.verdict}: {pair} is {difference} {unit}"
 
 
 def _data_name(judgement: Judgement, judgements: Sequence[Judgement]) -> str:

@@ -196,13 +196,13 @@ def _checked_fit(returned: Any, seconds: float, n: int) -> Fit:
 
 def _checked_count(name: str, count: Any) -> Any:
     if count is not None and not (0 <= count < _LARGEST_COUNT and count == int(count)):
-        raise ValueError(f"{name} should be a whole number from 0, not {count!r}")
+        raise ValueError(f"{name} should be a non-negative integer, not {count!r}")
     return count
 
 
 def _checked_seconds(seconds: Any, measured: float) -> float:
     if seconds is not None and not 0 <= seconds < np.inf:
-        raise ValueError(f"seconds should be a number from 0, not {seconds!r}")
+        raise ValueError(f"seconds should be a non-negative number, not {seconds!r}")
     return measured if seconds is None else float(seconds)
 
 

@@ -62,7 +62,7 @@ def methods_in(file: Path) -> dict[str, Method]:
             continue
         declared = (plugin.definition if kind == "algorithm" else plugin).declared
         if required := [each.name for each in declared.values() if each.default is each.empty]:
-            raise InputError(f"{name} is tested at its defaults, so give {required[0]!r} one")
+            raise InputError(f"{name} cannot be tested until {required[0]!r} has a default value")
         if kind == "algorithm":
             methods[name] = catalogue.find(name).configure({})
         else:
@@ -95,10 +95,11 @@ def _labels(method: Method, X: np.ndarray, k: int, trials: range = range(3)) -> 
     problem = Problem(X)
     method.check(problem, k)
     labels = np.asarray(method.fit(problem, k, trial_seeds(0, trials.start, trials.stop)).labels)
-    _require(labels.shape == (len(trials), len(X)), f"labels of shape {labels.shape}")
-    _require(labels.min() >= -1, f"the label {labels.min()}")
+    _require(labels.shape == (len(trials), len(X)), f"the labels have shape {labels.shape}")
+    _require(labels.min() >= -1, f"it returned the label {labels.min()}, which is below -1")
     found = clusters_found(labels)
-    _require(found.min() >= 1 and found.max() <= k, f"{found.tolist()} clusters for k = {k}")
+    message = f"its trials returned {found.tolist()} clusters for k = {k}"
+    _require(found.min() >= 1 and found.max() <= k, message)
     return labels
 
 
@@ -109,7 +110,8 @@ def _require_invariant(method: Method, changed: np.ndarray) -> None:
         return score(_labels(method, X, 2), _GROUPS)["accuracy"]
 
     before, after = agreement(_two_groups()), agreement(changed)
-    _require(before.min() < 1 or after.max() > _MIN_ACCURACY, "it no longer finds two plain groups")
+    message = "it fails to find two well-separated groups that it finds in ordinary data"
+    _require(before.min() < 1 or after.max() > _MIN_ACCURACY, message)
 
 
 @_check("a label for each sample, in at most k clusters")
@@ -122,9 +124,10 @@ def _well_formed(method: Method) -> None:
 def _repeatable(method: Method) -> None:
     together = _labels(method, _noise(), 5, range(4))
     apart = [_labels(method, _noise(), 5, range(t, t + 1))[0] for t in reversed(range(4))]
-    _require(np.array_equal(together, apart[::-1]), "one seed, two results; draw only from rng")
+    message = "the same seed gave different labels; take all random numbers from rng"
+    _require(np.array_equal(together, apart[::-1]), message)
     if method.deterministic:
-        _require((together == together[0]).all(), "it is called deterministic, but seeds change it")
+        _require((together == together[0]).all(), "it is declared deterministic but uses the seed")
 
 
 @_check("the data is left untouched")
@@ -167,4 +170,4 @@ def _largest_k(method: Method) -> None:
         method.check(Problem(three_samples), 4)
     except InputError:
         return
-    raise ContractViolation("it took k = 4 for 3 distinct samples")
+    raise ContractViolation("it accepted k = 4 for 3 distinct samples")

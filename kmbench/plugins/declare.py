@@ -161,7 +161,7 @@ def _decorator(
         except TypeError:
             raise InputError(f"{name} must take (X, k, rng) before its parameters") from None
         if taken := sorted(_CONFIG_KEYS & signature.parameters.keys()):
-            raise InputError(f"{name}: configs use {taken[0]!r} themselves; rename the parameter")
+            raise InputError(f"{name}: {taken[0]!r} is a reserved config key; rename the parameter")
         _register(Declaration(kind, name, function, deterministic, euclidean))
         return function
 

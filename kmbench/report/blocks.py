@@ -72,6 +72,7 @@ class Table:
     notes: Sequence[str] = ()
     text_columns: int = 1  # the number of leading columns that hold text; the rest hold numbers
     terminal_notes: bool = True  # whether the terminal shows the notes
+    verbose_only: bool = False  # whether the terminal shows the table only with --verbose
 
     @classmethod
     def of(
@@ -143,7 +144,8 @@ class Section:
 
     title: str
     blocks: Sequence["Block"]
-    folded: bool = False  # collapsed on the page, and left out of the terminal
+    folded: bool = False  # collapsed on the page, and in the terminal only with --verbose
+    verbose_only: bool = False  # open on the page, and in the terminal only with --verbose
 
 
 Block = Text | Lines | Code | LazyFigure | Table | Section

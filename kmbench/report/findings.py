@@ -8,14 +8,18 @@ import pandas as pd
 from kmbench.core.result import Row
 from kmbench.errors import counted
 from kmbench.report import units
-from kmbench.report.formatting import decimals, listed, p_value, percent, tally
+from kmbench.report.formatting import decimals, listed, p_value, percent
 from kmbench.report.notes import HOW_TO_RESAMPLE, too_few_trials
-from kmbench.stats.comparison import Comparison, rows_of
+from kmbench.stats.comparison import Comparison, by_measure, rows_of
 from kmbench.stats.intervals import ALPHA, MIN_SUBSAMPLES, MIN_TRIALS, ROUNDING
-from kmbench.stats.ranking import Ranking
-from kmbench.stats.verdicts import VERDICTS, BestRows, best_rows, by_pipeline
+from kmbench.stats.measures import Measure
+from kmbench.stats.ranking import Ranking, mean_ranks, ranking_of
+from kmbench.stats.verdicts import BestRows, best_rows, by_pipeline
 
-_TIMING_CAVEAT = "The rows did not all run alike, so their times compare implementations too."
+_TIMING_CAVEAT = (
+    "The methods run different code, so their times reflect the implementations as well as the "
+    "algorithms."
+)
 
 
 def finding(group: Sequence[Comparison], summary: pd.DataFrame) -> str:
@@ -26,23 +30,31 @@ def finding(group: Sequence[Comparison], summary: pd.DataFrame) -> str:
     if not summary["trials"].any():
         return f"On {title}, every trial failed."
     if (best := best_rows(group)) is None:
-        return f"On {title}, no row's {first.measure.title} can be compared."
-    average = f"{first.measure.average} {first.measure.title}"
-    lead = f"the best {average} is {_best_average_and_rows(group, best)}"
+        return f"On {title}, no method has a comparable {first.measure.title}."
+    sentences = [f"On {title}, {_best_average(group, best)}."]
     if below := below_majority(title, rows_of(group)):
-        sentences = [below, f"Among them, {lead}."]
+        sentences = [below, f"Among them, {_best_average(group, best)}."]
     elif first.measure.counts_correct_samples:
-        majority = percent(first.data.majority_accuracy)
-        sentences = [f"On {title}, {lead}; always guessing the largest class scores {majority}."]
-    else:
-        sentences = [f"On {title}, {lead}."]
+        sentences.append(f"The majority-class baseline is {percent(first.data.majority_accuracy)}.")
     if len(summary) > 1:
         sentences.append(_significance(best, group))
-    if len(group) == 1:
+    if len(group) == 1 and len(summary) > 2:  # of two methods, the previous sentence says it all
         sentences += _baseline_sentences(first, summary)
     if failed := int(summary["failed"].sum()):
-        sentences.append(f"The means leave out {counted(failed, 'failed trial')}.")
-    return " ".join([*sentences, *_timing_caveat(group)])
+        sentences.append(f"The averages exclude {counted(failed, 'failed trial')}.")
+    return " ".join([*sentences, *timing_caveat(group)])
+
+
+def seeds_and_samples(comparisons: Sequence[Comparison]) -> str:
+    """Return the explanation of verdicts that are based on subsamples, if there are any."""
+    tested = [x for x in comparisons if x.measure.judged_on_subsamples and len(x.rows) > 1]
+    if not any(row.subsample_count >= MIN_SUBSAMPLES for row in rows_of(tested)):
+        return ""
+    return (
+        "To estimate what would hold for new samples, the methods were also compared on random "
+        "halves of the data. More seeds add no samples, so a difference that is clear across seeds "
+        'can still be "undecided" (not significant) for new samples.'
+    )
 
 
 def measure_failures(rows: Sequence[Row]) -> str:
@@ -50,12 +62,12 @@ def measure_failures(rows: Sequence[Row]) -> str:
     if not (count := sum(row.measure_failures for row in rows)):
         return ""
     return (
-        f"A user-defined measure failed in {counted(count, 'trial')}, which its means leave out. "
-        "The table of failed trials has the messages."
+        f"A user-defined measure failed in {counted(count, 'trial')}, which its means exclude. "
+        "The table of failed trials lists the error messages."
     )
 
 
-def _timing_caveat(comparisons: Sequence[Comparison]) -> list[str]:
+def timing_caveat(comparisons: Sequence[Comparison]) -> list[str]:
     """Return the caveat, in a list, if the times of different implementations are compared."""
     timed = by_pipeline([each for each in comparisons if each.measure.is_time])
     kinds = ({row.ran_as for row in rows_of(group) if row.count} for group in timed)
@@ -75,59 +87,92 @@ def below_majority(title: str, rows: Sequence[Row]) -> str:
     if not (means and all(mean < majority - ROUNDING for mean in means)):
         return ""
     return (
-        f"On {title}, every method is below the majority class: always guessing it scores "
-        f"{percent(majority)}."
+        f"On {title}, every method is less accurate than the majority-class baseline "
+        f"({percent(majority)}), which puts all samples in one cluster."
     )
 
 
-def _best_average_and_rows(group: Sequence[Comparison], best: BestRows) -> str:
-    def name(row: Row) -> str:
-        return f"{row.title} after {row.data.pipeline}" if len(group) > 1 else row.title
+def _best_names(group: Sequence[Comparison], best: BestRows) -> list[str]:
+    return [f"{x.title} after {x.data.pipeline}" if len(group) > 1 else x.title for x in best.rows]
 
-    average = units.with_unit(group[0].measure)(best.average)
-    return f"{average}, by {listed([name(row) for row in best.rows])}"
+
+def _best_average(group: Sequence[Comparison], best: BestRows) -> str:
+    """Return a clause that names the best methods and gives their average."""
+    measure, names = group[0].measure, _best_names(group, best)
+    value = units.with_unit(measure)(best.average)
+    if measure.counts_correct_samples:
+        samples = group[0].data.n_labelled
+        value += f" ({round(best.average * samples, 1):,g} of {samples:,} samples)"
+    average = f"{measure.average} {measure.title}"
+    if len(rows_of(group)) == 1:
+        return f"the {average} of {names[0]} is {value}"
+    extreme = "highest" if measure.direction > 0 else "lowest"
+    return f"{listed(names)} {'share' if names[1:] else 'has'} the {extreme} {average}, {value}"
+
+
+def _are(names: Sequence[str]) -> str:
+    """Return the subject and verb of a clause, as in "a and b are" or "no method is"."""
+    return f"{listed(names or ['no method'])} {'are' if names[1:] else 'is'}"
+
+
+def _better_and_worse(measure: Measure) -> tuple[str, str]:
+    if measure.counts_correct_samples:
+        return "more accurate", "less accurate"
+    return ("faster", "slower") if measure.is_time else ("better", "worse")
 
 
 def _significance(best: BestRows, group: Sequence[Comparison]) -> str:
     """Return a sentence on whether the best rows are significantly better than the others."""
     measure, rows = group[0].measure, rows_of(group)
-    noun = "pair of pipeline and method" if len(group) > 1 else "method"
-    where = "on new samples" if measure.judged_on_subsamples else "over seeds"
-    where = "in time" if measure.is_time else where
+    noun = "pipeline-method combination" if len(group) > 1 else "method"
     others, beaten = len(rows) - len(best.rows), best.verdicts.count("better")
     if not others:
-        return f"None stands out: every {noun} has that {measure.average}."
+        return f"All the {noun}s are tied."
     if not best.verdicts:
-        return f"No other {noun} can be compared."
+        return f"No other {noun} has a comparable result."
     if set(best.verdicts) == {"untested"}:
-        subsampled = all(row.subsample_count >= MIN_SUBSAMPLES for row in rows if row.count)
-        advice = ", since trials on the draws failed" if subsampled else f"; set {HOW_TO_RESAMPLE}"
-        return f"Whether that holds {where} is untested{advice}."
-    if beaten == others:
-        return f"That stands out: it is better than the rest {where}."
-    if beaten:
-        return f"That is reliably better than {beaten:,} of the other {others:,} {where}."
-    if where == "over seeds" and too_few_trials(group):
-        return f"To tell whether that holds over seeds takes {MIN_TRIALS} trials."
-    return f"None stands out: no {noun} is reliably behind that {where}."
+        if all(row.subsample_count >= MIN_SUBSAMPLES for row in rows if row.count):
+            return "Significance was not tested, because trials on the subsamples failed."
+        return f"Significance was not tested; to test it, set {HOW_TO_RESAMPLE}."
+    across_seeds = not (measure.judged_on_subsamples or measure.is_time)
+    if not beaten and across_seeds and too_few_trials(group):
+        return f"A significance test needs at least {MIN_TRIALS} trials of each method."
+    # Only the first of several tied rows is tested.
+    subject, (better, _) = _best_names(group, best)[0], _better_and_worse(measure)
+    rest = f"the {others:,} other {noun}s" if others > 1 else f"the other {noun}"
+    if not beaten:
+        return f"{subject} is not significantly {better} than {'any of ' * (others > 1)}{rest}."
+    share = "" if beaten == others else f"{beaten:,} of "
+    return f"{subject} is significantly {better} than {share}{rest}."
 
 
 def _baseline_sentences(comparison: Comparison, summary: pd.DataFrame) -> Iterator[str]:
-    baseline = comparison.baseline
-    if verdicts := tally(list(summary["verdict"]), *VERDICTS):
-        yield f"Against {baseline}: {verdicts}."
-    low, high = comparison.rows[baseline].usual_range("correct")
-    if comparison.measure.counts_correct_samples and high > low:
+    """Yield the sentences that name the methods which differ significantly from the baseline."""
+    ahead, behind, untested = (
+        list(summary["algorithm"][summary["verdict"] == verdict])
+        for verdict in ("better", "worse", "untested")
+    )
+    baseline, (better, worse) = comparison.baseline, _better_and_worse(comparison.measure)
+    if len(untested) == len(summary) - 1:
+        return
+    if ahead or behind:
         yield (
-            f"The seed alone moves {baseline} between {low:,.0f} and {high:,.0f} correct samples "
-            f"of {comparison.data.n_labelled:,} (5th to 95th percentile)."
+            f"Compared with {baseline}, {_are(ahead)} significantly {better}, and "
+            f"{_are(behind)} significantly {worse}."
         )
+    else:
+        yield f"No method differs significantly from {baseline}."
+    if untested:
+        yield f"{listed(untested)} could not be tested."
 
 
 def sweep_range(comparisons: Sequence[Comparison]) -> str:
     """Return a sentence on the range of results in a sweep over k or pipelines on one data set."""
     measure = comparisons[0].measure
-    subject, write = "The silhouette", decimals  # the SSE decreases with k, so it cannot be used
+    subject, write = (
+        "The silhouette of the best trial",
+        decimals,
+    )  # the SSE decreases with k, so it cannot be used
     if not measure.from_labels:
         subject, write = units.name(measure, measure.average), units.with_unit(measure)
     scores = {
@@ -139,54 +184,50 @@ def sweep_range(comparisons: Sequence[Comparison]) -> str:
     if not scores:
         return ""
     low, high = (pick(scores, key=scores.__getitem__) for pick in (min, max))
-    return f"{subject} runs from {write(scores[low])} ({low}) to {write(scores[high])} ({high})."
+    return f"{subject} ranges from {write(scores[low])} ({low}) to {write(scores[high])} ({high})."
 
 
 def ranking_conclusion(ranking: Ranking) -> str:
     """Return the sentences on the best mean rank across studies, and on the rank tests."""
-    table, studies = ranking.table, f"{len(ranking.studies)} studies"
-    text = (
-        f"Over {studies}, the best mean rank by {ranking.measure.title}, "
-        f"{table['rank'].iloc[0]:.2f} among {len(table)} algorithms, is that of "
-        f"{_first_ranked(ranking)}. "
-    )
-    text += "".join(f"{each} " for each in _timing_caveat(ranking.comparisons))
+    table, first = ranking.table, _first_ranked(ranking.table["rank"])
+    sentences = [
+        f"Across {len(ranking.studies)} studies, {listed(first)} {'share' if first[1:] else 'has'} "
+        f"the best mean rank by {ranking.measure.title}: {table['rank'].iloc[0]:.2f} among "
+        f"{len(table)} methods, where 1 is best.",
+        *timing_caveat(ranking.comparisons),
+    ]
     if not ranking.testable:
-        return text + f"That is too few studies for a test against {ranking.baseline} to decide."
-    if not isnan(ranking.friedman_p):
-        text += f"Friedman's test gives p = {p_value(ranking.friedman_p)}. "
+        sentences.append("There are too few studies for a significance test of the ranks.")
+        return " ".join(sentences)
+    if not isnan(p := ranking.friedman_p):
+        differ = "differ" if p < ALPHA else "do not differ"
+        sentences.append(f"The ranks {differ} significantly (Friedman test, p = {p_value(p)}).")
     differing = table[table["p"] < ALPHA]
     ahead = differing["wins"] > differing["losses"]
-    sides = {"better": list(differing.index[ahead]), "worse": list(differing.index[~ahead])}
-    found = [f"{listed(names)} {side}" for side, names in sides.items() if names]
-    return text + (
-        f"Against {ranking.baseline}, Wilcoxon's test with Holm's correction finds "
-        f"{', and '.join(found) or 'no difference'}."
+    sentences.append(
+        f"Compared with {ranking.baseline}, {_are(list(differing.index[ahead]))} significantly "
+        f"better, and {_are(list(differing.index[~ahead]))} significantly worse (Wilcoxon "
+        "signed-rank test with Holm's correction)."
     )
+    return " ".join(sentences)
 
 
-def _first_ranked(ranking: Ranking) -> str:
-    ranks = ranking.table["rank"]
-    return listed(list(ranks.index[ranks == ranks.iloc[0]]))
+def _first_ranked(ranks: pd.Series) -> list[str]:
+    return list(ranks.index[ranks == ranks.min()])
 
 
-def one_line_summary(
-    comparisons: Sequence[Comparison], summary: pd.DataFrame, ranking: Ranking | None
-) -> str:
-    """Return one line that summarises a whole config, for the report of `compare`."""
-    parts = []
-    first = comparisons[0]
-    if ranking:
-        parts.append(f"best mean rank, {_first_ranked(ranking)}")
-    elif len(comparisons) == 1 and (best := best_rows(comparisons)):
-        average = f"{first.measure.average} {first.measure.title}"
-        parts.append(f"best {average} {_best_average_and_rows(comparisons, best)}")
-    if verdicts := tally(list(summary["verdict"]), *VERDICTS):
-        parts.append(f"against {first.baseline}: {verdicts}")
-    if verdicts := tally(list(summary.get("pipeline_verdict", [])), *VERDICTS):
-        parts.append(f"against the pipeline {first.data.pipeline}: {verdicts}")
-    if failed := int(summary["failed"].sum()):
-        parts.append(counted(failed, "failed trial"))
-    if _timing_caveat(comparisons):
-        parts.append("unlike implementations")
-    return "; ".join(parts) or counted(len(summary), "row")
+def best_methods(comparisons: Sequence[Comparison]) -> list[str]:
+    """Return the methods with the best average or, across several tables, the best mean rank."""
+    if len(comparisons) == 1:
+        best = best_rows(comparisons)
+        return _best_names(comparisons, best) if best else []
+    if ranking := ranking_of(comparisons):
+        return _first_ranked(ranking.table["rank"])
+    return _first_ranked(mean_ranks(by_measure(comparisons)[0][1]))
+
+
+def one_line_summary(comparisons: Sequence[Comparison]) -> str:
+    """Return a clause that names a config's best methods, which `compare` prints as it proceeds."""
+    if not (names := best_methods(comparisons)):
+        return "no method has a comparable result"
+    return f"{_are(names)} best by {comparisons[0].measure.title}"

@@ -51,14 +51,9 @@ def with_interval(value: float, low: float, high: float, write: Formatter) -> st
     return write(value) if limits in ("", write(value)) else f"{write(value)} ({limits})"
 
 
-def tally(words: Sequence[str], *kinds: str) -> str:
-    """Count each of the `kinds` that occurs among the words, as in "2 better, 1 worse"."""
-    return ", ".join(f"{words.count(kind)} {kind}" for kind in kinds if kind in words)
-
-
-def listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str], limit: int = MAX_LISTED_NAMES) -> str:
     """Join names for a sentence, as in "a, b and c". A long list is abbreviated."""
-    if len(names) > MAX_LISTED_NAMES:
-        names = [*names[: MAX_LISTED_NAMES - 1], f"{len(names) - MAX_LISTED_NAMES + 1} others"]
+    if len(names) > limit:
+        names = [*names[: limit - 1], f"{len(names) - limit + 1} others"]
     comma = "; " if any(", " in name for name in names) else ", "
     return " and ".join(filter(None, [comma.join(names[:-1]), names[-1]]))

@@ -19,12 +19,14 @@ Value = TypeVar("Value")
 MARK = "†"
 _KEY = f"{MARK} Runs different code from the baseline."
 HOW_TO_RESAMPLE = "`resamples: 40` in the config"
-NOT_COMPARED = "The SSE of a row with more than k clusters, or with outliers, is not compared."
+NOT_COMPARED = (
+    "The SSE of a method is not compared if it finds more than k clusters or excludes outliers."
+)
 _SWEPT_START = re.compile(r"^(.*)\[init=(.*)\]$")
 _REFERENCES = {
     "optimum": "the proved optimum",
     "best_sse": "the best known SSE",
-    "lowest found": "the lowest SSE found here",
+    "lowest found": "the lowest SSE found in this run",
 }
 
 
@@ -47,8 +49,8 @@ class TimingCaveats:
                     f"{listed(x)} ({kind})" for kind, x in _keys_by_value(self._ran_as)
                 )
                 self.note = (
-                    f"{MARK} Not run like {baseline.title} ({baseline.ran_as}), so that times "
-                    f"compare implementations too: {kinds}."
+                    f"{MARK} Runs different code from {baseline.title} ({baseline.ran_as}), so its "
+                    f"time reflects the implementation as well as the algorithm: {kinds}."
                 )
 
     def mark(self, label: str) -> str:
@@ -96,9 +98,9 @@ def definition(comparisons: Sequence[Comparison], measure: Measure) -> str:
     def meaning(each: Comparison) -> str:
         reference = _REFERENCES[each.reference.origin]
         if not measure.is_binary:
-            return f"to {reference}"
+            return f"the relative excess of the SSE over {reference}"
         if each.reference.success_tolerance is None:
-            return "a centroid index of 0"
+            return "a centroid index of 0 (one cluster for each class)"
         return f"an SSE at most {100 * each.reference.success_tolerance:g}% above {reference}"
 
     subject = "Success is" if measure.is_binary else "The gap is"
@@ -121,6 +123,13 @@ def common_method(labels: Iterable[str]) -> str | None:
     """Return the method that all the labels share, if they differ only in `init`."""
     methods = {found[1] if (found := _SWEPT_START.match(label)) else None for label in labels}
     return methods.pop() if len(methods) == 1 else None
+
+
+def with_exceptions(values: dict[str, str]) -> str:
+    """Return the most common value and the keys that differ, as in "a, except in x (b)"."""
+    (commonest, _), *rarer = sorted(_keys_by_value(values), key=lambda each: -len(each[1]))
+    exceptions = "; ".join(f"{listed(keys)} ({value})" for value, keys in rarer)
+    return f"{commonest}, except in {exceptions}" if rarer else commonest
 
 
 def _keys_by_value(mapping: dict[str, str]) -> list[tuple[str, list[str]]]:

@@ -1,6 +1,6 @@
 """report.html and the files of its figures, for every command that writes a page."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 import yaml
@@ -32,7 +32,7 @@ def page_files(
 
     figures = [block for block, _ in walk(blocks) if isinstance(block, LazyFigure)]
     rendered = render_all(figures, jobs)
-    provenance = Section("Config and provenance", list(_manifest_sections(manifests)))
+    provenance = Section("Config and provenance", list(map(_provenance, manifests)), folded=True)
     svgs = {name: formats["svg"] for name, formats in rendered.items()}
     files = {"report.html": html(title, [*blocks, provenance], svgs).encode()}
     for name, formats in rendered.items():
@@ -40,15 +40,11 @@ def page_files(
     return files
 
 
-def _manifest_sections(manifests: Iterable[Mapping[str, Any]]) -> Iterator[Section]:
-    for manifest in manifests:
-        metadata = {key: value for key, value in manifest.items() if key != "config"}
-        yield _yaml_section(f"The config of {manifest['name']}", manifest["config"])
-        yield _yaml_section(f"The data, versions and machine of {manifest['name']}", metadata)
-
-
-def _yaml_section(title: str, content: Mapping[str, Any]) -> Section:
-    text = yaml.safe_dump(
-        dict(content), sort_keys=False, allow_unicode=True, default_flow_style=None
-    )
-    return Section(title, [Code(text)], folded=True)
+def _provenance(manifest: Mapping[str, Any]) -> Section:
+    """Return a result's config, followed by its data, versions and machine."""
+    metadata = {key: value for key, value in manifest.items() if key != "config"}
+    texts = [
+        yaml.safe_dump(dict(each), sort_keys=False, allow_unicode=True, default_flow_style=None)
+        for each in (manifest["config"], metadata)
+    ]
+    return Section(manifest["name"], list(map(Code, texts)))

@@ -226,14 +226,14 @@ MEASURES = {
         Measure("distances", "distance count", ",.0f", better="lower", scale_dependent=True),
         Measure("converged", "share converged", ".1f", "%", extremes=_zero_to_one),
         Measure("seconds", "time", None, "ms", better="lower", scale_dependent=True),
-        Measure("seeding_seconds", "time of seeding", None, "ms"),
+        Measure("seeding_seconds", "seeding time", None, "ms"),
     )
 }
 # Not among MEASURES, since `success` with a tolerance of 0 is nearly the same.
 SHARE_LOWEST_SSE = replace(
     MEASURES["success"],
     name="share_lowest_sse",
-    title="share at the lowest SSE",
+    title="rate of reaching the best SSE",
     from_reference=Reference.reached_lowest,
 )
 

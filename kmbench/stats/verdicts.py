@@ -25,7 +25,6 @@ from kmbench.stats.intervals import (
 from kmbench.stats.measures import Measure
 
 Verdict = Literal["baseline", "better", "worse", "equal", "undecided", "untested"]
-VERDICTS = ("better", "worse", "equal", "undecided", "untested")
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,7 +98,7 @@ def open_result(folder: Path) -> Iterator[tuple[Archive, dict[str, Any]]]:
     """Yield the archive in a folder, and its index. Damage is reported as an InputError."""
     path = folder / ARCHIVE
     if not path.is_file() and any((folder / PRIVATE).glob(CHECKPOINTS)):
-        raise InputError(f"the run in {folder} has not finished; its command carries it on")
+        raise InputError(f"the run in {folder} is unfinished; repeat its command to resume it")
     if not path.is_file():
         raise InputError(f"{folder} holds no result of kmbench ({ARCHIVE} is missing)")
     with reporting_damage(path), closing(Archive(path)) as archive:

@@ -46,11 +46,11 @@ def test_each_data_set_has_its_own_k_and_best_sse(folder):
     [
         ("c/*.csv", "none matches"),
         ({"path": "a/*", "name": "x"}, "cannot share one `name`"),
-        ({"path": "a/*", "best_sse": 1}, "belongs to one data set"),
+        ({"path": "a/*", "best_sse": 1}, "applies to one data set"),
         ({"name": "iris", "k": [2, 3], "best_sse": 1}, "one value for each k"),
         ({"name": "iris", "best_sse": -1}, "best_sse: should be greater than 0"),
-        ({"name": "iris", "k": [2, 2]}, "comes twice"),
-        (["a/*", "a/s2.csv"], "comes twice"),
+        ({"name": "iris", "k": [2, 2]}, "is listed twice"),
+        (["a/*", "a/s2.csv"], "is listed twice"),
         ({"name": "blobs", "n": []}, "0 data sets"),
     ],
 )

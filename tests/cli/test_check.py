@@ -54,7 +54,8 @@ def test_a_single_trial_may_differ_only_in_its_way(check, tmp_path, column, stat
 def test_a_row_that_goes_is_named(check, capsys):
     assert check(CONFIG.replace(", global-kmeans", "")) == 1
     assert (
-        "global-kmeans on leukemia-3859 (none, k = 2): the row is gone" in capsys.readouterr().out
+        "global-kmeans on leukemia-3859 (none, k = 2): it is missing from the new run"
+        in capsys.readouterr().out
     )
 
 

@@ -47,7 +47,7 @@ def test_compare_takes_the_local_configs(capsys):
         Path(f"configs/{name}.yaml").write_text(f"dataset: {name}\nalgorithms: [kmeans, kmeans++]")
     assert invoke(["compare", "--all", "--out", "all", *QUICK]) == 0
     printed = capsys.readouterr().out
-    assert "Average accuracy" in printed and "\nwine: best mean accuracy" in printed
+    assert "Mean accuracy" in printed and "\nwine: kmeans" in printed
     assert "Convergence" in Path("all/wine/tables.md").read_text("utf-8")
     written = files_in("all")
     assert pd.read_csv("all/summary.csv")["dataset"].tolist() == ["iris", "iris", "wine", "wine"]
@@ -98,10 +98,21 @@ def test_the_papers_tables_come_first_and_the_rest_is_brief(capsys):
     assert invoke(["compare", *configs, *QUICK]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) <= 100
-    assert lines[1].startswith("On colon-2000, every method is below the majority class")
-    assert [line.partition(":")[0] for line in lines if line.startswith(tuple(configs))] == [
-        "outliers"
-    ]
+    assert lines[1].startswith("Kumar & Wasan's accuracy results are")
+    named = [line.split()[0] for line in lines if line.startswith(tuple(configs))]
+    assert named == ["outliers:", "outliers"]  # once as it finishes, and once in the table
+
+
+def test_the_default_output_is_brief_but_has_the_verdicts(capsys):
+    assert invoke(["run", "leukemia50", "--out", "out", *QUICK]) == 0
+    brief = capsys.readouterr().out
+    assert len(brief.splitlines()) <= 48 and "Verdict" in brief and "Convergence" in brief
+    assert "compared with kmeans\n" not in brief and "Claim" not in brief
+    assert invoke(["report", "out", "--no-figures", "--verbose"]) == 0
+    verbose = capsys.readouterr().out
+    assert "compared with kmeans\n" in verbose and "Claim" in verbose and "Costs" in verbose
+    assert invoke(["report", "out", "--no-figures", "--measure", "sse"]) == 0
+    assert "SSE (% of the baseline's) compared with kmeans" in capsys.readouterr().out
 
 
 def test_the_papers_tables_and_each_line_are_printed_before_later_configs_run(capsys, monkeypatch):
@@ -166,7 +177,7 @@ def test_verify_asks_for_a_default(capsys, kind):
         f"import kmbench\n@kmbench.{kind}('mine')\ndef f(X, k, rng, power): ..."
     )
     assert invoke(["verify", "p.py"]) == 2
-    assert "mine is tested at its defaults, so give 'power' one" in capsys.readouterr().err
+    assert "mine cannot be tested until 'power' has a default value" in capsys.readouterr().err
 
 
 def test_verify(capsys):

@@ -170,7 +170,7 @@ def test_the_spread_marks_the_means_the_paper_and_the_majority_class():
     np.testing.assert_equal(marks, expected)
     assert [text.get_text() for text in axes.texts] == ["a", "c"]
     assert axes.collections[0].get_offsets().tolist() == [[10, 0], [40, 0]]
-    assert drawing.caption.startswith("Accuracy over trials.")
+    assert drawing.caption.startswith("Accuracy across random seeds")
 
 
 def test_nothing_to_draw_gives_no_figure():
@@ -188,7 +188,9 @@ def test_a_confusion_matrix_counts_each_distinct_partition_that_fits():
     (axes,) = drawing.draw().axes
     assert [text.get_text() for text in axes.texts] == ["17", "3", "10", "a and 1 more", "A", "B"]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["1", "0"]
-    assert drawing.caption.endswith("The same partition: a, b. There is no room for 1 other.")
+    assert drawing.caption.endswith(
+        "partition: a, b. The figure omits 1 other partition for lack of space."
+    )
 
 
 def test_a_heat_map_sorts_samples_by_group_and_features_by_where_they_are_high():

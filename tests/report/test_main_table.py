@@ -45,7 +45,7 @@ def test_a_main_table_by_hand():
     assert isinstance(table.rows[0][2], Emphasis)
     assert bold == [[True, False, False], [False, True, True], [False, True, False]]
     assert table.label == "tab:my-study-gap"
-    assert "starts of kmeans. The gap is to the lowest SSE found here." in table.title
+    assert "seedings of kmeans. The gap is the relative excess of the SSE over" in table.title
     assert "| y | 210.00 ± 10.05 | **0.00 ± 0.00** |" in markdown([table])
 
 
@@ -95,7 +95,7 @@ def test_reports_show_changed_parameters_and_the_csv_files_do_not(tmp_path):
     table = made.main_table()
     assert list(table) == ["kmeans (maximin)", "hartigan (forgy,max_iter=7)", "ours"]
     assert "ours is kmeans++[max_iter=9]." in table.attrs["caption"]
-    assert "Against kmeans[init=maximin]" in made.report[0].text
+    assert "compared with kmeans[init=maximin]" in markdown(made.report)
 
 
 def test_a_limit_that_excludes_zero_is_not_printed_as_zero():
@@ -185,4 +185,4 @@ def test_other_implementations_are_marked_wherever_times_are_compared(suite):
     tables = [each for each in blocks if hasattr(each, "rows") and timed.match(each.title)]
     assert len(tables) == 3 + 3 * 3
     assert all("KMeans†" in markdown([table]) for table in tables)
-    assert "did not all run alike" in blocks[0].text
+    assert "run different code" in blocks[0].text

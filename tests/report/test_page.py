@@ -92,6 +92,17 @@ def test_a_comparison_has_the_rank_diagram():
     assert "figures/ranks.svg" in page
 
 
+def test_a_comparison_opens_with_the_replication_and_folds_its_provenance_once():
+    counts = {"kmeans": [67, 69], "xmeans": [69, 69]}  # the paper has 68 and 66
+    rows = [row(name, dataset="leukemia-50", correct=each) for name, each in counts.items()]
+    results = {"x": result(*rows, classes="AB" * 36), "y": result(row("a", correct=[7]), name="y")}
+    *_, page = exports.comparison_files(results, "page", 1)
+    opening, _, rest = page["report.html"].decode().partition("<nav>")
+    assert "covers 1 of 2 published values" in opening and 'alt="replication"' in opening
+    assert "<details>" not in rest.rpartition("Config and provenance")[2]
+    assert b"paper, not reproduced" in page["figures/replication.svg"]
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("values", "k"), [([5, 5, 5], 1), ([1, 2, 6], 3), ([1e-9, 2e-9, 9e-9], 2)])
 def test_degenerate_data_is_drawn(tmp_path, values, k):

@@ -22,7 +22,7 @@ def test_the_marked_parts_and_the_figure_are_written(tmp_path):
     short, full = (page.read_text(encoding="utf-8") for page in pages)
     assert short.startswith("top\n")
     assert ">old" not in short
-    assert "| global-kmeans | 65 | 70.0 | 70 | outside our range |" in short
+    assert "| global-kmeans | 65 | 70.0 | 70 | no |" in short
     assert "| k-means++ is more accurate than k-means | contradicted | undecided |" in short
     assert "of the five" in full
     assert "of the five" not in short

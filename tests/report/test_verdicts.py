@@ -20,13 +20,13 @@ DEAD = {"status": ["error"] * 5, "message": "boom"}
 def test_times_of_pipelines_are_medians_in_ms_and_marked_if_one_was_reduced():
     raw = row("a", preprocess="raw", seconds=[0.02, 0.02, 5])
     made = result(raw, row("a", preprocess="few", seconds=[0.001] * 3), measure="seconds")
-    assert "†" not in markdown(made.report) and "alike" not in made.report[0].text
+    assert "†" not in markdown(made.report) and "different code" not in made.report[0].text
     made = replace(made, rows=[replace(made.rows[0], ran_as="compiled, reduced"), made.rows[1]])
     blocks = made.report
-    line = by_title(blocks)["Time (ms) on toy at k = 2, against the pipeline raw"]["a"]
+    line = by_title(blocks)["Time (ms) on toy at k = 2, compared with the pipeline raw"]["a"]
     assert list(line.values()) == ["a", "few†", "1", "-19", "-20 to -8.17", "better"]
-    assert blocks[0].text.startswith("On toy, the best median time is 1 ms, by a after few.")
-    assert "did not all run alike" in blocks[0].text
+    assert blocks[0].text.startswith("On toy, a after few has the lowest median time, 1 ms.")
+    assert "run different code" in blocks[0].text
     assert "the reduction is not timed" in prose(blocks)
 
 
@@ -34,27 +34,27 @@ def test_times_of_pipelines_are_medians_in_ms_and_marked_if_one_was_reduced():
 def test_a_baseline_that_failed_is_named_as_the_cause(measure):
     scores = dict.fromkeys(["ari", "nmi", "centroid_index", "total_iterations", "distances"], 1)
     blocks = result(row("a", **DEAD), row("b", correct=[7] * 5, **scores), measure=measure).report
-    assert "by b" in blocks[0].text and "No other method can be compared." in blocks[0].text
-    assert "Name another row as the config's `baseline`" in prose(blocks)
+    assert "b has the" in blocks[0].text and "No other method has a comparable" in blocks[0].text
+    assert "Name another method as the config's `baseline`" in prose(blocks)
     assert " nan " not in markdown(blocks)
 
 
 def test_a_row_that_cannot_be_compared_is_not_said_to_be_beaten():
     rows = [row("a", sse=[10] * 50), row("b", sse=[20] * 50), row("c", sse=[1] * 50, outliers=3)]
-    assert "better than 1 of the other 2" in result(*rows, classes=None).report[0].text
+    assert "better than 1 of the 2 other methods" in result(*rows, classes=None).report[0].text
 
 
 def test_one_trial_claims_no_spread_and_no_test():
     rows = [row("a", sse=[10]), row("b", sse=[20])]
-    assert "over seeds takes 5 trials" in result(*rows, classes=None).report[0].text
+    assert "needs at least 5 trials" in result(*rows, classes=None).report[0].text
     caption = table_of(*rows, classes=None).title
     assert caption.startswith("SSE, from one trial.") and "That test needs 5 trials." in caption
 
 
-def test_too_few_draws_count_as_none():
+def test_too_few_subsamples_count_as_none():
     counts = {"a": [9, 10], "b": [5, 6]}
     rows = [row(label, correct=both * 9, subsamples=[3, 4]) for label, both in counts.items()]
-    assert "a verdict needs 5 subsamples" in prose(result(*rows).report)
+    assert "A verdict needs at least 5 subsamples" in prose(result(*rows).report)
     table = table_of(*rows)
     assert "across random seeds" in table.title
     assert [isinstance(cell, Strong) for cell in table.rows[0][1:]] == [True, False]

@@ -71,7 +71,7 @@ def centres_figure(partitions: Sequence[CentresPanel]) -> LazyFigure:
         panels[-1].locator_params("y", nbins=3)
         return figure
 
-    caption = "Each cluster's centre over the features of the heat map, in the best trials."
+    caption = "The cluster centres of the best trials, on the features shown in the heat map."
     if any(np.isnan(each["means"]).any() for each in partitions):
         caption += f" A cluster of fewer than {MIN_GROUP_SIZE} samples is not shown."
     return LazyFigure("centres", caption, draw)

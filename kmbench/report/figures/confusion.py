@@ -55,9 +55,11 @@ def confusion_figure(
     caption = "Confusion matrices of the best trials: classes in rows, clusters in columns."
     for partition in drawn:
         if len(partition.algorithms) > 1:
-            caption += f" The same partition: {', '.join(partition.algorithms)}."
+            caption += (
+                f" These methods found the same partition: {', '.join(partition.algorithms)}."
+            )
     if left_out := len(partitions) - len(drawn):
-        caption += f" There is no room for {counted(left_out, 'other')}."
+        caption += f" The figure omits {counted(left_out, 'other partition')} for lack of space."
     return LazyFigure("confusion", caption, draw)
 
 

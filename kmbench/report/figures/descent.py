@@ -41,5 +41,5 @@ def descent_figure(comparison: Comparison, palette: Palette) -> LazyFigure | Non
         style.set_excess_sse_axis(axes, list(curves.values()))
         return figure
 
-    caption = "SSE by iteration in the best trial, for the methods that end with a run at k."
+    caption = "The SSE at each iteration of the best trial, if its final run has k clusters."
     return LazyFigure("descent", caption, draw)

@@ -54,8 +54,8 @@ def frontier_figure(comparisons: Sequence[Comparison], palette: Palette) -> Lazy
         return figure
 
     caption = (
-        "Quality against time, across the data sets: the mean of the means, and the geometric mean "
-        "of the median times. The line is the frontier: the best that a trial of that length gives."
+        "Each method's mean score across the data sets, against the geometric mean of its median "
+        "times. The line is the Pareto frontier: the best score that is reached within each time."
     )
     figure = LazyFigure("frontier", caption, draw).with_notes(definition(group, measure))
     return caveats.with_key(figure)

@@ -77,7 +77,7 @@ def pca_figure(
             style.side_legend(axes, handles, groups.names, limit=12)
         return figure
 
-    caption = "The samples on the first two principal components, with their shares of variance."
+    caption = "The samples on the first two principal components (explained variance in brackets)."
     if len(shown) < max(len(components), n_samples):
-        caption += f" {len(shown):,} samples are drawn."
+        caption += f" {len(shown):,} samples are shown."
     return LazyFigure("pca", caption, draw)

@@ -111,16 +111,16 @@ def planar_trials_figure(comparison: Comparison, data: PlanarData) -> LazyFigure
                 axes.set_xlabel(style.shorten(features[0], 16))
         handles = [style.legend_handle(label="final centre", **_FINAL)]
         if any(fit and fit["start"] is not None for _, fit in panels):
-            handles.insert(0, style.legend_handle(label="start", **_START))
+            handles.insert(0, style.legend_handle(label="initial centre", **_START))
         figure.legend(handles=handles, loc="outside lower right", ncols=2, borderpad=0)
         return figure
 
     caption = (
         "Each method's typical (median) and worst trial, by its own objective. Lines lead from the "
-        "starts to the final centres, and outliers are grey. CI is the centroid index."
+        "initial to the final centres, and outliers are grey. CI is the centroid index."
     )
     if len(points) < len(comparison.data.samples):
-        caption += f" {len(points):,} samples are drawn."
+        caption += f" {len(points):,} samples are shown."
     return LazyFigure("trials", caption, draw)
 
 

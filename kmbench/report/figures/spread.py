@@ -70,8 +70,8 @@ def spread_figure(
         return figure
 
     caption = (
-        f"{axis_title.removesuffix(' (%)')} over trials. A disc's area shows its share of the "
-        "trials. This is variation over seeds on these samples, not over new samples."
+        f"{axis_title.removesuffix(' (%)')} across random seeds on this data set. The area of a "
+        "disc is proportional to the number of trials with that value."
     )
     return caveats.with_key(LazyFigure(_figure_name(measure), caption, draw))
 

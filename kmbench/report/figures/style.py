@@ -196,7 +196,7 @@ def set_excess_sse_axis(axes: "Axes", curves: Sequence[np.ndarray]) -> None:
     """Set up the y axis for `curves` of relative excess SSE, which are plotted in per cent.
 
     The axis is linear near 0 and logarithmic above, as the values span orders of magnitude."""
-    axes.set_ylabel("SSE above the lowest (%)")
+    axes.set_ylabel("Excess over the lowest SSE (%)")
     largest = np.fmax.reduce(100 * np.concatenate(curves), initial=_MIN_EXCESS)
     power = np.floor(np.log10(largest))
     _set_symlog_ticks(axes, 10 ** np.arange(power - 2, power + 1), largest)

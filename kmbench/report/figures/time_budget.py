@@ -44,13 +44,13 @@ def time_figure(comparison: Comparison, palette: Palette) -> LazyFigure | None:
         panels[-1].set_xlabel("Time budget (ms)")
         style.set_excess_sse_axis(panels[-1], [excess for _, excess in curves.values()])
         if labelled:
-            panels[0].set(xlabel="Median time per trial (ms)", ylabel="Average accuracy (%)")
+            panels[0].set(xlabel="Median time per trial (ms)", ylabel="Mean accuracy (%)")
             panels[0].locator_params("y", nbins=4)
         for axes in panels:
             style.set_log_scale(axes, "x")
         return figure
 
-    caption = "the expected best SSE when a method restarts until the budget is spent."
+    caption = "The expected best SSE if a method is restarted until the time budget is spent."
     if labelled:
-        caption = f"left, the accuracy of a single trial; right, {caption}"
-    return caveats.with_key(LazyFigure("time", f"Quality against time: {caption}", draw))
+        caption = f"Left: The mean accuracy against the median time per trial. Right: {caption}"
+    return caveats.with_key(LazyFigure("time", caption, draw))

@@ -52,7 +52,7 @@ def time_by_size_figure(
         return figure
 
     first, *_, last = sweep.values()
-    caption = f"The median time of a trial, with its quartiles. From {first.title} to {last.title}."
+    caption = f"The median and quartiles of the time per trial, from {first.title} to {last.title}."
     return caveats.with_key(LazyFigure(f"time-by-{size}", caption, draw))
 
 

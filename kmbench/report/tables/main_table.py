@@ -96,14 +96,14 @@ def _rank_row(group: Sequence[Comparison], labels: Sequence[str]) -> list[str]:
 def _caption(group: Sequence[Comparison], measure: Measure) -> Iterator[str]:
     rows = rows_of(group)
     counts = [row.count for row in rows if row.count and not row.method.deterministic]
-    title = "Time of a trial (ms)" if measure.is_time else units.heading(measure)
+    title = "Time per trial (ms)" if measure.is_time else units.heading(measure)
     if max(counts, default=0) > 1:
         spread = ": median and quartiles" if measure.is_time else ": mean ± standard deviation"
         title += "" if measure.is_binary else spread
         title += f" over {span(min(counts), max(counts), whole)} trials"
     yield f"{title}, from one trial." if set(counts) == {1} else f"{title}."
     if method := common_method(row.title for row in rows):
-        yield f"The columns are starts of {method}."
+        yield f"The columns are seedings of {method}."
     for row in {row.title: row for row in rows}.values():
         if row.method.changed and row.title.partition("[")[0] != row.method.name:
             yield f"{row.title} is {row.method.name}[{row.method.changed}]."
@@ -112,8 +112,8 @@ def _caption(group: Sequence[Comparison], measure: Measure) -> Iterator[str]:
     yield definition(group, measure)
     if len(rows) > len(group):
         margin, test = _margin(measure, rows[0]), _test_description(group, measure)
-        yield f"Bold: the best {measure.average}, and those within {margin} of it."
-        yield f"Italics: the next best, before the first that is {test}."
+        yield f"Bold marks the best {measure.average} and those within {margin} of it."
+        yield f"Italics mark the next best, up to the first that is {test}."
         across_seeds = [each for each in group if not is_decided_by_subsamples(each)]
         if too_few_trials(across_seeds) and not measure.is_time:
             yield f"That test needs {MIN_TRIALS} trials."
@@ -125,7 +125,7 @@ def _caption(group: Sequence[Comparison], measure: Measure) -> Iterator[str]:
     if not all(map(measure.is_comparable, rows)):
         yield NOT_COMPARED
     if any(row.count < len(row.trials) for row in rows):
-        yield "Failed trials are left out."
+        yield "Failed trials are excluded."
 
 
 def _margin(measure: Measure, row: Row) -> str:

@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+
+import pandas as pd
 
 from kmbench.core.result import Result, Row
 from kmbench.core.trials import Trials
 from kmbench.report import units
 from kmbench.report.blocks import Table
-from kmbench.report.formatting import formatter, p_value, rounded, whole
-from kmbench.report.notes import NOT_COMPARED, definition, timing_caveats
+from kmbench.report.findings import best_methods, timing_caveat
+from kmbench.report.formatting import formatter, listed, p_value, rounded, whole
+from kmbench.report.notes import NOT_COMPARED, definition, timing_caveats, with_exceptions
 from kmbench.stats.comparison import Comparison, by_measure, comparisons_of, rows_of
-from kmbench.stats.measures import Measure
 from kmbench.stats.ranking import Ranking
 
 MAX_MESSAGES = 3  # for each row; the CSV files hold all the messages
@@ -29,7 +31,7 @@ def average_tables(comparisons: Sequence[Comparison]) -> Iterator[Table]:
 
 def _averages(comparisons: Sequence[Comparison]) -> Table:
     measure = comparisons[0].measure
-    title, write = _heading(measure), units.number(measure)
+    title, write = units.heading(measure, measure.average), units.number(measure)
     table = _matrix(title, comparisons, lambda each, row: write(each.average(row)))
     if measure.counts_correct_samples:
         majority = [write(each.data.majority_accuracy) for each in comparisons]
@@ -41,12 +43,8 @@ def _averages(comparisons: Sequence[Comparison]) -> Table:
     return table
 
 
-def _heading(measure: Measure) -> str:
-    return units.heading(measure, "average" if measure.unit == "%" else measure.average)
-
-
 def total_iterations_table(comparisons: Sequence[Comparison]) -> Table:
-    title = "Total iterations in a trial, discarded runs included"
+    title = "Mean total iterations per trial, including intermediate runs"
     return _matrix(title, comparisons, lambda _, row: rounded(row.mean("total_iterations")))
 
 
@@ -74,27 +72,64 @@ def _headings(comparisons: Sequence[Comparison]) -> tuple[list[str], list[str]]:
         headings.append(_BEFORE_A_SETTING.sub(" ", heading))  # so that it can wrap
         if uses[name] == 1 and pipeline != "none":
             moved[pipeline].append(name)
-    return headings, [f"After {pipeline}: {', '.join(moved[pipeline])}." for pipeline in moved]
+    return headings, [f"Preprocessed with {steps}: {', '.join(moved[steps])}." for steps in moved]
 
 
 def ranks_table(ranking: Ranking) -> Table:
     table, measure = ranking.table, ranking.measure
-    heading, write = _heading(measure), units.number(measure)
+    heading, write = units.heading(measure, measure.average), units.number(measure)
     columns = {
         "Algorithm": table.index,
         "Mean rank": map(formatter("{:.2f}"), table["rank"]),
         heading: map(write, table["score"]) if measure.better == "higher" else [],
         **{name.title(): map(whole, table[name]) for name in ("wins", "ties", "losses")},
-        "Holm p": map(p_value, table["p"]),
+        "Adjusted p-value": map(p_value, table["p"]),
     }
     note = (
-        f"By {measure.average} {measure.title}, for the algorithms with a result on all of "
-        f"{', '.join(ranking.studies)}. Variants of one study are averaged and count once. "
-        f"Wins, ties and losses are against {ranking.baseline}. A difference within the measure's "
-        "margin is a tie."
+        f"Methods are ranked by {measure.average} {measure.title} in each study, if they have a "
+        "result in all the studies. Variants of one study are averaged and count once. Wins, ties "
+        f"and losses count the studies in which a method is above, level with or below "
+        f"{ranking.baseline}; a negligible difference is a tie."
     )
-    ranked = Table.of(f"Ranks over {len(ranking.studies)} studies", columns, [note])
+    ranked = Table.of(f"Ranks across {len(ranking.studies)} studies", columns, [note])
     return timing_caveats(ranking.comparisons, measure).mark_table(ranked)
+
+
+def configs_table(summaries: Mapping[Result, pd.DataFrame]) -> Table:
+    """Return a line for each config, with its best methods and its counts of verdicts."""
+    lines, notes, baselines, measures = [], [], {}, {}
+    for result, summary in summaries.items():
+        name, comparisons = result.manifest["name"], comparisons_of([result])
+        baselines[name], measures[name] = comparisons[0].baseline, comparisons[0].measure.title
+        best = listed(best_methods(comparisons) or ["none"])
+        datasets = len({each.data.name for each in comparisons})
+        lines.append((name, best, whole(datasets), *_better_and_worse_counts(summary["verdict"])))
+        if "pipeline_verdict" in summary:
+            better, worse = _better_and_worse_counts(summary["pipeline_verdict"])
+            if better != "untested":
+                notes.append(
+                    f"In {name}, another pipeline is significantly better than the first "
+                    f"({comparisons[0].data.pipeline}) in {better} comparisons, and "
+                    f"significantly worse in {worse}."
+                )
+        notes += [f"{name}: {caveat}" for caveat in timing_caveat(comparisons)]
+    if lines:
+        key = (
+            "The counts are of comparisons between one method and the baseline method on one data "
+            "set. The best method has the best mean, or the best mean rank across data sets; its "
+            f"lead need not be significant. The measure is {with_exceptions(measures)}. The "
+            f"baseline is {with_exceptions(baselines)}."
+        )
+        notes.insert(0, key)
+    counts = [f"Significantly {side} than baseline" for side in ("better", "worse")]
+    headings = ["Config", "Best method", "Data sets", *counts]
+    return Table("Results by config", headings, lines, notes, text_columns=2)
+
+
+def _better_and_worse_counts(verdicts: pd.Series) -> list[str]:
+    tested = verdicts.isin(["better", "worse", "equal", "undecided"]).sum()
+    counts = [(verdicts == verdict).sum() for verdict in ("better", "worse")]
+    return [f"{count:,} of {tested:,}" if tested else "untested" for count in counts]
 
 
 def failures_table(results: Iterable[Result]) -> Table:
@@ -104,10 +139,12 @@ def failures_table(results: Iterable[Result]) -> Table:
         lines += [
             (titles[row.data, row.k], row.title, where + message, f"{count:,}")
             for row in (*result.rows, *result.proofs)
-            for where, trials in (("", row.trials), ("on draws, ", row.resamples))
+            for where, trials in (("", row.trials), ("on subsamples, ", row.resamples))
             for message, count in _most_common_failures(trials).items()
         ]
-    return Table("Failed trials", ["Data", "Algorithm", "Message", "Trials"], lines, text_columns=3)
+    return Table(
+        "Failed trials", ["Data set", "Algorithm", "Error", "Trials"], lines, text_columns=3
+    )
 
 
 def _most_common_failures(trials: Trials) -> dict[str, int]:

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from kmbench.errors import counted
 from kmbench.report import units
 from kmbench.report.blocks import Table
 from kmbench.report.formatting import (
     Formatter,
     decimals,
     formatter,
+    listed,
     percent,
     precise,
     rounded,
@@ -30,28 +32,32 @@ _milliseconds = units.number(MEASURES["seconds"])
 
 
 def accuracy_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
+    """Return the table of correctly clustered samples, with the verdicts if they concern it."""
     data = comparison.data
+    has_verdicts = comparison.measure.counts_correct_samples and len(summary) > 1
     columns = {
         **_trial_columns(summary),
-        "Correct": _means(summary, "correct"),
-        "Average accuracy": _means(summary, "accuracy"),
-        "5-95%": range_cells(summary["correct_p5"], summary["correct_p95"], whole, "-"),
+        "Mean accuracy": _means(summary, "accuracy"),
+        "Mean correct": _means(summary, "correct"),
+        "5-95% range": range_cells(summary["correct_p5"], summary["correct_p95"], whole, "-"),
         "Best trial": map(whole, summary["best_correct"]),
         "Paper": map(whole, summary["paper_correct"]),
-        "In range": [{True: "yes", False: "no"}.get(x, "") for x in summary["paper_within_range"]],
+        "Verdict": summary["verdict"] if has_verdicts else [],
     }
-    key = (
-        "5-95%: percentiles of the correct count. The best trial is chosen by the method's own "
-        "objective, never by the labels."
-    )
-    if summary["paper_correct"].notna().any():
-        key += " Paper: Kumar & Wasan's count, and whether it lies in our range."
-    majority = f"{max(data.class_sizes):,} of {data.n_labelled:,}"
-    notes = [
-        f"Majority-class baseline: {majority} ({percent(data.majority_accuracy)}).",
-        _note_on_trials(summary) + key,
+    sentences = [
+        _note_on_trials(summary),
+        f"The counts are correctly clustered samples out of {data.n_labelled:,}.",
+        "The best trial is chosen without the labels.",
     ]
-    return Table.of("Accuracy", columns, notes)
+    if not comparison.measure.counts_correct_samples:  # otherwise the finding gives it
+        sentences.append(f"The majority-class baseline is {percent(data.majority_accuracy)}.")
+    if summary["paper_correct"].notna().any():
+        sentences.append("Paper is Kumar & Wasan's count.")
+    if has_verdicts:
+        sentences.append(
+            f"Each verdict compares a method with {comparison.baseline} for new samples."
+        )
+    return Table.of("Accuracy", columns, [" ".join(sentences)])
 
 
 def quality_table(summary: pd.DataFrame) -> Table:
@@ -61,7 +67,7 @@ def quality_table(summary: pd.DataFrame) -> Table:
         "Mean SSE": _means(summary, "sse"),
         **_best_trial_columns(summary),
     }
-    note = _note_on_trials(summary) + "The data has no labels, so there is no accuracy."
+    note = f"{_note_on_trials(summary)} The data has no labels, so accuracy cannot be computed."
     return Table.of("Quality", columns, [note])
 
 
@@ -69,34 +75,36 @@ def convergence_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
     starts = [row.method.start or "" for row in comparison.rows.values()]
     columns = {
         "Algorithm": summary["algorithm"],
-        "Start": starts,
+        "Seeding": starts,
         "Restarts": map(whole, summary.get("mean_restarts", [])),
         "Iterations": _means(summary, "iterations"),
         "Total iterations": _means(summary, "total_iterations"),
         "Converged": _means(summary, "converged") if (summary["converged"] < 1).any() else [],
-        "Time (ms)": map(_milliseconds, summary["seconds_median"]),
-        "Lowest SSE": map(percent, summary["share_lowest_sse"]),
+        "Median time (ms)": map(_milliseconds, summary["seconds_median"]),
+        "Reached best SSE": map(percent, summary["share_lowest_sse"]),
         "Trials needed": map(whole, summary["trials_needed"]),
     }
-    note = (
-        "Means per trial, but the median time; the total includes discarded runs. Lowest SSE: the "
-        "share of trials that reach the lowest known with as many clusters, and the trials needed "
-        "to reach it with 95% confidence."
+    key = (
+        "Iterations are means per trial; the total includes intermediate runs. The best SSE is the "
+        "lowest known sum of squared errors for the same number of clusters. The last column is "
+        "the number of trials needed to reach it with 95% probability."
     )
-    table = Table.of("Convergence", columns, [note], text_columns=1 + any(starts))
+    fits = {label: row.best_fit for label, row in comparison.rows.items() if row.best_fit}
+    warnings = [f"Note on {label}: {note}" for label, fit in fits.items() for note in fit.notes]
+    table = Table.of("Convergence", columns, [key, *warnings], text_columns=1 + any(starts))
     return TimingCaveats([comparison]).mark_table(table)
 
 
 def gap_and_success_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
     columns = {
         "Algorithm": summary["algorithm"],
-        "Initial SSE": _means(summary, "initial_sse"),
-        "Gap": _means(summary, "gap"),
-        "Centroid index": _means(summary, "centroid_index"),
-        "Success": _means(summary, "success"),
+        "Mean initial SSE": _means(summary, "initial_sse"),
+        "Mean gap": _means(summary, "gap"),
+        "Mean centroid index": _means(summary, "centroid_index"),
+        "Success rate": _means(summary, "success"),
     }
     gap, success = (definition([comparison], MEASURES[name]) for name in ("gap", "success"))
-    note = f"Means. {gap.removesuffix('.')}, {precise(comparison.reference.sse)}. {success}"
+    note = f"{gap.removesuffix('.')}, {precise(comparison.reference.sse)}. {success}"
     has_reference = not np.isnan(comparison.reference.sse)
     return Table.of("Gap and success", columns, [note] if has_reference else [])
 
@@ -105,12 +113,12 @@ def costs_table(summary: pd.DataFrame) -> Table:
     quartiles = summary["seconds_q1"], summary["seconds_q3"]
     columns = {
         "Algorithm": summary["algorithm"],
-        "Ran as": summary["ran_as"],
-        "Time, quartiles (ms)": range_cells(*quartiles, _milliseconds, "-"),
-        "Seeding (ms)": map(_milliseconds, summary["seeding_seconds_median"]),
-        "Distances": _means(summary, "distances"),
+        "Implementation": summary["ran_as"],
+        "Time quartiles (ms)": range_cells(*quartiles, _milliseconds, "-"),
+        "Median seeding time (ms)": map(_milliseconds, summary["seeding_seconds_median"]),
+        "Mean distance computations": _means(summary, "distances"),
     }
-    note = "The time and the mean distances include the seeding's. Its own time is a median."
+    note = "The time and the distance computations include those of the seeding."
     has_seeding = summary["seeding_seconds"].notna().any()
     return Table.of("Costs", columns, [note] if has_seeding else [], text_columns=2)
 
@@ -123,7 +131,7 @@ def other_scores_table(summary: pd.DataFrame, measures: Iterable[Measure]) -> Ta
     for measure in (*shown, SHARE_LOWEST_SSE):
         values, lows, highs = (summary[measure.name + part] for part in ("", "_low", "_high"))
         columns[units.name(measure)] = interval_cells(values, lows, highs, units.with_unit(measure))
-    note = "Means, with their 95% intervals over seeds on these samples."
+    note = "The scores are means, with 95% confidence intervals across random seeds."
     return Table.of("Other scores", columns | _best_trial_columns(summary), [note])
 
 
@@ -134,13 +142,7 @@ def details_table(summary: pd.DataFrame, names: Sequence[str]) -> Table:
         cells = zip(names, map(rounded, means), strict=True)
         if text := "; ".join(f"{name} {cell}" for name, cell in cells if cell):
             rows.append((label, text))
-    return Table("What the methods count", ["Algorithm", "Means per trial"], rows, text_columns=2)
-
-
-def notes_table(comparison: Comparison) -> Table:
-    fits = {label: row.best_fit for label, row in comparison.rows.items()}
-    rows = [(label, note) for label, fit in fits.items() if fit for note in fit.notes]
-    return Table("Notes", ["Algorithm", "On its best trial"], rows, text_columns=2)
+    return Table("Method-specific values", ["Algorithm", "Mean per trial"], rows, text_columns=2)
 
 
 def equal_budgets_table(comparison: Comparison) -> Table:
@@ -152,8 +154,9 @@ def equal_budgets_table(comparison: Comparison) -> Table:
         if not np.isnan(excess := excess_within(row, comparison.lowest_sse, seconds)).all()
     ]
     note = (
-        "The expected best SSE, above the lowest known, when a method restarts until the time is "
-        "spent and each trial takes its median time. A cell is empty if no trial fits."
+        "Each cell is the expected excess of a method's best SSE over the lowest known SSE, if the "
+        "method is restarted until the time budget is spent and each trial takes its median time. "
+        "A cell is empty if one trial exceeds the budget."
     )
     headings = ["Algorithm", *(f"{_milliseconds(budget)} ms" for budget in seconds)]
     return TimingCaveats([comparison]).mark_table(Table("Equal budgets", headings, rows, [note]))
@@ -177,27 +180,40 @@ def _means(summary: pd.DataFrame, measure: str) -> Iterable[str]:
 
 
 def _trial_columns(summary: pd.DataFrame) -> dict[str, Iterable[str]]:
-    """Return the label, the number of trials and, if it ever differs from k, the k found."""
+    """Return the label and, where they vary, the numbers of trials and of clusters."""
     k_differs = (summary["k_found"].notna() & (summary["k_found"] != summary["k"])).any()
+    trials = map(_trial_count, summary["trials"], summary["failed"])
     return {
         "Algorithm": summary["algorithm"],
-        "Trials": map(_trial_count, summary["trials"], summary["failed"], summary["deterministic"]),
-        "k found": map(rounded, summary["k_found"]) if k_differs else [],
+        "Trials": [] if _common_trial_count(summary) else trials,
+        "Clusters found": map(rounded, summary["k_found"]) if k_differs else [],
     }
 
 
-def _trial_count(successful: int, failed: int, deterministic: bool) -> str:
-    attempted = f"/{successful + failed:,}" if failed else ""
-    return f"{successful:,}{attempted}" + ("*" if deterministic else "")
+def _trial_count(successful: int, failed: int) -> str:
+    return f"{successful:,}" + (f"/{successful + failed:,}" if failed else "")
+
+
+def _common_trial_count(summary: pd.DataFrame) -> int:
+    """Return the number of trials of every randomised method, or 0 if it varies or any failed."""
+    counts = set(summary["trials"][~summary["deterministic"]])
+    return counts.pop() if len(counts) == 1 and not summary["failed"].any() else 0
 
 
 def _note_on_trials(summary: pd.DataFrame) -> str:
-    once = "* Deterministic, so run once. " if summary["deterministic"].any() else ""
-    return once + ("Trials: successful/attempted. " if summary["failed"].any() else "")
+    once = list(summary["algorithm"][summary["deterministic"]])
+    if count := _common_trial_count(summary):
+        exception = f", except the deterministic {listed(once)}" if once else ""
+        return f"Each method ran with {counted(count, 'random seed')} (trials){exception}."
+    if summary["failed"].any():
+        return "Trials are shown as successful/attempted where some failed."
+    return (
+        "A trial is a run with one random seed." + bool(once) * " Deterministic methods run once."
+    )
 
 
 def _best_trial_columns(summary: pd.DataFrame) -> dict[str, Iterable[str]]:
     return {
         "Best trial's SSE": map(precise, summary["best_sse"]),
-        "Its silhouette": map(decimals, summary["best_silhouette"]),
+        "Best trial's silhouette": map(decimals, summary["best_silhouette"]),
     }

@@ -12,7 +12,14 @@ from kmbench.core.result import Row
 from kmbench.report import units
 from kmbench.report.blocks import Table
 from kmbench.report.formatting import Formatter, formatter, signed
-from kmbench.report.notes import HOW_TO_RESAMPLE, MARK, NOT_COMPARED, timing_caveats, too_few_trials
+from kmbench.report.notes import (
+    HOW_TO_RESAMPLE,
+    MARK,
+    NOT_COMPARED,
+    definition,
+    timing_caveats,
+    too_few_trials,
+)
 from kmbench.report.tables.per_dataset import interval_cells, range_cells
 from kmbench.stats.comparison import Comparison, rows_of
 from kmbench.stats.intervals import CLOCK_SLACK, MIN_SUBSAMPLES, MIN_TRIALS
@@ -34,8 +41,11 @@ def baseline_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
         lows, highs = summary[f"{name}_low"], summary[f"{name}_high"]
         columns["Mean (95% interval)"] = interval_cells(summary[name], lows, highs, level)
     columns |= _difference_columns(summary, measure, change)
-    notes = [_test_description([comparison]), *_why_untested(comparison, summary)]
-    table = Table.of(f"{title} against {comparison.baseline}", columns, notes)
+    notes = [_test_description([comparison]), definition([comparison], measure)]
+    reasons = list(_why_untested(comparison, summary))
+    table = Table.of(f"{title} compared with {comparison.baseline}", columns, notes + reasons)
+    # The table "Accuracy" already shows these verdicts, but not why a method is untested.
+    table = replace(table, verbose_only=measure.counts_correct_samples and not reasons)
     return timing_caveats([comparison], measure).mark_table(table)
 
 
@@ -59,7 +69,9 @@ def pipelines_table(group: Sequence[Comparison], summary: pd.DataFrame) -> Table
             f"{MARK} Only one of the two pipelines ran on reduced coordinates, and the reduction "
             "is not timed."
         )
-    where = f"on {first.data.name} at k = {first.k}, against the pipeline {first.data.pipeline}"
+    where = (
+        f"on {first.data.name} at k = {first.k}, compared with the pipeline {first.data.pipeline}"
+    )
     table = Table.of(f"{units.heading(measure)} {where}", columns, notes, text_columns=2)
     labels = list(first.rows)
     return replace(table, rows=sorted(table.rows, key=lambda cells: labels.index(cells[0])))
@@ -69,13 +81,13 @@ def _difference_columns(
     summary: pd.DataFrame, measure: Measure, write: Formatter, prefix: str = ""
 ) -> dict[str, Iterable[str]]:
     if measure.judged_on_subsamples:
-        heading = "On new samples (95% interval)"
+        heading = "Difference across subsamples (95% interval)"
         values, lows, highs = (
             summary[f"{prefix}resampled_{part}"] for part in ("difference", "low", "high")
         )
         intervals = interval_cells(values, lows, highs, write)
     else:
-        heading = "Its limits" if measure.is_time else "Its 95% interval"
+        heading = "Bounds of difference" if measure.is_time else "95% interval of difference"
         lows, highs = summary[f"{prefix}difference_low"], summary[f"{prefix}difference_high"]
         intervals = range_cells(lows, highs, write)
     return {
@@ -89,18 +101,21 @@ def _test_description(group: Sequence[Comparison]) -> str:
     measure = group[0].measure
     if measure.is_time:
         return (
-            f"A busy machine can double a row's total time and add {1e3 * CLOCK_SLACK:g} ms, so a "
-            "verdict needs more than that."
+            f"Other load on the machine can double a method's total time and add "
+            f"{1e3 * CLOCK_SLACK:g} ms, so only a larger difference counts as significant."
         )
     if not measure.judged_on_subsamples:
-        note = f"The {measure.title} is a property of these samples, so the verdict is over seeds."
-        return note + (f" It needs {MIN_TRIALS} trials." if too_few_trials(group) else "")
+        note = (
+            "Intervals and verdicts describe the variation across random seeds on this data set. "
+            '"undecided" means not significant at the 5% level.'
+        )
+        return note + (f" The test needs {MIN_TRIALS} trials." if too_few_trials(group) else "")
     subsamples = max(row.subsample_count for row in rows_of(group))
     if subsamples < MIN_SUBSAMPLES:
-        return "Intervals describe variation over seeds on these samples, not over new samples."
+        return "Intervals describe the variation across random seeds on this data set only."
     return (
-        f"The verdict is for new samples: it rests on {subsamples:,} draws of half the samples. "
-        "A mean's interval is over seeds."
+        f"Verdicts are based on the difference across {subsamples:,} random subsamples, each of "
+        "half the samples. The other columns describe the full data set, across random seeds."
     )
 
 
@@ -114,19 +129,19 @@ def _why_untested(comparison: Comparison, summary: pd.DataFrame) -> Iterator[str
         yield NOT_COMPARED
     if np.isnan(comparison.average(baseline)):
         yield (
-            f"Untested: {comparison.baseline} has no {measure.title} to compare with. Name "
-            "another row as the config's `baseline`."
+            f"Nothing was tested, because {comparison.baseline} has no {measure.title}. Name "
+            "another method as the config's `baseline`."
         )
     elif measure.judged_on_subsamples:
         yield _why_too_few_subsamples([baseline, *untested])
     elif any(map(measure.is_comparable, untested)):
-        yield f"Untested: the row's {measure.title} is unknown."
+        yield f"A method is untested if its {measure.title} is unknown."
 
 
 def _why_too_few_subsamples(rows: Sequence[Row]) -> str:
     fewest = min(row.subsample_count for row in rows)
     if not fewest:
-        return f"Untested: the samples were not resampled. Set {HOW_TO_RESAMPLE}."
+        return f"A method is untested if it did not run on subsamples. Set {HOW_TO_RESAMPLE}."
     if fewest < MIN_SUBSAMPLES:
-        return f"Untested: a verdict needs {MIN_SUBSAMPLES} subsamples. Set {HOW_TO_RESAMPLE}."
-    return "Untested: trials on the draws failed, as listed under Failed trials."
+        return f"A verdict needs at least {MIN_SUBSAMPLES} subsamples. Set {HOW_TO_RESAMPLE}."
+    return "A method is untested if its trials on the subsamples failed; see Failed trials."

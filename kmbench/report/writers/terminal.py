@@ -12,12 +12,17 @@ from rich.segment import Segment, Segments
 from kmbench.report.blocks import Block, Lines, Section, Table, Text, printable
 
 
-def renderables(blocks: Iterable[Block]) -> Iterator[RenderableType]:
-    """Yield the objects for rich to print. Figures, code and folded sections are left out."""
+def renderables(blocks: Iterable[Block], verbose: bool = False) -> Iterator[RenderableType]:
+    """Yield the objects for rich to print. Figures and code are always left out."""
     for block in blocks:
         match block:
-            case Section(folded=False):
-                yield from ("", _text(block.title, "bold underline"), *renderables(block.blocks))
+            case Section(folded=True) | Section(verbose_only=True) if not verbose:
+                pass
+            case Table(verbose_only=True) if not verbose:
+                pass
+            case Section():
+                yield from ("", _text(block.title, "bold underline"))
+                yield from renderables(block.blocks, verbose)
             case Text():
                 yield from ("", _text(block.text, "bold" if block.lead else ""))
             case Lines() if block.lines:
