@@ -162,6 +162,8 @@ def _comparison_tables(
     details: Sequence[str],
     measures: Iterable[Measure],
 ) -> list[Block]:
+    if not summary["trials"].any():
+        return [Text("Every trial failed; see the table of failed trials.")]
     # These two tables are secondary if the measure is agreement with the classes.
     search = [
         per_dataset.gap_and_success_table(comparison, summary),

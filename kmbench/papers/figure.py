@@ -39,10 +39,13 @@ def replication_figure(replicated: Replicated) -> LazyFigure:
                 axes.plot(published, y, "D" if within else "X", c=INK, mfc=face, label=label)
             axes.axvline(majority[dataset], color=GREY, ls="--", lw=0.8, label="majority class")
             style.name_rows(axes, names if axes is panels[0] else [""] * len(names))
-        legend = {}
-        for handles, labels in (axes.get_legend_handles_labels() for axes in panels):
-            legend.update(sorted(zip(labels, handles, strict=True), key=lambda each: each[0]))
-        figure.legend(legend.values(), legend, loc="outside lower center", ncols=3)
+        legend = {
+            label: handle
+            for axes in panels
+            for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
+        labels = sorted(legend)
+        figure.legend([legend[x] for x in labels], labels, loc="outside lower center", ncols=3)
         return figure
 
     caption = (

@@ -121,6 +121,11 @@ def _better_and_worse(measure: Measure) -> tuple[str, str]:
     return ("faster", "slower") if measure.is_time else ("better", "worse")
 
 
+def _needs_more_trials(group: Sequence[Comparison]) -> bool:
+    measure = group[0].measure
+    return not (measure.judged_on_subsamples or measure.is_time) and too_few_trials(group)
+
+
 def _significance(best: BestRows, group: Sequence[Comparison]) -> str:
     """Return a sentence on whether the best rows are significantly better than the others."""
     measure, rows = group[0].measure, rows_of(group)
@@ -134,8 +139,7 @@ def _significance(best: BestRows, group: Sequence[Comparison]) -> str:
         if all(row.subsample_count >= MIN_SUBSAMPLES for row in rows if row.count):
             return "Significance was not tested, because trials on the subsamples failed."
         return f"Significance was not tested; to test it, set {HOW_TO_RESAMPLE}."
-    across_seeds = not (measure.judged_on_subsamples or measure.is_time)
-    if not beaten and across_seeds and too_few_trials(group):
+    if not beaten and _needs_more_trials(group):
         return f"A significance test needs at least {MIN_TRIALS} trials of each method."
     # Only the first of several tied rows is tested.
     subject, (better, _) = _best_names(group, best)[0], _better_and_worse(measure)
@@ -160,7 +164,7 @@ def _baseline_sentences(comparison: Comparison, summary: pd.DataFrame) -> Iterat
             f"Compared with {baseline}, {_are(ahead)} significantly {better}, and "
             f"{_are(behind)} significantly {worse}."
         )
-    else:
+    elif not _needs_more_trials([comparison]):
         yield f"No method differs significantly from {baseline}."
     if untested:
         yield f"{listed(untested)} could not be tested."

@@ -95,7 +95,7 @@ def test_reports_show_changed_parameters_and_the_csv_files_do_not(tmp_path):
     table = made.main_table()
     assert list(table) == ["kmeans (maximin)", "hartigan (forgy,max_iter=7)", "ours"]
     assert "ours is kmeans++[max_iter=9]." in table.attrs["caption"]
-    assert "compared with kmeans[init=maximin]" in markdown(made.report)
+    assert made.report[0].text.startswith("On iris, kmeans[init=maximin] has the highest")
 
 
 def test_a_limit_that_excludes_zero_is_not_printed_as_zero():

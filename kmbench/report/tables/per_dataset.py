@@ -85,9 +85,9 @@ def convergence_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
         "Trials needed": map(whole, summary["trials_needed"]),
     }
     key = (
-        "Iterations are means per trial; the total includes intermediate runs. The best SSE is the "
-        "lowest known sum of squared errors for the same number of clusters. The last column is "
-        "the number of trials needed to reach it with 95% probability."
+        'Iterations are means per trial; the total includes intermediate runs. "Best SSE" is the '
+        'lowest known sum of squared errors for the same number of clusters. "Trials needed" is '
+        "how many trials it takes to reach that SSE with 95% probability."
     )
     fits = {label: row.best_fit for label, row in comparison.rows.items() if row.best_fit}
     warnings = [f"Note on {label}: {note}" for label, fit in fits.items() for note in fit.notes]

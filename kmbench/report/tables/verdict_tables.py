@@ -112,7 +112,7 @@ def _test_description(group: Sequence[Comparison]) -> str:
         return note + (f" The test needs {MIN_TRIALS} trials." if too_few_trials(group) else "")
     subsamples = max(row.subsample_count for row in rows_of(group))
     if subsamples < MIN_SUBSAMPLES:
-        return "Intervals describe the variation across random seeds on this data set only."
+        return "These results describe this data set only, across random seeds."
     return (
         f"Verdicts are based on the difference across {subsamples:,} random subsamples, each of "
         "half the samples. The other columns describe the full data set, across random seeds."
