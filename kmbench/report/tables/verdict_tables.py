@@ -34,7 +34,11 @@ def baseline_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
     if measure.scale_dependent and baseline > 0:
         title = f"{units.name(measure)} (% of the baseline's)"
         level, change = formatter("{:z,.2f}", 100 / baseline), signed(",.2f", 100 / baseline)
-    columns: dict[str, Iterable[str]] = {"Algorithm": summary["algorithm"]}
+    # The verdict comes first, so that it stays in the first part if a narrow terminal splits this.
+    columns: dict[str, Iterable[str]] = {
+        "Algorithm": summary["algorithm"],
+        "Verdict": summary["verdict"],
+    }
     if measure.is_time:
         columns["Median"] = map(level, summary[f"{name}_median"])
     else:
