@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # __init__.pyi repeats these names for editors and type checkers.
 _MODULES = {
