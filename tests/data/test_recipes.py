@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +8,9 @@ from kmbench.data.fitted import ExpressionNormaliser
 from kmbench.data.recipes import preprocess
 from kmbench.data.steps import parse_step
 from kmbench.errors import InputError
+from tests.external import EXTERNAL
 
-STUDIES = Path(__file__).parents[3] / "shared/data/external/studies"
+STUDIES = EXTERNAL / "studies"
 
 
 def table(X):

@@ -1,7 +1,6 @@
 """Other people's files, which cannot ship with kmbench. Skipped where they are absent."""
 
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,8 +8,9 @@ import pytest
 
 from kmbench import InputError, load_dataset
 from kmbench.data.steps import apply, parse_step
+from tests.external import EXTERNAL
 
-FILES = Path(__file__).parents[3] / "shared" / "data" / "external" / "files"
+FILES = EXTERNAL / "files"
 pytestmark = pytest.mark.skipif(not FILES.is_dir(), reason="the real files are not here")
 
 OPTIONS = {
