@@ -24,7 +24,7 @@ import kmbench
 from benchmarks import cluster_peers
 from benchmarks.peers import FOLDER
 from kmbench.clustering.result import ClusterResult
-from kmbench.core.dataset import numbered
+from kmbench.core.dataset import default_names
 from kmbench.data import Dataset, generators, recipes, steps
 from kmbench.data.builtin import STUDIES
 from kmbench.estimators import AutoCluster
@@ -186,7 +186,7 @@ def known_answers(all_studies: list[Study], options: argparse.Namespace) -> None
     for name, (count, generate) in cases.items():
         answers: Counter[int] = Counter()
         for X in (generate(np.random.default_rng([1, seed])) for seed in range(count)):
-            data = Dataset(name, X, None, numbered(len(X)), numbered(X.shape[1]))
+            data = Dataset(name, X, None, default_names(len(X)), default_names(X.shape[1]))
             answers[kmbench.cluster(data).manifest["k"]] += 1
         found = ", ".join(f"k = {k} in {times}" for k, times in answers.most_common())
         print(f"{name}: {found} of {count}", flush=True)

@@ -27,7 +27,7 @@ from kmbench.clustering.storage import (
     read_model,
 )
 from kmbench.clustering.sweep import plan_sweep, run_sweep
-from kmbench.core.dataset import Dataset, numbered
+from kmbench.core.dataset import Dataset, default_names
 from kmbench.data.sources import Source, one_source
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.errors import InputError, advice_for
@@ -147,7 +147,7 @@ def _load(source: Source, declared: Iterable[str | None]) -> Dataset:
 def _genes_of_embedding(source: Source, data: Dataset) -> Dataset | None:
     """Return the main matrix of an .h5ad file, if the clustered matrix is an embedding in it."""
     is_h5ad = isinstance(source.origin, Path) and source.origin.suffix.lower() == ".h5ad"
-    is_unnamed = data.features == numbered(len(data.features), "column ")
+    is_unnamed = data.features == default_names(len(data.features), "column ")
     if is_h5ad and is_unnamed and "table" in source.options:
         with suppress(InputError):  # the file may hold nothing but embeddings
             return replace(source, options=source.options | {"table": "X"}).load()

@@ -83,7 +83,7 @@ def set_aside(data: Dataset, declared: Iterable[str | None], keep_classes: bool)
             data = data.take_features(np.delete(np.arange(len(data.features)), j))
             if name not in sheet:
                 sheet = sheet.assign(**{name: text.to_numpy(object)})
-            data = data.changed(f"not a feature: {name}", data.X, annotations=sheet)
+            data = data.with_matrix(f"not a feature: {name}", data.X, annotations=sheet)
         if not keep_classes and holds_classes(data, name):
-            data = data.changed(f"not used as labels: {name}", data.X, y=None)
+            data = data.with_matrix(f"not used as labels: {name}", data.X, y=None)
     return data

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from kmbench.clustering.model import Model, other_ids, scale_of
-from kmbench.core.dataset import Dataset, numbered
+from kmbench.core.dataset import Dataset, default_names
 from kmbench.data.expression import Scale, sample_rows
 from kmbench.data.fitted import ExpressionNormaliser, Imputer, InfinityClipper, positions
 from kmbench.data.recipes import MIN_GENES
@@ -71,7 +71,7 @@ def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
     """Match the features on the pair of id columns that have the most ids in common.
 
     Features that share an id in the new data are averaged."""
-    has_ids = data.features != numbered(len(data.features))
+    has_ids = data.features != default_names(len(data.features))
     given = {_ROW_IDS: data.features if has_ids else []} | other_ids(data)
     known = {_ROW_IDS: model.features} | model.other_ids
     given_keys, known_keys = (

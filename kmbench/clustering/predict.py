@@ -14,7 +14,7 @@ from kmbench.clustering.reference import MIN_TYPICALITY, Reference
 from kmbench.clustering.sample_checks import count_missing_and_zeros
 from kmbench.clustering.shift import MIN_CENTRED_SAMPLES, Adjust, Shift, adjust_model
 from kmbench.clustering.survival import Survival
-from kmbench.core.dataset import Dataset, class_codes, numbered
+from kmbench.core.dataset import Dataset, class_codes, default_names
 from kmbench.core.disclosure import rounded
 from kmbench.data.fitted import positions
 from kmbench.data.recipes import MIN_GENES, transform_in_blocks
@@ -166,7 +166,7 @@ def _reproduced(matched: Match, shared: list[str]) -> float | None:
     if reference is None or len(shared) == len(reference.features):
         return None
     X = reference.simulate()
-    simulated = Dataset(model.name, X, None, numbered(len(X)), reference.features)
+    simulated = Dataset(model.name, X, None, default_names(len(X)), reference.features)
     reduced = simulated.take_features(positions(shared, reference.features))
     before, after = (model.squared_distances(each).argmin(axis=1) for each in (simulated, reduced))
     fraction, n_used = float(np.mean(before == after)), len(model.used_features)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kmbench.clustering.settings import ClusterSettings
-from kmbench.core.dataset import numbered
+from kmbench.core.dataset import default_names
 from kmbench.core.method import Method
 from kmbench.core.result import best_kept
 from kmbench.core.trials import Trials
@@ -126,7 +126,7 @@ def plan_sweep(
     pool = np.sort(shuffled[: max(POOL_SAMPLES, 2 * max(ks))])
     pooled = unlabelled.take(pool)
     if method is None:  # another algorithm may need the original features
-        pooled = replace(pooled, X=points[pool], features=numbered(points.shape[1], "PC"))
+        pooled = replace(pooled, X=points[pool], features=default_names(points.shape[1], "PC"))
     pooled_data = PreparedData(pooled, pipeline, [])
     default_count = int(np.clip(TOTAL_SUBSAMPLED // len(pool), *DEFAULT_SUBSAMPLES_RANGE))
     subsampling = Subsampling(

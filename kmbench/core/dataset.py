@@ -129,7 +129,7 @@ class Dataset:
             categories={new: self.categories[j] for new, j in positions if j in self.categories},
         )
 
-    def changed(self, note: str, X: Matrix, **fields: Any) -> "Dataset":
+    def with_matrix(self, note: str, X: Matrix, **fields: Any) -> "Dataset":
         """Return a copy with a new matrix, and with a note that describes the change."""
         return replace(self, X=X, notes=(*self.notes, note), **fields)
 
@@ -162,11 +162,11 @@ class Dataset:
         values = stored_values(self.X)
         if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
             median, zero = (option("preprocess", [step]) for step in ("impute", {"impute": "zero"}))
-            self.refuse(np.isnan(values), "missing", f"fill them with {median} or {zero}")
+            self.reject_values(np.isnan(values), "missing", f"fill them with {median} or {zero}")
             bound = f"bound them with {option('preprocess', ['finite'])}"
-            self.refuse(np.isinf(values), "infinite", bound)
+            self.reject_values(np.isinf(values), "infinite", bound)
 
-    def refuse(self, invalid: np.ndarray, problem: str, remedy: str) -> None:
+    def reject_values(self, invalid: np.ndarray, problem: str, remedy: str) -> None:
         """Raise InputError if the mask `invalid` marks any of the stored values.
 
         The message names the first such value, using the adjective `problem`, and ends with
@@ -188,7 +188,7 @@ class Dataset:
         )
 
 
-def encode(cells: Iterable[str | None]) -> tuple[np.ndarray, list[str]]:
+def encode_categories(cells: Iterable[str | None]) -> tuple[np.ndarray, list[str]]:
     """Return a categorical column's codes (NaN if missing) and its sorted categories."""
     codes, categories = pd.factorize(np.array(list(cells), object), sort=True)
     return np.where(codes < 0, np.nan, codes), list(categories)
@@ -200,6 +200,6 @@ def class_codes(labels: Sequence[str] | np.ndarray) -> np.ndarray:
     return codes - ("" in names[:1])
 
 
-def numbered(count: int, prefix: str = "") -> list[str]:
+def default_names(count: int, prefix: str = "") -> list[str]:
     """Return the names 1, 2, 3, ..., with a prefix, for unnamed features or classes."""
     return [f"{prefix}{number}" for number in range(1, count + 1)]

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from kmbench.core.dataset import Dataset, encode, numbered
+from kmbench.core.dataset import Dataset, default_names, encode_categories
 from kmbench.shipped_files import DATASETS
 
 STUDIES = {
@@ -62,7 +62,7 @@ def _breast(file: str, categorical: bool) -> Dataset:
     samples, labels = table.pop("sample").tolist(), table.pop("label").to_numpy(str)
     categories = {}
     for j, name in enumerate(table.columns if categorical else []):
-        table[name], categories[j] = encode(table[name])
+        table[name], categories[j] = encode_categories(table[name])
     return Dataset("", table.to_numpy(float), labels, samples, list(table), categories=categories)
 
 
@@ -72,7 +72,7 @@ def _scikit_learn(name: str) -> Dataset:
     bunch = getattr(datasets, f"load_{name}")()
     labels = bunch.target_names[bunch.target].astype(str)
     features = [str(feature) for feature in bunch.feature_names]
-    return Dataset("", bunch.data, labels, numbered(len(labels)), features)
+    return Dataset("", bunch.data, labels, default_names(len(labels)), features)
 
 
 # name: (description, loader). The caller names the data set.

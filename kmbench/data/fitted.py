@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from kmbench.core.dataset import Dataset, numbered
+from kmbench.core.dataset import Dataset, default_names
 from kmbench.data.expression import Scale, or_one, sample_moments
 from kmbench.errors import InputError, counted, listing, option, unknown
 from kmbench.io.infer.vocabulary import missing_labels
@@ -55,7 +55,7 @@ class FeatureSelector(FittedStep):
     def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
         kept = np.flatnonzero(self.kept[indices])
         note = f"{self.step} kept {len(kept):,} of {counted(len(indices), 'feature')}"
-        return data.changed(note, data.X[:, kept], features=[data.features[j] for j in kept])
+        return data.with_matrix(note, data.X[:, kept], features=[data.features[j] for j in kept])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +70,7 @@ class FeatureScaler(FittedStep):
 
     def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
         X = (data.dense().X - self.lows[indices]) / self.spans[indices]
-        return data.changed(self.note, (X - self.means[indices]) / self.deviations[indices])
+        return data.with_matrix(self.note, (X - self.means[indices]) / self.deviations[indices])
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,9 @@ class InfinityClipper(FittedStep):
             return data
         X = data.dense().X
         X = np.where(np.isinf(X), X.clip(self.lows[indices], self.highs[indices]), X)
-        return data.changed(f"bounded {counted(count, 'infinite value')} by the feature's range", X)
+        return data.with_matrix(
+            f"bounded {counted(count, 'infinite value')} by the feature's range", X
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +103,7 @@ class Imputer(FittedStep):
             names = listing(data.features[j] for j in np.flatnonzero(empty))
             note = f"left out {counted(empty.sum(), 'feature')} with no value: {names}"
             data, fill_values = data.take_features(np.flatnonzero(~empty)), fill_values[~empty]
-            data = data.changed(note, data.X)
+            data = data.with_matrix(note, data.X)
         values = stored_values(data.X)
         missing = np.isnan(values)
         if data.categories:
@@ -112,7 +114,7 @@ class Imputer(FittedStep):
             missing, fill_values[data.X.indices] if is_sparse(data.X) else fill_values, values
         )
         note = f"imputed {counted(missing.sum(), 'missing value')} ({self.strategy})"
-        return data.changed(note, with_values(data.X, filled))
+        return data.with_matrix(note, with_values(data.X, filled))
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,7 +145,7 @@ class BatchCentring(FittedStep):
         note = f"centred each feature within {batches} ({self.column})"
         if uncorrected := int((codes < 0).sum()):
             note += f", except in {counted(uncorrected, 'sample')} without a batch of two or more"
-        return data.changed(note, data.dense().X - offsets[codes])
+        return data.with_matrix(note, data.dense().X - offsets[codes])
 
 
 def sheet_column(data: Dataset, name: str) -> pd.Series:
@@ -183,8 +185,8 @@ class FittedPCA(FittedStep):
             axes = axes / or_one(np.square(axes).sum(axis=0))
         X = data.X @ axes - means @ axes if is_sparse(data.X) else (data.X - means) @ axes
         count = axes.shape[1]
-        return data.changed(
-            counted(count, "principal component"), X, features=numbered(count, "PC")
+        return data.with_matrix(
+            counted(count, "principal component"), X, features=default_names(count, "PC")
         )
 
 
@@ -257,7 +259,7 @@ class ExpressionNormaliser(FittedStep):
         note = f"{self.scale.describe()}, standardised each sample"
         if len(kept) < len(indices):
             note += f", kept the {len(kept):,} most variable of {len(indices):,} genes"
-        return data.changed(note, X, features=[data.features[j] for j in kept])
+        return data.with_matrix(note, X, features=[data.features[j] for j in kept])
 
 
 def top_mask(values: np.ndarray, count: int | None) -> np.ndarray:

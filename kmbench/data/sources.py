@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.core.dataset import Dataset, RowNumbers, numbered
+from kmbench.core.dataset import Dataset, RowNumbers, default_names
 from kmbench.data.builtin import BUILTIN, STUDIES
 from kmbench.data.generators import GENERATORS
 from kmbench.errors import InputError, advice_for, counted, listing, option, unknown
@@ -48,8 +48,8 @@ class Source:
             return load_file(self.name, self.origin, FileOptions(**self.options))
         if self.origin in GENERATORS:
             X, codes = GENERATORS[self.origin](**self.options)
-            samples, features = RowNumbers(len(X)), numbered(X.shape[1], "x")
-            labels = np.array(numbered(codes.max() + 1))[codes]
+            samples, features = RowNumbers(len(X)), default_names(X.shape[1], "x")
+            labels = np.array(default_names(codes.max() + 1))[codes]
             return Dataset(self.name, X, labels, samples, features, builtin=True)
         return replace(BUILTIN[self.origin][1](), name=self.name, builtin=True)
 

@@ -88,7 +88,7 @@ def clip(
     values = stored_values(data.X)
     clipped = np.clip(values, min, max)
     count = (clipped != values).sum() - np.isnan(values).sum()
-    return data.changed(f"clipped {counted(count, 'value')}", with_values(data.X, clipped))
+    return data.with_matrix(f"clipped {counted(count, 'value')}", with_values(data.X, clipped))
 
 
 @_step(
@@ -100,15 +100,15 @@ def log2(data: Dataset, /, offset: FiniteFloat = 0) -> Dataset:
     """Take log2(x + offset): log2, or {log2: 1} for counts."""
     values = stored_values(data.X) + offset
     remedy = "log2 needs an offset, as in `{log2: 1}` for counts, or `{clip: {min: 1}}` before it"
-    data.refuse(values <= 0, "zero or negative", remedy)
+    data.reject_values(values <= 0, "zero or negative", remedy)
     note = f"log2(x + {offset:g})" if offset else "log2"
-    return data.changed(note, with_values(data.X, np.log2(values, out=values)))
+    return data.with_matrix(note, with_values(data.X, np.log2(values, out=values)))
 
 
 @_step(requires_fit=False, takes_sparse=True)
 def cpm(data: Dataset, /) -> Dataset:
     """Scale each sample to counts per million."""
-    data.refuse(stored_values(data.X) < 0, "negative", "cpm is for counts")
+    data.reject_values(stored_values(data.X) < 0, "negative", "cpm is for counts")
     totals = data.X.sum(axis=1)
     if empty := [data.samples[i] for i in np.flatnonzero(totals == 0).tolist()]:
         raise InputError(
@@ -116,7 +116,9 @@ def cpm(data: Dataset, /) -> Dataset:
             f"leave them out with {option('drop')}, or use unit_length in place of cpm"
         )
     factors = broadcast_to_values(data.X, 1e6 / totals)
-    return data.changed("counts per million", with_values(data.X, stored_values(data.X) * factors))
+    return data.with_matrix(
+        "counts per million", with_values(data.X, stored_values(data.X) * factors)
+    )
 
 
 @_step(requires_fit=True, takes_sparse=True)
@@ -124,7 +126,9 @@ def variation_filter(
     data: Dataset, /, fold: FiniteFloat = 5, range: FiniteFloat = 500
 ) -> FittedStep:
     """Keep features with max/min > fold and max - min > range: {variation_filter: [5, 500]}."""
-    data.refuse(stored_values(data.X) < 0, "negative", "put a `clip` before variation_filter")
+    data.reject_values(
+        stored_values(data.X) < 0, "negative", "put a `clip` before variation_filter"
+    )
     low, high = ranges(data.X)
     with np.errstate(divide="ignore", invalid="ignore"):  # any rise from 0 passes any fold
         kept = (high / low > fold) & (high - low > range)
@@ -153,7 +157,7 @@ def standardize(
     X -= means
     deviations, note = or_one(X.std(axis=axis, keepdims=True)), f"standardized {each}"
     if each == "samples":
-        return data.changed(note, X / deviations)
+        return data.with_matrix(note, X / deviations)
     return FeatureScaler(data.features, lows[0], spans[0], means[0], deviations[0], note)
 
 
@@ -170,7 +174,7 @@ def unit_length(data: Dataset, /) -> Dataset:
     """Scale each sample to Euclidean length 1."""
     lengths = broadcast_to_values(data.X, np.sqrt((data.X * data.X).sum(axis=1)))
     X = with_values(data.X, stored_values(data.X) / or_one(lengths))
-    return data.changed("samples scaled to unit length", X)
+    return data.with_matrix("samples scaled to unit length", X)
 
 
 @_step(requires_fit=True, takes_sparse=True, validate_input=None)
@@ -215,7 +219,7 @@ def onehot(data: Dataset, /) -> Dataset:
     indicators = [codes[:, None] == np.arange(len(levels)) for _, codes, levels in coded]
     note = f"one-hot encoded {listing(name for name, _, _ in coded)}"
     X = np.hstack([data.X[:, numeric], *indicators])
-    return data.changed(note, X, features=features, categories={})
+    return data.with_matrix(note, X, features=features, categories={})
 
 
 @_step(requires_fit=True, takes_sparse=True, validate_input=require_usable)

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from kmbench.core.dataset import Dataset, RowNumbers, encode
+from kmbench.core.dataset import Dataset, RowNumbers, encode_categories
 from kmbench.errors import InputError, counted, listing, option, unknown
 from kmbench.io.file_options import NONE, FileOptions, as_list
 from kmbench.io.formats.readers import read_table
@@ -347,7 +347,7 @@ def _matrix(table: RawTable) -> tuple[Matrix, dict[int, list[str]]]:
             with suppress(ValueError):  # the column may hold numbers that were saved as text
                 X[:, j] = np.array(cells, float)
                 continue
-        X[:, j], categories[j] = encode(cells)
+        X[:, j], categories[j] = encode_categories(cells)
     return X, categories
 
 

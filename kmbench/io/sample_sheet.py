@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Self
 
-from kmbench.core.dataset import numbered
+from kmbench.core.dataset import default_names
 from kmbench.errors import InputError, counted, listing, option
 from kmbench.io.file_options import FileOptions
 from kmbench.io.infer import vocabulary
@@ -230,7 +230,7 @@ def _join_keys(ids: list[str], known: set[str], always_by_prefix: bool = False) 
 
 def _are_ids(cells: list[str], heading: str) -> bool:
     """Return whether a column identifies the samples by something other than their order."""
-    orders = numbered(len(cells)), ["0", *numbered(len(cells) - 1)]
+    orders = default_names(len(cells)), ["0", *default_names(len(cells) - 1)]
     if cells in orders or len(set(cells)) < len(cells):
         return False
     is_text = all(re.search(r"[^\d.,eE+-]", cell) for cell in cells)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kmbench.core.dataset import Dataset, numbered
+from kmbench.core.dataset import Dataset, default_names
 from kmbench.core.problem import Problem
 from kmbench.core.trials import Fit
 from kmbench.data.recipes import preprocess, transform_in_blocks
@@ -57,4 +57,4 @@ def trials_for(problem: Problem) -> int:
 
 
 def _unnamed(X: np.ndarray) -> Dataset:
-    return Dataset("the data", X, None, numbered(len(X)), numbered(X.shape[1]))
+    return Dataset("the data", X, None, default_names(len(X)), default_names(X.shape[1]))

@@ -6,7 +6,7 @@ from sklearn.neighbors import NearestCentroid
 
 from kmbench.clustering.settings import ClusterSettings
 from kmbench.clustering.sweep import assignment_confidence, plan_sweep, run_sweep
-from kmbench.core.dataset import Dataset, numbered
+from kmbench.core.dataset import Dataset, default_names
 from kmbench.data import generators
 from kmbench.data.recipes import preprocess
 from kmbench.runner.execution import Execution, RunOptions
@@ -14,7 +14,7 @@ from kmbench.store.trial_store import TrialStore
 
 
 def sweep(X, k_max, resamples):
-    data = Dataset("t", X, None, numbered(len(X)), numbered(X.shape[1]))
+    data = Dataset("t", X, None, default_names(len(X)), default_names(X.shape[1]))
     plan = plan_sweep(preprocess(data, "none"), ClusterSettings(k_max=k_max, resamples=resamples))
     store = TrialStore()
     with Execution(plan.workload, store, RunOptions(jobs=1)) as execution:

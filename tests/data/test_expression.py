@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-from kmbench.core.dataset import numbered
+from kmbench.core.dataset import default_names
 from kmbench.data import Dataset, generators, load_dataset
 from kmbench.data.expression import Scale
 from kmbench.data.steps import apply, parse_step
@@ -36,7 +36,7 @@ def test_the_kind_of_values_is_recognised(X, kind):
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
 def test_the_expression_step_is_the_plain_recipe(form):
-    data = Dataset("t", form(COUNTS), None, numbered(60), numbered(600))
+    data = Dataset("t", form(COUNTS), None, default_names(60), default_names(600))
     totals = COUNTS.sum(axis=1, keepdims=True)
     scores = stats.zscore(np.log2(COUNTS * np.median(totals) / totals + 15), axis=1)
     genes = np.sort(np.argsort(-scores.var(axis=0))[:50])

@@ -40,7 +40,7 @@ def test_new_samples_get_what_scikit_learn_gives_them():
 
 def test_components_without_the_mean_ignore_any_multiple_of_it():
     whole, fitted = fit_steps(DATA, [parse_step({"pca": [3, True]})])
-    shifted = DATA.changed("", DATA.X + np.outer(range(20), DATA.X.mean(axis=0)))
+    shifted = DATA.with_matrix("", DATA.X + np.outer(range(20), DATA.X.mean(axis=0)))
     np.testing.assert_allclose(through(fitted, shifted).X, whole.X, atol=1e-6)
 
 

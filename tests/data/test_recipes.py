@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kmbench.core.dataset import numbered
+from kmbench.core.dataset import default_names
 from kmbench.data import Dataset, generators, load_dataset
 from kmbench.data.fitted import ExpressionNormaliser
 from kmbench.data.recipes import preprocess
@@ -14,7 +14,7 @@ STUDIES = EXTERNAL / "studies"
 
 
 def table(X):
-    return Dataset("t", X, None, numbered(len(X)), numbered(X.shape[1]))
+    return Dataset("t", X, None, default_names(len(X)), default_names(X.shape[1]))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from sklearn import preprocessing
 from sklearn.impute import SimpleImputer
 
 from kmbench import InputError, load_dataset
-from kmbench.core.dataset import numbered
+from kmbench.core.dataset import default_names
 from kmbench.data import Dataset
 from kmbench.data.steps import apply, cleaning_steps, parse_step
 
@@ -19,7 +19,7 @@ from kmbench.data.steps import apply, cleaning_steps, parse_step
 def run(X, *steps):
     X = np.array(X, float)
     X.flags.writeable = False
-    data = Dataset("test", X, None, numbered(len(X), "s"), numbered(X.shape[1], "f"))
+    data = Dataset("test", X, None, default_names(len(X), "s"), default_names(X.shape[1], "f"))
     return apply(data, [parse_step(step) for step in steps])
 
 
@@ -107,7 +107,7 @@ def test_steps_with_nothing_to_do_leave_no_note():
 
 
 def dataset_of(X):
-    return Dataset("test", X, None, numbered(X.shape[0], "s"), numbered(X.shape[1], "f"))
+    return Dataset("test", X, None, default_names(X.shape[0], "s"), default_names(X.shape[1], "f"))
 
 
 COUNTS = np.random.default_rng(0).poisson(np.linspace(0.2, 3, 40), (30, 40)).astype(float)

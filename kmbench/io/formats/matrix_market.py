@@ -8,7 +8,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from kmbench.core.dataset import numbered
+from kmbench.core.dataset import default_names
 from kmbench.errors import InputError, listing, option
 from kmbench.io.file_options import FileOptions
 from kmbench.io.formats import decoding, delimited
@@ -47,7 +47,10 @@ class NameList(NamedTuple):
         """Return the ids and the other fields. `default_fields` applies without a header."""
         columns = self.cells[-size:].T.tolist()
         fields = self.cells[0].tolist() if len(self.cells) > size else ["", *default_fields]
-        if len(columns) > 1 and columns[0] in (numbered(size), ["0", *numbered(size - 1)]):
+        if len(columns) > 1 and columns[0] in (
+            default_names(size),
+            ["0", *default_names(size - 1)],
+        ):
             columns, fields = columns[1:], fields[1:] if len(self.cells) > size else fields
         return columns[0], dict(zip(fields[1:], columns[1:], strict=False))
 
