@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PAPER := configs/leukemia50.yaml configs/leukemia3859.yaml configs/colon2000.yaml configs/optimum.yaml
 
-.PHONY: run test lint regression test-widths bench readme
+.PHONY: run test test-slow lint regression test-widths bench readme
 
 run: .venv/installed
 	$(BIN)/kmbench compare $(PAPER)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/python -m compileall -q kmbench
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+test-slow: .venv/installed-dev
+	$(BIN)/pytest -q -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -28,6 +28,7 @@ def fingerprint():
 
 
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="names an x86 CPU")
+@pytest.mark.slow
 def test_a_cpu_with_128_bits_and_no_fused_multiply_add_counts_the_same():
     old_cpu = {"NUMBA_CPU_NAME": "nehalem", "NUMBA_CPU_FEATURES": ""}
     environment = os.environ | old_cpu | {"PYTHONPATH": os.pathsep.join(sys.path)}

@@ -26,7 +26,7 @@ def test_counts_are_grouped_by_class_and_not_by_library_size():
     X, classes = generators.counts(k=4, fold=2)
     result = fit(X, 4)
     assert ari(classes, result.labels) == 1
-    assert "counts, brought each sample to the median total" in result.notes[0]
+    assert "counts, scaled each sample to the median total" in result.notes[0]
 
 
 @pytest.mark.parametrize("sizes", [(3, 3), (4, 4, 4), (60, 10, 5), (15,) * 6])

@@ -133,7 +133,7 @@ def test_an_open_gap_is_rounded_up_and_a_wrong_best_sse_is_named():
     stated = float(optimum.optimality(comparison).split()[1].rstrip("%")) / 100
     gap = comparison.lowest_found / comparison.lower_bound - 1
     assert gap <= stated < 1.1 * gap
-    assert "best_sse must be wrong" in markdown(result.report)
+    assert "must be wrong: it is below the bound" in markdown(result.report)
 
 
 def test_a_run_refuses_too_many_samples_and_goes_on_without_the_extra(monkeypatch):

@@ -81,7 +81,8 @@ def partition_drawings(names, k, n_features, scale=1.0):
         pca_figure(values[:, [0, -1]], [0.5, 0.3], panels),
         confusion_figure(found, classes, style.palette_for(labels)),
         heat_map_figure(heat_map_data(values, features, classes, "class")),
-        centres_figure(centres_data(values, found)),
+        (centres := centres_data(values, found))
+        and centres_figure(centres),  # none if all are tiny
     ]
     return [drawing for drawing in drawings if drawing]
 

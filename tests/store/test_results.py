@@ -71,7 +71,7 @@ def test_an_interrupted_run_is_called_that(tmp_path, monkeypatch):
     monkeypatch.setattr("kmbench.benchmark.execute._assemble", lambda *_: sys.exit())
     with pytest.raises(SystemExit):
         kmbench.run({"dataset": "iris", "algorithm": "kmeans", "trials": 2}, out=tmp_path)
-    with pytest.raises(kmbench.InputError, match="has not finished"):
+    with pytest.raises(kmbench.InputError, match="is unfinished"):
         kmbench.load_result(tmp_path)
 
 
