@@ -66,7 +66,9 @@ def _run_worker(thread: int, stopped: np.ndarray) -> None:
             time.sleep(_IDLE_SECONDS)
         else:
             worker_loop(thread, stopped)
-            ticket = WORK_QUEUE[TICKET]
+            # A loop may have opened while this thread waited for the GIL. Its ticket is odd, so
+            # rounding down makes the next check join it.
+            ticket = WORK_QUEUE[TICKET] // 2 * 2
 
 
 class Pool(ThreadPoolExecutor):
