@@ -40,15 +40,15 @@ def main(folder: Path = Path("results"), checkout: Path = Path(__file__).parents
         sys.exit(f"{folder} does not hold the results of `kmbench compare --all`")
     comparisons = comparisons_of(list(results.values()))
     judgements, replicated = judge(comparisons), replicated_rows(comparisons)
-    tables = with_notes(papers.accuracy_table(replicated))
     fill(
         checkout / "README.md",
-        reproduction=f"{escape(papers.replication_conclusion(replicated))}\n\n{tables}",
+        reproduction=escape(papers.replication_conclusion(replicated)),
         optimum=escape(papers.optimum_conclusion(list(results.values()), comparisons)),
-        verdicts=grid(papers.claims_table([each for each in judgements if each.claim.main])),
     )
     fill(
         checkout / "docs" / "papers.md",
+        accuracy=with_notes(papers.accuracy_table(replicated)),
+        claims=grid(papers.claims_table([each for each in judgements if each.claim.main])),
         reproduction=with_notes(papers.convergence_table(replicated)),
         verdicts=f"{escape(papers.claims_conclusion(judgements))}\n\n"
         + markdown(papers.evidence_tables(judgements)),
