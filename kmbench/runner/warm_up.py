@@ -49,9 +49,14 @@ def warm_up(method: Method, problem: Problem, k: int) -> bool:
         return False
     if method.seeding:
         Starts(labels=one_cluster).sse(subset, 1)
-    k = subset.count_distinct(k if problem.is_float32 else min(k, WARM_UP_CLUSTERS))
+    return _fit_subset(method, subset, k, problem.is_float32)
+
+
+def _fit_subset(method: Method, subset: Problem, k: int, is_float32: bool = False) -> bool:
+    """Fit a few samples, and return whether that ran all of the method's code."""
+    k = subset.count_distinct(k if is_float32 else min(k, WARM_UP_CLUSTERS))
     variants = _warm_up_parameters(method, subset.X[:k])
-    if problem.is_float32:
+    if is_float32:
         # `warm_up_deferred` loads only float64 kernels. These are reached with a larger subset, the
         # real k, and duplicate centres, which leave clusters empty.
         variants.append({"init": subset.X[[0] * k], "max_iter": 2})
@@ -115,21 +120,21 @@ def warm_up_jobs(jobs: Sequence[Job], datasets: Sequence[PreparedData], workers:
 
 
 def _compile_in_worker(jobs: Sequence[Job], datasets: Sequence[PreparedData]) -> None:
-    """Warm up each built-in method but the first, in reverse order to avoid duplicate work."""
+    """Compile each built-in method but the first. To avoid duplicate work, the worker takes them
+    in reverse order, and leaves the kernels that all methods share to this process."""
     built_in = {job.method.name: job for job in jobs if not job.method.external_code}
-    # These rows are enough to reach the kernels for large data.
     cases = [
-        (job.method, Problem(datasets[job.data].problem.compact[: MAX_SMALL_SAMPLES + 1]), job.k)
+        (job.method, datasets[job.data].problem.warm_up_subset(WARM_UP_SAMPLES), job.k)
         for job in list(built_in.values())[:0:-1]
     ]
     if cases:
         with suppress(BrokenProcessPool):
-            list(parallel_map(_warm_up_each, [(cases,)], 2, "processes"))
+            list(parallel_map(_fit_subsets, [(cases,)], 2, "processes"))
 
 
-def _warm_up_each(cases: Sequence[tuple[Method, Problem, int]]) -> None:
+def _fit_subsets(cases: Sequence[tuple[Method, Problem, int]]) -> None:
     for case in cases:
-        warm_up(*case)
+        _fit_subset(*case)
 
 
 def run_warm(task: Task, data: PreparedData) -> Trials:
