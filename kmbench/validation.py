@@ -37,7 +37,7 @@ def validate(
         values[name] = validate_value(declared[name].annotation, value, name, prefix)
     for name, parameter in declared.items():
         if name not in values and parameter.default is parameter.empty:
-            raise InputError(f"{prefix}{name!r} is missing", key=name)
+            raise InputError(f"{prefix}the {noun} {name!r} is required", key=name)
     return values
 
 
@@ -52,7 +52,8 @@ def validate_value(annotation: Any, value: Any, name: str, prefix: str = "") -> 
     except ValidationError as error:
         reason = error.errors()[0]["msg"].replace("Input should", "should", 1)
         reason = reason.removeprefix("Value error, ").partition(", unable to parse")[0]
-        raise InputError(f"{prefix}{name}: {reason}, not {value!r}", key=name) from None
+        subject = name if reason.startswith("should") else f"{name}:"
+        raise InputError(f"{prefix}{subject} {reason}, not {value!r}", key=name) from None
 
 
 def _adapter(annotation: Any) -> TypeAdapter:

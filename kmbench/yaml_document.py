@@ -18,6 +18,7 @@ MAX_VALUES = 100_000  # once aliases are expanded
 
 KeyPath = tuple[str | int, ...]
 
+_TOO_DEEP = f"the config is nested more than {MAX_DEPTH} levels deep"
 _TEXT_KEYS = {"name", "label", "baseline", "path", "labels"}  # `label: 1.10` keeps its zero
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{kind}" for kind in ("str", "seq", "map")}
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
@@ -52,14 +53,16 @@ class YamlDocument:
             text = _BLANKS.sub(lambda run: run[0].replace(b"\xc2\xa0", b" "), text)
             root = yaml.compose(text, yaml.BaseLoader)
         except RecursionError:
-            raise document.error(f"nested more than {MAX_DEPTH} levels deep") from None
+            raise document.error(_TOO_DEEP) from None
         except yaml.reader.ReaderError as error:
-            raise document.error(f"not UTF-8 text ({error.reason}); save it as UTF-8") from None
+            raise document.error(
+                f"the file is not UTF-8 text ({error.reason}); save it as UTF-8"
+            ) from None
         except yaml.MarkedYAMLError as error:
             document.lines[()] = error.problem_mark.line + 1
             problem = " ".join(filter(None, [error.context, error.problem]))
             hint = "; use spaces, not tabs" if "'\\t'" in problem else ""
-            raise document.error(f"not valid YAML: {problem}{hint}") from None
+            raise document.error(f"invalid YAML: {problem}{hint}") from None
         if root is not None:
             document.content = document._convert(root, ())
         return document
@@ -85,11 +88,13 @@ class YamlDocument:
         if key_path:
             self.lines.setdefault(key_path, node.start_mark.line + 1)
         if len(key_path) > MAX_DEPTH:
-            raise self.error(f"nested more than {MAX_DEPTH} levels deep", *key_path)
+            raise self.error(_TOO_DEEP, *key_path)
         if len(self.lines) > MAX_VALUES:
-            raise self.error(f"its aliases expand to more than {MAX_VALUES:,} values")
+            raise self.error(
+                f"the config has over {MAX_VALUES:,} values once its aliases are expanded"
+            )
         if node.tag not in _PLAIN_TAGS:
-            raise self.error(f"a config is plain data, without tags such as {node.tag}", *key_path)
+            raise self.error(f"YAML tags such as {node.tag} are not allowed in a config", *key_path)
         if isinstance(node, yaml.SequenceNode):
             return [
                 self._convert(item, (*key_path, index)) for index, item in enumerate(node.value)
@@ -116,7 +121,7 @@ class YamlDocument:
             mapping[key.value] = self._convert(value, inner)
         inherited = mapping.pop("<<", {})
         if not isinstance(inherited, dict):
-            raise self.error("'<<' merges one mapping", *key_path, "<<")
+            raise self.error("the value of '<<' must be a single mapping", *key_path, "<<")
         return inherited | mapping
 
 

@@ -167,7 +167,10 @@ def _as_list(value: Any) -> list[Any]:
 def _check_keys(document: YamlDocument) -> str:
     """Refuse unknown and missing keys. Returns the key that holds the algorithms."""
     if not isinstance(document.content, dict):
-        raise document.error("a config needs lines such as 'dataset: iris' and 'algorithm: kmeans'")
+        raise document.error(
+            "a config must consist of keys and values, such as 'dataset: iris' and 'algorithm: "
+            "kmeans'"
+        )
     for key in document.content:
         if key not in _KEYS:
             raise document.error(unknown("key", key, _KEYS), key)
@@ -177,7 +180,7 @@ def _check_keys(document: YamlDocument) -> str:
     algorithms_key = "algorithm" if "algorithm" in given else "algorithms"
     for key in ("dataset", algorithms_key):
         if key not in given:
-            raise document.error(f"{key!r} is missing", key)
+            raise document.error(f"the key {key!r} is required", key)
     return algorithms_key
 
 
@@ -188,11 +191,13 @@ def _check_combinations(config: Config) -> None:
         config.settings.baseline,
     )
     if baseline not in labels:
-        raise config.document.error(f"baseline: {unknown('row', baseline, labels)}", "baseline")
+        raise config.document.error(
+            f"baseline: {unknown('algorithm label', baseline, labels)}", "baseline"
+        )
     counts_of_k = [len(spec.ks or config.ks) or 1 for spec in config.datasets]
     for spec, count in zip(config.datasets, counts_of_k, strict=True):
         if spec.best_sse and (len(spec.best_sse) != count or len(config.pipelines) > 1):
-            message = "best_sse needs one value for each k, and a config with one pipeline"
+            message = "best_sse needs one value for each k, and only one preprocessing pipeline"
             raise config.document.error(f"{spec.source.name}: {message}", "dataset")
     tables = sum(counts_of_k) * len(config.pipelines)
     with config.document.at():
@@ -254,7 +259,9 @@ def _by_name(item: Any) -> list[Any]:
     if not (isinstance(item, Mapping) and isinstance(names := item.get("name"), list) and names):
         return [item]
     if "label" in item and len(names) > 1:
-        raise InputError("label: several algorithms cannot share one label", key="label")
+        raise InputError(
+            "several algorithms cannot share one label; list them separately", key="label"
+        )
     return [{**item, "name": name} for name in names]
 
 
@@ -273,7 +280,7 @@ def _sweep(
     unconfigured = catalogue.find(name)
     label = given.pop("label", name)
     if not isinstance(label, str) or not label.strip():
-        raise InputError(f"label: should be a name, not {label!r}", key="label")
+        raise InputError(f"label should be a name, not {label!r}", key="label")
     trials = validate_value(TrialCount, given.pop("trials", default_trials), "trials")
 
     swept = {key: values for key, values in given.items() if isinstance(values, list)}
@@ -286,7 +293,9 @@ def _sweep(
         method = unconfigured.configure(given | chosen)
         for key, value in chosen.items():
             if isinstance(value, list) and isinstance(method.parameters.get(key), np.ndarray):
-                raise InputError(f"{key}: centres can be given only in Python, as an array", key)
+                raise InputError(
+                    f"{key}: initial centres can be given only in Python, as an array", key
+                )
         # A label that the user has chosen is shown as it is.
         changed = method.changed_parameters if label == name else {}
         shown = chosen | {key: value for key, value in changed.items() if key not in chosen}
@@ -314,7 +323,9 @@ def _pipelines(document: YamlDocument) -> dict[str, list[Step]]:
         return {pipeline_name(only): only}
     for name, listed in given.items():
         if not isinstance(listed, list | tuple | None):
-            advice = f"steps go in a list, as in 'preprocess: [{{{name}: {listed}}}]'"
+            advice = (
+                f"preprocessing steps must be in a list, as in 'preprocess: [{{{name}: {listed}}}]'"
+            )
             raise document.error(f"{advice} or '{name}: [{listed}]'", "preprocess", name)
         if name == "none" and listed:  # the papers' figures stand only beside untouched data
             message = "only a pipeline without steps may be called 'none'"
@@ -324,11 +335,14 @@ def _pipelines(document: YamlDocument) -> dict[str, list[Step]]:
 
 def _require_few_rows(count: int) -> None:
     if count > MAX_ROWS:
-        raise InputError(f"the sweep makes at least {count:,} rows; the limit is {MAX_ROWS:,}")
+        raise InputError(
+            f"the config has at least {count:,} combinations of data set, pipeline, algorithm and "
+            f"k; the limit is {MAX_ROWS:,}"
+        )
 
 
 def require_few_trials(count: int) -> None:
     if count > MAX_TRIALS:
         raise InputError(
-            f"the config asks for {count:,} trials in all; the limit is {MAX_TRIALS:,}"
+            f"the config asks for {count:,} trials in total; the limit is {MAX_TRIALS:,}"
         )

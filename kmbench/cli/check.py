@@ -14,16 +14,22 @@ from kmbench.cli.progress_bar import ConsoleObserver
 
 def check(
     configs: Annotated[
-        list[str] | None, Argument(help="By default, all the shipped configs.")
+        list[str] | None,
+        Argument(help="YAML files or names of shipped configs; by default all shipped configs."),
     ] = None,
-    accept: Annotated[bool, Option("--accept", help="Make the new values the reference.")] = False,
+    accept: Annotated[
+        bool, Option("--accept", help="Save the new results as the reference tables.")
+    ] = False,
     reference: Annotated[
-        Path | None, Option(metavar="DIR", help="The folder of the reference tables.")
+        Path | None,
+        Option(
+            metavar="DIR", help="The folder of the reference tables; by default the shipped one."
+        ),
     ] = None,
     jobs: Jobs = None,
     plugin: Plugins = None,
 ) -> None:
-    """Run configs again, and list each value that differs from its reference table.
+    """Run configs again, and list the results that differ from the saved reference tables.
 
     Example: kmbench check leukemia50
     """
@@ -43,5 +49,5 @@ def check(
         say("\n  ".join([f"{name}: {outcome.status}", *outcome.messages]))
         passed &= outcome.passed
     if not passed:
-        say("If the change is intended, --accept records the new values.")
+        say("To save the new results as the reference, run the command again with --accept.")
         raise typer.Exit(1)

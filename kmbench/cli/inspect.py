@@ -12,7 +12,7 @@ from kmbench.errors import advice_for
 @with_option_group
 @advice_for("command")
 def inspect(file: DataFile, reading: Reading) -> None:
-    """Show what kmbench understands of a file, and print a config to start from.
+    """Show how a data file is read, and print a config that benchmarks algorithms on it.
 
     Example: kmbench inspect counts.tsv --labels samples.csv > study.yaml
     """

@@ -1,4 +1,4 @@
-"""The names that a config may use."""
+"""`kmbench list`: the names that a config may use."""
 
 from collections.abc import Mapping
 from enum import StrEnum
@@ -20,13 +20,22 @@ class ListKind(StrEnum):
     configs = "configs"
 
 
+_HEADINGS = {
+    ListKind.algorithms: ("Algorithms", "Description (parameter=default)"),
+    ListKind.seedings: ("Seedings", "How the initial centres are chosen (parameter=default)"),
+    ListKind.datasets: ("Data sets", "Description (option=default)"),
+    ListKind.steps: ("Steps", "Preprocessing that the step applies"),
+    ListKind.configs: ("Configs", "Description"),
+}
+
+
 def list_names(
     kind: Annotated[
-        ListKind | None, Argument(case_sensitive=False, help="By default, all.")
+        ListKind | None, Argument(case_sensitive=False, help="What to list; by default everything.")
     ] = None,
     plugin: Plugins = None,
 ) -> None:
-    """List the algorithms or seedings with their parameters, the data sets, steps or configs.
+    """List the available algorithms, seedings, data sets, preprocessing steps and configs.
 
     Example: kmbench list algorithms
     """
@@ -34,8 +43,9 @@ def list_names(
 
     for each in [kind] if kind else ListKind:
         table = Table(box=None, pad_edge=False)
-        table.add_column(each.capitalize(), no_wrap=True, style="bold")
-        table.add_column(overflow="fold")
+        name_heading, description_heading = _HEADINGS[each]
+        table.add_column(name_heading, no_wrap=True, style="bold")
+        table.add_column(description_heading, overflow="fold")
         for name, description in _descriptions(each, plugin).items():
             table.add_row(printable(name), "\n".join(map(printable, description.splitlines())))
         out.print(table, "")
@@ -43,12 +53,17 @@ def list_names(
 
 def _descriptions(kind: ListKind, plugin: Plugins) -> dict[str, str]:
     """Return a description of each name of this kind."""
+    from kmbench.data.generators import GENERATORS
     from kmbench.data.sources import builtin_names
     from kmbench.data.steps import step_names
     from kmbench.plugins.catalogue import Catalogue
+    from kmbench.validation import declared_by
 
     if kind == ListKind.datasets:
-        return builtin_names()
+        options = {name: declared_by(generator) for name, generator in GENERATORS.items()}
+        return {
+            name: _describe(text, options.get(name, {})) for name, text in builtin_names().items()
+        }
     if kind == ListKind.steps:
         return step_names()
     if kind == ListKind.configs:  # each begins with a comment that says what it is for

@@ -16,16 +16,29 @@ if TYPE_CHECKING:
 
 RESULTS = Path("results")
 
-Jobs = Annotated[int | None, Option("--jobs", "-j", help="Workers; by default one for each core.")]
-Plugins = Annotated[
-    list[Path] | None, Option("--plugin", metavar="FILE", help="Your algorithms or measures.")
+Jobs = Annotated[
+    int | None,
+    Option("--jobs", "-j", help="The number of parallel workers; by default one for each core."),
 ]
-Fresh = Annotated[bool, Option("--fresh", help="Discard the stored trials first.")]
-NoFigures = Annotated[bool, Option("--no-figures", help="Skip report.html and figures/.")]
+Plugins = Annotated[
+    list[Path] | None,
+    Option(
+        "--plugin",
+        metavar="FILE",
+        help="A Python file with your own algorithms, seedings or measures.",
+    ),
+]
+Fresh = Annotated[
+    bool, Option("--fresh", help="Discard the stored trials, and run them all again.")
+]
+NoFigures = Annotated[bool, Option("--no-figures", help="Do not write report.html and figures/.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Print all the tables of the report.")]
 MeasureName = Annotated[
     str | None,
-    Option(metavar="NAME", help="The measure to compare by, such as accuracy, sse or gap."),
+    Option(
+        metavar="NAME",
+        help="The measure by which to compare the algorithms, such as accuracy or sse.",
+    ),
 ]
 
 
@@ -34,14 +47,25 @@ class RunArguments:
     """How to run a config."""
 
     jobs: Jobs = None
-    trials: Annotated[int | None, Option(help="Override the number of trials.")] = None
-    seed: Annotated[int | None, Option(help="Override the random seed.")] = None
+    trials: Annotated[
+        int | None, Option(help="The number of trials for each algorithm; overrides the config.")
+    ] = None
+    seed: Annotated[int | None, Option(help="The random seed; overrides the config.")] = None
     measure: MeasureName = None
-    resamples: Annotated[int | None, Option(help="The number of subsamples, or 0.")] = None
+    resamples: Annotated[
+        int | None,
+        Option(help="The number of random half-samples for the significance tests; 0 for none."),
+    ] = None
     plugin: Plugins = None
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None
+    scheduler: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Run the trials on the Dask cluster at this address."),
+    ] = None
     fresh: Fresh = False
-    reuse: Annotated[bool, Option("--reuse", help="Reuse stored trials of plug-ins.")] = False
+    reuse: Annotated[
+        bool,
+        Option("--reuse", help="Reuse the stored trials of plug-ins, which otherwise run again."),
+    ] = False
     no_figures: NoFigures = False
     verbose: Verbose = False
 

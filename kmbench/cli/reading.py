@@ -10,7 +10,11 @@ if TYPE_CHECKING:
     from kmbench.data.sources import Source
 
 DataFile = Annotated[
-    str, Argument(help="A table, a 10x folder, or a built-in data set.", metavar="FILE")
+    str,
+    Argument(
+        help="A data file, a 10x Genomics folder, or the name of a built-in data set.",
+        metavar="FILE",
+    ),
 ]
 
 
@@ -23,25 +27,46 @@ class Reading:
     """How to read a file: the keys of a config's `dataset` mapping."""
 
     samples_in: Annotated[
-        str | None, _key("Whether samples are rows or columns.", "rows|columns")
+        str | None, _key("Whether the samples are in the rows or the columns.", "rows|columns")
     ] = None
-    labels: Annotated[Path | None, _key("A sample sheet or file of classes.", "FILE")] = None
-    label_column: Annotated[str | None, _key("The column of classes, or 'none'.", "COLUMN")] = None
-    id_column: Annotated[str | None, _key("The column of ids, or 'none'.", "COLUMN")] = None
-    drop: Annotated[list[str] | None, _key("Leave this out; repeatable.", "COLUMN")] = None
-    keep: Annotated[list[str] | None, _key("Make this a feature; repeatable.", "COLUMN")] = None
+    labels: Annotated[Path | None, _key("A sample sheet, or a list of class labels.", "FILE")] = (
+        None
+    )
+    label_column: Annotated[
+        str | None, _key("The column that holds the class labels, or 'none'.", "COLUMN")
+    ] = None
+    id_column: Annotated[
+        str | None, _key("The column that identifies the rows, or 'none'.", "COLUMN")
+    ] = None
+    drop: Annotated[
+        list[str] | None, _key("A column or row to exclude. Can be repeated.", "COLUMN")
+    ] = None
+    keep: Annotated[
+        list[str] | None,
+        _key("A column to use as a measurement, whatever its name. Can be repeated.", "COLUMN"),
+    ] = None
     columns: Annotated[
-        list[str] | None, _key("Only these are measurements; repeatable.", "PATTERN")
+        list[str] | None,
+        _key("Use only the matching columns as measurements. Can be repeated.", "PATTERN"),
     ] = None
     header: Annotated[bool | None, _key("Whether the first row is a header.")] = None
-    decimal: Annotated[str | None, _key("The decimal mark.", "point|comma")] = None
-    table: Annotated[str | None, _key("The worksheet, variable or layer.", "NAME")] = None
+    decimal: Annotated[
+        str | None, _key("The file's decimal mark, if it is ambiguous.", "point|comma")
+    ] = None
+    table: Annotated[
+        str | None, _key("The worksheet, variable, layer or feature type to read.", "NAME")
+    ] = None
     unlabelled: Annotated[
-        str | None, _key("Cluster the samples without a label, or drop them.", "keep|drop")
+        str | None,
+        _key("Whether to keep (the default) or drop samples without a class label.", "keep|drop"),
     ] = None
     join: Annotated[
         str | None,
-        _key("Join the sample sheet by order, or by shared prefixes.", "position|prefix"),
+        _key(
+            "Match the sample sheet by row order, or let several samples share a row whose id is "
+            "a prefix of theirs.",
+            "position|prefix",
+        ),
     ] = None
 
     def source(self, file: str) -> "Source":

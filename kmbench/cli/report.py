@@ -11,7 +11,9 @@ from kmbench.cli.options import MeasureName, NoFigures, Verbose, export_for, pre
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The output folder of a command.")],
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="The output folder of run, compare, cluster or predict.")
+    ],
     measure: MeasureName = None,
     no_figures: NoFigures = False,
     verbose: Verbose = False,
@@ -38,6 +40,9 @@ def report(
             verbose,
         )
         if not isinstance(result, Prediction) and result.plot_data is None:
-            say(f"\n{folder} is in format 1, which lacks the plot data; its files are unchanged.")
+            say(
+                f"\n{folder} is from an early release that did not save the data for "
+                "its figures, so its files were not rebuilt."
+            )
             return
     say_saved(folder, no_figures)

@@ -10,10 +10,12 @@ from kmbench.cli.console import say
 
 
 def verify(
-    file: Annotated[Path, Argument(help="A Python file of algorithms or seedings.")],
-    timeout: Annotated[float, Option(min=1, help="Seconds that each check may take.")] = 60,
+    file: Annotated[Path, Argument(help="A Python file with your own algorithms or seedings.")],
+    timeout: Annotated[
+        float, Option(min=1, help="The time limit for each check, in seconds.")
+    ] = 60,
 ) -> None:
-    """Run a plug-in through the checks that every built-in algorithm passes.
+    """Test your own algorithms with the checks that every built-in algorithm passes.
 
     Example: kmbench verify examples/macqueen.py
     """

@@ -15,7 +15,7 @@ from kmbench.numerics import matrices
 from kmbench.numerics.matrices import Matrix, is_sparse, stored_values
 
 NO_COPY = (
-    "use fewer samples, or run only kmeans and kmeans++ without preprocessing, which need none"
+    "use fewer samples, or run only kmeans and kmeans++ without preprocessing, which need no copy"
 )
 
 
@@ -95,7 +95,10 @@ class Dataset:
             return self
         n, d = self.X.shape
         smaller = option("preprocess", [{"pca": min(50, d - 1)}])
-        remedy = remedy or f"reduce it while it is sparse, as with {smaller} or top_variance"
+        remedy = (
+            remedy
+            or f"reduce the number of features first, for example with {smaller} or top_variance"
+        )
         if n * d > matrices.MAX_CELLS:
             raise InputError(
                 f"{self.name}: {n:,} samples by {d:,} features are too many for a dense matrix "
@@ -136,13 +139,13 @@ class Dataset:
     def describe(self) -> str:
         """Return a one-line summary of the shape, the classes and the notes."""
         n, d = self.X.shape
-        classes = "no labels"
+        classes = "no class labels"
         if self.y is not None:
             sizes = Counter(self.y.tolist())
             unlabelled = sizes.pop("", 0)
             shown = listing(f"{name}: {size}" for name, size in sizes.most_common())
             classes = f"{counted(len(sizes), 'class', 'classes')} ({shown})"
-            classes += f", {unlabelled:,} unlabelled" if unlabelled else ""
+            classes += f", {counted(unlabelled, 'unlabelled sample')}" if unlabelled else ""
         shape = f"{counted(n, 'sample')}, {counted(d, 'feature')}"
         return "; ".join([f"{self.name}: {shape}, {classes}", *self.notes])
 
@@ -151,9 +154,8 @@ class Dataset:
         if self.categories:
             names = listing(repr(self.features[j]) for j in self.categories)
             raise InputError(
-                f"{self.name}: categories, not numbers, in {names}; "
-                f"encode them with {option('preprocess', ['onehot'])}, "
-                f"or leave them out with {option('drop')}"
+                f"{self.name}: these features are categorical: {names}; encode them with "
+                f"{option('preprocess', ['onehot'])}, or remove them with {option('drop')}"
             )
 
     def require_complete(self) -> None:
@@ -162,9 +164,9 @@ class Dataset:
         values = stored_values(self.X)
         if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
             median, zero = (option("preprocess", [step]) for step in ("impute", {"impute": "zero"}))
-            self.reject_values(np.isnan(values), "missing", f"fill them with {median} or {zero}")
-            bound = f"bound them with {option('preprocess', ['finite'])}"
-            self.reject_values(np.isinf(values), "infinite", bound)
+            self.reject_values(np.isnan(values), "missing", f"impute them with {median} or {zero}")
+            finite = f"replace them with {option('preprocess', ['finite'])}"
+            self.reject_values(np.isinf(values), "infinite", finite)
 
     def reject_values(self, invalid: np.ndarray, problem: str, remedy: str) -> None:
         """Raise InputError if the mask `invalid` marks any of the stored values.
@@ -180,9 +182,9 @@ class Dataset:
             rows, columns = np.nonzero(invalid)
         affected = listing(repr(self.features[j]) for j in np.unique(columns))
         raise InputError(
-            f"{self.name}: {counted(len(rows), f'{problem} value')}, the first in sample "
-            f"{self.samples[rows[0]]!r} (number {rows[0] + 1}), "
-            f"feature {self.features[columns[0]]!r}"
+            f"{self.name}: the data has {counted(len(rows), f'{problem} value')}, starting at "
+            f"sample {self.samples[rows[0]]!r} (number {rows[0] + 1}), feature "
+            f"{self.features[columns[0]]!r}"
             + (f" (affected features: {affected})" if np.ptp(columns) else "")
             + f"; {remedy}"
         )

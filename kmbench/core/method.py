@@ -170,7 +170,7 @@ class Method:
             method = Method(self.definition, self.seedings, others, n_init)
         _ = method._values  # validates them
         if method.n_init > 1 and method.deterministic:
-            message = f"{self.name}: n_init has no effect, because every start gives one result"
+            message = f"{self.name}: n_init has no effect, because the method is deterministic"
             raise InputError(message, key="n_init")
         for name in method.given:
             if not method._has_effect(name):
@@ -248,7 +248,7 @@ class Method:
         if shared := seeding.declared.keys() & self.definition.declared.keys():
             raise InputError(
                 f"{self.name} and the seeding {seeding.name} both have the parameter "
-                f"{min(shared)!r}; rename the seeding's",
+                f"{min(shared)!r}; rename the seeding's parameter",
                 key="init",
             )
         for name in self.given.keys() - self.definition.declared.keys() - seeding.declared.keys():

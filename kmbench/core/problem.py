@@ -175,7 +175,9 @@ class Problem:
             noun = "sample" if count == 1 else "samples"
             message = f"{what} = {k}, but the data has only {count} distinct {noun}"
             if (self.X[self.first_equal_rows()] != self.X).any():
-                reason = "beside its largest values, the other differences are lost in rounding"
+                reason = (
+                    "the values span so wide a range that smaller differences are lost in rounding"
+                )
                 raise InputError(f"{message}: {reason}")
             raise TooFewDistinctSamples(message)
 

@@ -135,7 +135,7 @@ def _name_or_centres(value: Any) -> str | np.ndarray:
         return value
     centres = np.asarray(value)
     if centres.ndim != 2 or centres.dtype.kind not in "biuf":
-        raise ValueError("should be a seeding's name, or k x features numbers")
+        raise ValueError("should be the name of a seeding, or an array of shape (k, n_features)")
     return centres.astype(np.float64)
 
 
@@ -145,7 +145,11 @@ NameOrCentres = Annotated[Any, PlainValidator(_name_or_centres)]
 def _require_centres(centres: np.ndarray, k: int, d: int) -> np.ndarray:
     """Return the centres, or raise InputError unless they are k x d finite numbers."""
     if centres.shape != (k, d) or not np.isfinite(centres).all():
-        raise InputError(f"init must be {k} x {d} finite numbers, not {centres.shape}", key="init")
+        raise InputError(
+            f"init must be an array of finite numbers with the shape ({k}, {d}); its shape is "
+            f"{centres.shape}",
+            key="init",
+        )
     return centres
 
 

@@ -82,11 +82,11 @@ BUILTIN: dict[str, tuple[str, Callable[[], Dataset]]] = {
     "golub": ("Golub's 72 leukemias, all 5,327 bundled genes", _golub),
     "colon-2000": ("Alon's 62 colon tissues, 2,000 genes", partial(_expression, "colon.csv.gz")),
     "breast-wisconsin": (
-        "699 breast biopsies, 9 scores; needs the impute step",
+        "699 breast biopsies, 9 cytology scores; needs the step impute",
         partial(_breast, "breast-wisconsin.csv", categorical=False),
     ),
     "breast-ljubljana": (
-        "286 breast cancer patients, 9 categories; needs the onehot step",
+        "286 breast cancer patients, 9 categorical features; needs the step onehot",
         partial(_breast, "breast-ljubljana.csv", categorical=True),
     ),
     **{

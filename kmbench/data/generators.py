@@ -23,14 +23,14 @@ def blobs(
     outliers: NonNegativeInt = 0,
     seed: NonNegativeInt = 0,
 ) -> Generated:
-    """Generator: round Gaussian clusters, with optional outliers (n, d, k, sd, outliers, seed).
+    """Synthetic spherical Gaussian clusters, with optional outliers.
 
     The last `outliers` of the n points are scattered over five times the centres' range. They
     take the class of the nearest centre, so that the number of classes stays k.
     """
     rng, classes = _rng_and_classes(n, d, k, seed)
     if outliers > n - k:
-        raise InputError(f"outliers is a count, and can be at most n - k = {n - k}")
+        raise InputError(f"outliers is a number of samples, and can be at most n - k = {n - k}")
     centres = rng.uniform(-10, 10, (k, d))
     X = rng.normal(centres[classes], sd)
     for i in range(n - outliers, n):
@@ -47,7 +47,7 @@ def gaussians(
     imbalance: Annotated[float, Field(ge=1, le=1e6)] = 1.0,
     seed: NonNegativeInt = 0,
 ) -> Generated:
-    """Generator: evenly spread clusters of set overlap (n, d, k, overlap, imbalance, seed).
+    """Synthetic Gaussian clusters with a given overlap and imbalance of sizes.
 
     `overlap` is the fraction of points that lie nearer to another centre than to their own. The
     largest cluster has `imbalance` times the points of the smallest.
@@ -74,7 +74,7 @@ def gaussians(
 
 
 def moons(n: PositiveInt = 500, sd: Spread = 0.06, seed: NonNegativeInt = 0) -> Generated:
-    """Generator: two interlocking half circles, which k-means cannot find (n, sd, seed)."""
+    """Synthetic interlocking half circles, which k-means cannot separate."""
     rng, classes = _rng_and_classes(n, 2, 2, seed)
     arc = _on_circle(rng.uniform(0, np.pi, n))
     return rng.normal(np.where(classes[:, None] == 0, arc, [1, 0.5] - arc), sd), classes
@@ -83,7 +83,7 @@ def moons(n: PositiveInt = 500, sd: Spread = 0.06, seed: NonNegativeInt = 0) -> 
 def rings(
     n: PositiveInt = 500, k: PositiveInt = 2, sd: Spread = 0.08, seed: NonNegativeInt = 0
 ) -> Generated:
-    """Generator: concentric circles of radius 1 to k (n, k, sd, seed)."""
+    """Synthetic concentric circles of radius 1 to k."""
     rng, classes = _rng_and_classes(n, 2, k, seed)
     directions = _on_circle(rng.uniform(0, 2 * np.pi, n))
     return rng.normal((1 + classes[:, None]) * directions, sd), classes
@@ -101,9 +101,9 @@ def subspaces(
     sd: Spread = 0.05,
     seed: NonNegativeInt = 0,
 ) -> Generated:
-    """Generator: clusters that are tight in rotated subspaces (n, d, k, subspace_dim, sd, seed).
+    """Synthetic overlapping clusters, each compact in its own rotated subspace.
 
-    Each has deviation `sd` on `subspace_dim` axes of its own and 1 on the rest. They overlap.
+    Each cluster has the standard deviation `sd` on `subspace_dim` axes, and 1 on the others.
     """
     rng, classes = _rng_and_classes(n, d, k, seed)
     if subspace_dim > d:
@@ -125,10 +125,10 @@ def counts(
     dispersion: Annotated[float, Field(ge=1e-6, le=100)] = 0.2,
     seed: NonNegativeInt = 0,
 ) -> Generated:
-    """Generator: RNA-seq-like counts (n, d, k, markers, fold, dispersion, seed).
+    """Synthetic RNA-seq counts, with marker genes for each class.
 
-    Negative binomial, with library sizes that span a factor of ten. In each class the fraction
-    `markers` of the genes is `fold` times higher or lower.
+    The counts are negative binomial, and the library sizes span a factor of ten. In each class the
+    fraction `markers` of the genes is `fold` times higher or lower.
     """
     rng, classes = _rng_and_classes(n, d, k, seed)
     direction = rng.choice([-1, 0, 1], (k, d), p=[markers / 2, 1 - markers, markers / 2])
@@ -140,7 +140,7 @@ def counts(
 def _rng_and_classes(n: int, d: int, k: int, seed: int) -> tuple[np.random.Generator, np.ndarray]:
     check_cells(n * d)
     if k > n:
-        raise InputError(f"cannot draw {k} classes with {n} samples")
+        raise InputError(f"the number of classes (k = {k}) cannot exceed that of samples (n = {n})")
     return np.random.default_rng(seed), np.arange(n) % k
 
 

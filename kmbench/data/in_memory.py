@@ -30,7 +30,7 @@ def load_from_memory(name: str, data: Any, labels: Any, options: FileOptions) ->
     options = replace(options, samples_in=options.samples_in or "rows")
     table = _table(data, options)
     if 0 in table.shape:
-        raise InputError(f"there is no data; its shape is {table.shape}")
+        raise InputError(f"the data is empty; its shape is {table.shape}")
     sheet = None
     if isinstance(labels, str) and (_has_column(table, labels) or not Path(labels).suffix):
         options = replace(options, label_column=labels)
@@ -142,7 +142,7 @@ def _aligned(labels: Any, data: Any) -> Any:
         return labels if is_list else labels.reindex(rows).reset_index(drop=True)
     if labels.index.equals(rows) and index.isin(rows).all():
         raise InputError(
-            "the data's index is shuffled and that of the labels is not; give "
+            "the index of the data is shuffled, but that of the labels is not; pass "
             "labels.loc[data.index] to join them by index, or an array to join them by position"
         )
     return labels

@@ -1,5 +1,6 @@
 """What `kmbench inspect` reports: a description of a data set, and a config to start from."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,35 +30,47 @@ def inspect_source(source: Source) -> Inspection:
 
 
 def _describe(data: Dataset, preprocessed: Preprocessed) -> list[str]:
-    lines = [
-        data.describe(),
-        f"Samples:    {listing(data.samples, 4)}",
-        f"Features:   {listing(data.features, 4)}",
+    """Return the summary of the data, a line for each note on reading it, and its properties."""
+    properties = {
+        "Sample ids": listing(data.samples, 4),
+        "Feature names": listing(data.features, 4),
+        **_describe_values(data),
+        "Categorical features": listing(data.features[j] for j in data.categories),
+    }
+    if normaliser := preprocessed.fitted_step(ExpressionNormaliser):
+        properties["Kind of data"] = f"gene expression ({normaliser.scale.name})"
+    properties["Possible label columns"] = listing(_grouping_columns(data), 20)
+    return [
+        replace(data, notes=()).describe(),
+        *(f"  - {note}" for note in data.notes),
+        *(f"{name}: {text}" for name, text in properties.items() if text),
     ]
+
+
+def _describe_values(data: Dataset) -> dict[str, str]:
+    """Return the range of the numeric features, and the counts of missing and infinite values."""
     numbers = np.delete(data.X, list(data.categories), axis=1) if data.categories else data.X
     values = stored_values(numbers)
+    properties = {}
     if (finite := np.isfinite(values)).any():
         low = values.min(where=finite, initial=np.inf)
         high = values.max(where=finite, initial=-np.inf)
         first = listing(f"{value:g}" for value in to_dense(numbers[:1, :4])[0])
-        kind = "Values:" if values is numbers else "Non-zeros:"
-        lines.append(f"{kind:<11} {low:g} to {high:g}; the first sample starts {first}")
-    if normaliser := preprocessed.fitted_step(ExpressionNormaliser):
-        lines.append(f"Scale:      gene expression, as {normaliser.scale.name}")
+        name = "Values" if values is numbers else "Non-zero values"
+        properties[name] = f"{low:g} to {high:g}; the first sample starts with {first}"
     for name, count in (("Missing", np.isnan(values).sum()), ("Infinite", np.isinf(values).sum())):
         if count:
-            lines.append(f"{name + ':':<11} {count:,}")
-    if data.categories:
-        lines.append(f"Categories: {listing(data.features[j] for j in data.categories)}")
-    if data.annotations is not None:
-        levels = {name: len(set(cells) - {""}) for name, cells in data.annotations.items()}
-        groupings = [name for name in levels if 1 < levels[name] < len(data.samples)]
-        shown = [
-            f"{name} ({levels[name]} values)" for name in sorted(groupings, key=levels.__getitem__)
-        ]
-        if shown:
-            lines.append(f"Could be the label_column: {listing(shown, 20)}")
-    return lines
+            properties[f"{name} values"] = f"{count:,}"
+    return properties
+
+
+def _grouping_columns(data: Dataset) -> list[str]:
+    """Return the metadata columns that divide the samples into groups, with the fewest first."""
+    if data.annotations is None:
+        return []
+    levels = {name: len(set(cells) - {""}) for name, cells in data.annotations.items()}
+    names = [name for name in levels if 1 < levels[name] < len(data.samples)]
+    return [f"{name} ({levels[name]} classes)" for name in sorted(names, key=levels.__getitem__)]
 
 
 def _suggested_settings(data: Dataset, preprocessed: Preprocessed) -> dict[str, Any]:

@@ -22,12 +22,12 @@ def magnitude_problem(X: Matrix) -> str:
         return ""
     values = stored_values(X)
     if (largest := max(values.max(initial=0), -values.min(initial=0))) > MAX_MAGNITUDE:
-        return f"the values reach {largest:.0e}, so sums of their squares would overflow"
+        return f"the values are as large as {largest:.0e}, so sums of their squares would overflow"
     if np.ptp(to_dense(X[:2]), axis=0).max() >= MIN_MAGNITUDE:  # usual, and much faster to check
         return ""
     low, high = ranges(X)
     if 0 < (spread := (high - low).max()) < MIN_MAGNITUDE:
-        return f"the values differ by at most {spread:.0e}, so every SSE would be near 0"
+        return f"the values differ by at most {spread:.0e}, so squared distances would underflow"
     return ""
 
 
@@ -36,6 +36,6 @@ def require_usable(data: Dataset) -> None:
     data.require_complete()
     if problem := magnitude_problem(data.X):
         raise InputError(
-            f"{data.name}: the scale is out of range: {problem}; rescale them first, "
-            f"as with {option('preprocess', ['standardize'])}"
+            f"{data.name}: {problem}; rescale the data, for example with "
+            f"{option('preprocess', ['standardize'])}"
         )

@@ -66,7 +66,7 @@ class Source:
 def builtin_names() -> dict[str, str]:
     return {
         **{name: description for name, (description, _) in BUILTIN.items()},
-        ALL_STUDIES: "The 13 microarray studies named by author and year",
+        ALL_STUDIES: "All 13 microarray studies above that are named by author and year",
         **{name: summary(generator) for name, generator in GENERATORS.items()},
     }
 
@@ -76,7 +76,7 @@ def resolve(entry: object, base: Path) -> list[Source]:
     if isinstance(entry, str | os.PathLike | Dataset) or hasattr(entry, "shape"):
         entry = {_key_for(entry, base): entry}
     if not isinstance(entry, Mapping):
-        raise InputError(f"a dataset is a name, a path or a mapping, not {entry!r}")
+        raise InputError(f"a data set must be a name, a path or a mapping, not {entry!r}")
     options = {key: value for key, value in entry.items() if value is not None}
     name, path = options.pop("name", None), options.pop("path", None)
     if "data" in options:
@@ -91,14 +91,19 @@ def resolve(entry: object, base: Path) -> list[Source]:
         return [_file(file, name, options | own, base) for file, own in labels.items()]
     if name is None:
         keys = ", ".join(map(str, entry)) or "nothing"
-        raise InputError(f"a dataset needs `path`, or a built-in `name`; this one has {keys}")
+        raise InputError(
+            f"a data set needs a `path` or the `name` of built-in data; this entry has {keys}"
+        )
     if str(name).lower() not in builtin_names():
-        raise InputError(unknown("dataset", name, builtin_names()))
+        raise InputError(unknown("data set", name, builtin_names()))
     name = name.lower()
     if name in GENERATORS:
         return _sweep(name, options)
     if options:
-        raise InputError(f"{name} is built in, and takes no {', '.join(map(str, options))}")
+        raise InputError(
+            f"{name} is a built-in data set, so these options do not apply: "
+            f"{', '.join(map(str, options))}"
+        )
     return [Source(each, each) for each in (STUDIES if name == ALL_STUDIES else [name])]
 
 
@@ -120,7 +125,9 @@ def one_source(name_or_path: Any, **options: Any) -> Source:
     source, *others = resolve({_key_for(name_or_path, Path()): name_or_path, **options}, Path())
     if others:
         names = ", ".join(each.name for each in (source, *others))
-        raise InputError(f"{name_or_path} is {len(others) + 1} data sets; load one of {names}")
+        raise InputError(
+            f"{name_or_path} stands for {len(others) + 1} data sets; choose one of {names}"
+        )
     return source
 
 
@@ -154,7 +161,10 @@ def _sweep(generator: str, options: dict[str, Any]) -> list[Source]:
     """Return a source for each combination of the values that the options' lists hold."""
     lists = {key: value if isinstance(value, list) else [value] for key, value in options.items()}
     if not 0 < (count := math.prod(map(len, lists.values()))) <= MAX_SWEEP:
-        raise InputError(f"the lists make {count:,} data sets; there may be 1 to {MAX_SWEEP:,}")
+        raise InputError(
+            f"the lists of values expand to {count:,} data sets; the number must be from 1 to "
+            f"{MAX_SWEEP:,}"
+        )
     declared, sources = declared_by(GENERATORS[generator]), []
     for values in itertools.product(*lists.values()):
         chosen = validate(declared, dict(zip(lists, values, strict=True)), generator, "option")
@@ -174,7 +184,7 @@ def _matches(path: object, base: Path) -> list[Path]:
     pattern = os.path.expanduser(str(path).replace("\\", "/"))  # noqa: PTH111
     found = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207 (it may be absolute)
     if not found:
-        raise InputError(f"no such file, and none matches the pattern: {base / pattern}")
+        raise InputError(f"no file matches the pattern {base / pattern}")
     return [(base / each).absolute() for each in sorted(found, key=_numbers_by_value)]
 
 
@@ -193,8 +203,9 @@ def _paired_labels(
     for file in [file for file in files if file not in label_files.values()] or files:
         if (parts := _starred_parts(path, file, base)) not in label_files:
             raise InputError(
-                f"{file.name} has no labels: {labels} matches no file with the same text for *, "
-                f"only {listing(each.name for each in label_files.values())}",
+                f"{file.name} has no labels file: in none of the files that {labels} matches "
+                f"({listing(each.name for each in label_files.values())}) does * stand for the "
+                "same text",
                 "labels",
             )
         paired[file] = {"labels": label_files[parts]}
@@ -231,8 +242,8 @@ def _existing(path: object, base: Path) -> Path:
     if not isinstance(path, str | os.PathLike):
         if np.iterable(path) and not isinstance(path, Mapping):
             raise InputError(
-                "expected the path of a file; labels in memory need data in memory, "
-                "which kmbench.load_dataset returns"
+                "`labels` must be a path when the data is a file; to use labels in memory, first "
+                "load the data with kmbench.load_dataset"
             )
         raise InputError(f"expected the path of a file, not {path!r}")
     try:

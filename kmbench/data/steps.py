@@ -80,7 +80,7 @@ def _keeps_zero(min: float | None = None, max: float | None = None) -> bool:
 def clip(
     data: Dataset, /, min: FiniteFloat | None = None, max: FiniteFloat | None = None
 ) -> Dataset:
-    """Bound the values: {clip: [20, 16000]} or {clip: {min: 1}}."""
+    """Limit the values to a range: {clip: [20, 16000]} or {clip: {min: 1}}."""
     if min is None and max is None:
         raise InputError("clip needs a bound, as in {clip: [20, 16000]} or {clip: {min: 1}}")
     if min is not None and max is not None and min >= max:
@@ -99,7 +99,10 @@ def clip(
 def log2(data: Dataset, /, offset: FiniteFloat = 0) -> Dataset:
     """Take log2(x + offset): log2, or {log2: 1} for counts."""
     values = stored_values(data.X) + offset
-    remedy = "log2 needs an offset, as in `{log2: 1}` for counts, or `{clip: {min: 1}}` before it"
+    remedy = (
+        "log2 needs positive values, so add an offset, as in `{log2: 1}`, or put "
+        "`{clip: {min: 1}}` before it"
+    )
     data.reject_values(values <= 0, "zero or negative", remedy)
     note = f"log2(x + {offset:g})" if offset else "log2"
     return data.with_matrix(note, with_values(data.X, np.log2(values, out=values)))
@@ -108,12 +111,13 @@ def log2(data: Dataset, /, offset: FiniteFloat = 0) -> Dataset:
 @_step(requires_fit=False, takes_sparse=True)
 def cpm(data: Dataset, /) -> Dataset:
     """Scale each sample to counts per million."""
-    data.reject_values(stored_values(data.X) < 0, "negative", "cpm is for counts")
+    data.reject_values(stored_values(data.X) < 0, "negative", "cpm applies only to counts")
     totals = data.X.sum(axis=1)
     if empty := [data.samples[i] for i in np.flatnonzero(totals == 0).tolist()]:
         raise InputError(
-            f"{data.name}: cpm cannot scale samples with no counts: {listing(map(repr, empty))}; "
-            f"leave them out with {option('drop')}, or use unit_length in place of cpm"
+            f"{data.name}: cpm cannot scale these samples, because their total count is zero: "
+            f"{listing(map(repr, empty))}; remove them with {option('drop')}, or use unit_length "
+            "instead of cpm"
         )
     factors = broadcast_to_values(data.X, 1e6 / totals)
     return data.with_matrix(
@@ -127,13 +131,16 @@ def variation_filter(
 ) -> FittedStep:
     """Keep features with max/min > fold and max - min > range: {variation_filter: [5, 500]}."""
     data.reject_values(
-        stored_values(data.X) < 0, "negative", "put a `clip` before variation_filter"
+        stored_values(data.X) < 0, "negative", "put the step clip before variation_filter"
     )
     low, high = ranges(data.X)
     with np.errstate(divide="ignore", invalid="ignore"):  # any rise from 0 passes any fold
         kept = (high / low > fold) & (high - low > range)
     if not kept.any():
-        raise InputError(f"{data.name}: no feature varies over {fold:g}-fold and by over {range:g}")
+        raise InputError(
+            f"{data.name}: variation_filter removes every feature, because none has max/min > "
+            f"{fold:g} and max - min > {range:g}; lower these thresholds"
+        )
     return FeatureSelector(data.features, kept, "variation_filter")
 
 
@@ -147,7 +154,7 @@ def top_variance(data: Dataset, /, n: PositiveInt) -> FittedStep:
 def standardize(
     data: Dataset, /, each: Literal["features", "samples"] = "features"
 ) -> Dataset | FittedStep:
-    """Give each feature mean 0 and deviation 1, or each sample: {standardize: samples}."""
+    """Convert each feature to z-scores, or each sample with {standardize: samples}."""
     axis = 0 if each == "features" else 1
     # Scaling to [0, 1] first makes constants exactly zero, and keeps squares from overflowing.
     lows = data.X.min(axis=axis, keepdims=True)
@@ -155,7 +162,7 @@ def standardize(
     X = (data.X - lows) / spans
     means = X.mean(axis=axis, keepdims=True)
     X -= means
-    deviations, note = or_one(X.std(axis=axis, keepdims=True)), f"standardized {each}"
+    deviations, note = or_one(X.std(axis=axis, keepdims=True)), f"standardised the {each}"
     if each == "samples":
         return data.with_matrix(note, X / deviations)
     return FeatureScaler(data.features, lows[0], spans[0], means[0], deviations[0], note)
@@ -165,7 +172,7 @@ def standardize(
 def minmax(data: Dataset, /) -> FittedStep:
     """Scale each feature to the range 0 to 1."""
     lows, highs = ranges(data.X)
-    zeros, note = np.zeros(len(lows)), "features scaled to [0, 1]"
+    zeros, note = np.zeros(len(lows)), "scaled the features to [0, 1]"
     return FeatureScaler(data.features, lows, or_one(highs - lows), zeros, zeros + 1, note)
 
 
@@ -174,7 +181,7 @@ def unit_length(data: Dataset, /) -> Dataset:
     """Scale each sample to Euclidean length 1."""
     lengths = broadcast_to_values(data.X, np.sqrt((data.X * data.X).sum(axis=1)))
     X = with_values(data.X, stored_values(data.X) / or_one(lengths))
-    return data.with_matrix("samples scaled to unit length", X)
+    return data.with_matrix("scaled the samples to unit length", X)
 
 
 @_step(requires_fit=True, takes_sparse=True, validate_input=None)
@@ -189,7 +196,7 @@ def finite(data: Dataset, /) -> Dataset | FittedStep:
 
 @_step(requires_fit=lambda fill="median": fill != "zero", takes_sparse=True, validate_input=None)
 def impute(data: Dataset, /, fill: Literal["zero", "mean", "median"] = "median") -> FittedStep:
-    """Fill missing values with the feature's median, or its mean or zero: {impute: zero}."""
+    """Impute missing values with the feature's median; also {impute: mean} or {impute: zero}."""
     if fill == "zero":
         return Imputer(data.features, np.zeros(len(data.features)), fill)
     # Medians are slow to compute, so a complete feature uses its mean to impute new samples.
@@ -208,7 +215,7 @@ def impute(data: Dataset, /, fill: Literal["zero", "mean", "median"] = "median")
 
 @_step(requires_fit=False, takes_sparse=True, validate_input=None)  # sparse data have no categories
 def onehot(data: Dataset, /) -> Dataset:
-    """Turn each categorical feature into one 0/1 feature per category."""
+    """Encode each categorical feature as one 0/1 feature per category."""
     coded = [(data.features[j], data.X[:, j], levels) for j, levels in data.categories.items()]
     if not coded:
         return data
@@ -239,16 +246,16 @@ def pca(data: Dataset, /, n: PositiveInt, without_mean: bool = False) -> FittedS
 def expression(
     data: Dataset, /, genes: PositiveInt | None = None, batch: str | None = None
 ) -> FittedStep:
-    """Normalise, log and standardise each sample; keep the most variable genes: {expression: 1000}.
+    """Normalise, log-transform and standardise samples; keep variable genes: {expression: 1000}.
 
-    The logarithm suits the kind of values, and is not taken of logarithms or scores. With
-    `batch`, a column of the sample sheet, the genes are ranked by their variance within batches."""
+    Values that are already logarithms or z-scores are not log-transformed. With `batch`, a column
+    of the sample sheet, the genes are ranked by their variance within batches."""
     return ExpressionNormaliser.fit(data, genes, batch)
 
 
 @_step(requires_fit=True)
 def remove_batch(data: Dataset, /, column: str) -> FittedStep:
-    """Centre each feature within each batch of a sample sheet's column: {remove_batch: site}."""
+    """Centre each feature within the batches that a column defines: {remove_batch: site}."""
     return BatchCentring.fit(data, column)
 
 
@@ -314,7 +321,10 @@ def parse_step(entry: object) -> Step:
     if isinstance(entry, Mapping) and len(entry) == 1:
         [(entry, given)] = entry.items()
     if not isinstance(entry, str):
-        raise InputError(f"a step is a name, or one name with its values, not {entry!r}")
+        raise InputError(
+            "a preprocessing step must be a name such as log2, or a name with values such as "
+            f"{{pca: 10}}, not {entry!r}"
+        )
     normalised = re.sub(r"[ _-]", "", entry.lower()).replace("ise", "ize")
     if (name := {name.replace("_", ""): name for name in STEPS}.get(normalised)) is None:
         raise InputError(unknown("preprocessing step", entry, STEPS))
@@ -367,8 +377,8 @@ def fit_steps(dataset: Dataset, steps: Sequence[Step]) -> tuple[Dataset, list[Fi
         for name in step.sheet_columns:
             if holds_classes(dataset, name):
                 raise InputError(
-                    f"{dataset.name}: {step.name} cannot use {name!r}, because that column holds "
-                    f"the known classes; choose other classes with {option('label_column')}"
+                    f"{dataset.name}: {step.name} cannot use the column {name!r}, because it holds "
+                    f"the class labels; choose another column here or with {option('label_column')}"
                 )
         data, fitted = step.fit(data)
         all_fitted.append(fitted)

@@ -16,12 +16,12 @@ import numpy as np
 import pandas as pd
 
 from kmbench.core.dataset import Dataset, RowNumbers, encode_categories
-from kmbench.errors import InputError, counted, listing, option, unknown
+from kmbench.errors import InputError, counted, listing, option
 from kmbench.io.file_options import NONE, FileOptions, as_list
 from kmbench.io.formats.readers import read_table
 from kmbench.io.formats.tenx import select_feature_type
 from kmbench.io.infer import roles, sanity_checks, vocabulary
-from kmbench.io.lookup import NameIndex, choose, find_name
+from kmbench.io.lookup import NameIndex, choose, find_name, unknown_name_error
 from kmbench.io.sample_sheet import Join, SampleSheet
 from kmbench.io.table import ALL, Metadata, RawTable
 from kmbench.io.text_cells import TextCells
@@ -36,12 +36,12 @@ def load_file(name: str, path: Path, options: FileOptions) -> Dataset:
     try:
         if options.labels and path.samefile(options.labels):
             raise InputError(
-                f"{option('labels')} must be another file; "
-                f"for a column, use {option('label_column')}"
+                f"{option('labels')} names the data file itself; to take the class labels from one "
+                f"of its columns, use {option('label_column')} instead"
             )
         table = read_table(path, options)
         if 0 in table.shape:
-            raise InputError("there is a header, but no data" if table.header else "no data")
+            raise InputError("the file has no data" + (" below its header" if table.header else ""))
         sheet = read_sheet(Path(options.labels)) if options.labels else None
         return to_dataset(name, table, sheet, options)
     except InputError as error:
@@ -58,7 +58,7 @@ def read_sheet(path: Path) -> SampleSheet:
         if len(table.columns) == 1 and len(set(lines)) == len(lines):
             table = read_table(path, options)
     except InputError as error:
-        raise InputError(f"the labels file {path.name}: {error}") from error
+        raise InputError(f"in the labels file {path.name}: {error}") from error
     if len(table.columns) == 1 and isinstance(table.cells, TextCells) and table.rows.size:
         # In a plain list, an empty row below the first label may be a missing label.
         is_empty = table.cells.n_filled == 0
@@ -98,7 +98,8 @@ def to_dataset(
         is_retained = is_listed if y is None else y != ""
         if not is_retained.any():
             raise InputError(
-                f"there are no labels, so {option('unlabelled', 'drop')} leaves no sample"
+                f"no sample has a class label, so {option('unlabelled', 'drop')} would remove them "
+                "all; leave that option out"
             )
     if orientation == "rows":
         sanity_checks.check_features(table, y, options)
@@ -108,7 +109,7 @@ def to_dataset(
         sanity_checks.check_sample_values(X, table, exempt=is_listed | is_kept | ~is_retained)
     samples, features = table.row_ids or RowNumbers(len(table.rows)), table.column_names
     repeated = [id for id, count in Counter(table.row_ids).items() if count > 1]
-    table = table.with_note("repeated ids", repeated)
+    table = table.with_note("repeated sample ids", repeated)
     data = Dataset(
         name,
         X,
@@ -137,7 +138,7 @@ def _mark_kept_columns(table: RawTable, options: FileOptions) -> RawTable:
     kept = [j for entry in as_list(options.keep) for j in table.find_all(entry)]
     for entry in as_list(options.columns):
         if not (found := table.find_all(entry)):
-            raise InputError(unknown("column", entry, table.column_names), "columns")
+            raise unknown_name_error("columns", entry, table.column_names)
         is_pattern = table.find(entry) is None
         kept += [j for j in found if not (is_pattern and table.is_text[j])]
     return replace(table, kept=frozenset(table.columns[kept].tolist()))
@@ -151,12 +152,12 @@ def _apply_id_option(table: RawTable, sheet: SampleSheet | None, options: FileOp
     row_fields, column_fields = list(table.row_metadata), list(table.column_metadata)
     fields = row_fields + column_fields + (sheet.first_row if sheet else [])
     if str(wanted).isdecimal() or find_name(wanted, fields) is None:
-        raise InputError(unknown("id_column", wanted, table.column_names + fields), "id_column")
+        raise unknown_name_error("id_column", wanted, table.column_names + fields)
     if (found := find_name(wanted, row_fields)) is not None:
         table = _with_row_ids(table, row_fields[found])
     if (found := find_name(wanted, column_fields)) is not None:
         field = column_fields[found]
-        table = replace(table, header=table.column_metadata[field]).with_note("ids", [field])
+        table = replace(table, header=table.column_metadata[field]).with_note("id column", [field])
     return table
 
 
@@ -185,10 +186,10 @@ def _apply_drop_option(
             dropped.append(str(entry))
         else:
             known = [*table.column_names, *row_index]
-            raise InputError(unknown("column to drop", entry, known), "drop")
+            raise unknown_name_error("drop", entry, known, "row or column")
     if rows.all() or columns.all():
-        raise InputError(f"{option('drop')} leaves nothing")
-    return table.take(~rows, ~columns).with_note("dropped", dropped)
+        raise InputError(f"{option('drop')} removes every row or every column of the table")
+    return table.take(~rows, ~columns).with_note("dropped as requested", dropped)
 
 
 def _extract_row_ids(table: RawTable, sheet: SampleSheet | None, options: FileOptions) -> RawTable:
@@ -199,7 +200,7 @@ def _extract_row_ids(table: RawTable, sheet: SampleSheet | None, options: FileOp
     if (j := roles.id_column(table, sheet, options, table.samples_in)) is None:
         return table
     if rows_are_samples:
-        table = table.with_note("ids", [table.column_names[j]])
+        table = table.with_note("id column", [table.column_names[j]])
     table = replace(table, row_ids=table.column(j))
     return _remove_columns(table, np.arange(len(table.columns)) == j)
 
@@ -239,12 +240,15 @@ def _add_sheet(table: RawTable, join: Join, sheet: SampleSheet, options: FileOpt
     columns, key, unused_ids = join
     wanted = options.label_column
     fields = {name: cells for name, cells in columns.items() if name != key}
-    note = f"{sheet.name} joined by {'position' if key is None else 'id'}"
+    note = f"{sheet.name} joined by {'row order' if key is None else 'sample id'}"
     if wanted is None:
         label = roles.label_of_sheet(fields)
-        note += "" if label else f" ({option('label_column')} may name {listing(fields)})"
+        if label is None:
+            note += (
+                f" (to use class labels, set {option('label_column')} to one of: {listing(fields)})"
+            )
     elif find_name(wanted, list(columns)) is not None or str(wanted).isdecimal():
-        label = choose(f"label_column of {sheet.name}", wanted, list(columns), [])
+        label = choose("sample sheet column", wanted, list(columns), [])
     else:
         label = None
     metadata = {**table.row_metadata, **fields, **({label: columns[label]} if label else {})}
@@ -253,8 +257,10 @@ def _add_sheet(table: RawTable, join: Join, sheet: SampleSheet, options: FileOpt
     )
     if key is not None:
         pairs = zip(table.row_names, columns[key], strict=True)
-        table = table.with_note("samples not in the sheet", [name for name, id in pairs if not id])
-    return table.with_note("ids found only in the sheet", unused_ids)
+        table = table.with_note(
+            "samples missing from the sample sheet", [name for name, id in pairs if not id]
+        )
+    return table.with_note("ids found only in the sample sheet", unused_ids)
 
 
 def _extract_labels(table: RawTable, sheet: SampleSheet | None, options: FileOptions) -> RawTable:
@@ -275,15 +281,18 @@ def _extract_labels(table: RawTable, sheet: SampleSheet | None, options: FileOpt
     field, j = find_name(wanted, fields), table.find(wanted)
     if field is None and j is None:
         if wanted == table.label:
-            raise InputError(f"{wanted} does not have one label for each sample")
-        raise InputError(unknown("label_column", wanted, fields + header), "label_column")
+            raise InputError(
+                f"the class labels in {wanted!r} do not match the number of samples; correct them, "
+                f"or set {option('label_column', NONE)}"
+            )
+        raise unknown_name_error("label_column", wanted, fields + header)
     # A copy of the sample sheet's label column would leak the classes into the features.
     is_copy = sheet and wanted in header and not table.is_matrix
     if j is not None and (field is None or is_copy):
         wanted = table.column_names[j]
         table = _move_to_metadata(table, np.arange(len(table.columns)) == j)
     label = str(wanted) if field is None else fields[field]
-    return replace(table, label=label).with_note("labels", [label])
+    return replace(table, label=label).with_note("label column", [label])
 
 
 def _clean_labels(
@@ -303,16 +312,18 @@ def _clean_labels(
     }
     classes = list(dict.fromkeys(cleaned.values()))
     if len(classes) < 2 and options.label_column is None:
-        return table.with_note("too few classes to be the labels", [table.label]), None
+        note = "label column ignored, because it has fewer than two classes"
+        return table.with_note(note, [table.label]), None
     if not classes:
         raise InputError(
-            f"no sample has a label in {table.label!r}; set {option('label_column', NONE)}"
+            f"every value of the label column {table.label!r} is missing; choose another column, "
+            f"or set {option('label_column', NONE)}"
         )
     if not is_declared:
         sanity_checks.check_spellings(classes)
     labels = [cleaned.get(cell, "") for cell in cells]
     table = replace(table, row_metadata={**table.row_metadata, table.label: labels})
-    return table.with_note("read as missing labels", sorted(missing - {""})), np.array(labels)
+    return table.with_note("read as a missing label", sorted(missing - {""})), np.array(labels)
 
 
 def _select_features(table: RawTable, original: RawTable, options: FileOptions) -> RawTable:
@@ -322,7 +333,7 @@ def _select_features(table: RawTable, original: RawTable, options: FileOptions) 
     for entry in keep:
         if not (original.find_all(entry) or genes.find(entry)):
             known = [*original.column_names, *genes]
-            raise InputError(unknown("column to keep", entry, known), "keep")
+            raise unknown_name_error("keep", entry, known)
     if table.is_transposed:
         excluded = roles.non_gene_columns(table)
         excluded[[j for entry in keep for j in genes.find(entry)]] = False
@@ -355,13 +366,14 @@ def _matrix(table: RawTable) -> tuple[Matrix, dict[int, list[str]]]:
 
 
 def _with_row_ids(table: RawTable, field: str) -> RawTable:
-    return replace(table, row_ids=table.row_metadata[field]).with_note("ids", [field])
+    return replace(table, row_ids=table.row_metadata[field]).with_note("id column", [field])
 
 
 def _exclude_columns(table: RawTable, mask: np.ndarray, limit: int | None = None) -> RawTable:
     """Move columns to the metadata, as `_move_to_metadata` does, and name them in a note."""
     names = [table.column_names[j] for j in np.flatnonzero(mask)]
-    return _move_to_metadata(table, mask, limit).with_note("left out", names)
+    note = f"not used as {'features' if table.samples_in == 'rows' else 'samples'}"
+    return _move_to_metadata(table, mask, limit).with_note(note, names)
 
 
 def _move_to_metadata(table: RawTable, mask: np.ndarray, limit: int | None = None) -> RawTable:
@@ -374,8 +386,9 @@ def _remove_columns(table: RawTable, mask: np.ndarray) -> RawTable:
     """Remove the masked columns. Raise InputError if no column would remain."""
     if mask.all():
         raise InputError(
-            "no measurements are left beside the ids, labels and annotations "
-            f"({listing(table.column_names)}); name any with {option('keep')}"
+            "the table has no measurements, because its remaining columns "
+            f"({listing(table.column_names)}) were read as ids, labels or annotations; name any "
+            f"that are measurements with {option('keep')}"
         )
     return table.take(ALL, ~mask)
 

@@ -38,6 +38,13 @@ def find_name(name: Column | None, names: Sequence[str]) -> int | None:
     return folded.index(wanted.casefold()) if wanted.casefold() in folded else None
 
 
+def unknown_name_error(
+    key: str, name: Column, known: list[str], kind: str = "column"
+) -> InputError:
+    """Return the error for an option `key` whose value is not among the `known` names."""
+    return InputError(f"{option(key)}: {unknown(kind, name, known)}", key)
+
+
 def choose(kind: str, wanted: Column | None, names: list[str], likely: list[str]) -> str:
     """Return the entry of `names` that `wanted` selects by name or by number.
 
@@ -48,7 +55,7 @@ def choose(kind: str, wanted: Column | None, names: list[str], likely: list[str]
         if len(likely := likely or names) == 1:
             return likely[0]
         choices = listing((option("table", name) for name in likely), 20)
-        raise InputError(f"which {kind}? Choose from {choices}")
+        raise InputError(f"the file has more than one {kind}; choose one with {choices}")
     if (found := find_name(wanted, names)) is not None:
         return names[found]
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):

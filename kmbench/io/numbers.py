@@ -93,8 +93,9 @@ def decimal_mark(cells: pa.Array, separator: str | None) -> str | None:
         if separator == "," or not 10 <= abs(integers).max(initial=0) < 1000:
             return "."
     raise InputError(
-        f"{ambiguous[0].as_py()!r} could have decimals or thousands; name the decimal mark with "
-        f"{option('decimal', 'point')} or {option('decimal', 'comma')}"
+        f"the separator in {ambiguous[0].as_py()!r} could be a decimal mark or a thousands "
+        f"separator; specify the file's decimal mark with {option('decimal', 'point')} or "
+        f"{option('decimal', 'comma')}"
     )
 
 

@@ -74,6 +74,17 @@ class SampleSheet:
         )
         return max(counts, default=0)
 
+    @property
+    def _is_first_row_unique(self) -> bool:
+        return all(cells[0] not in cells[1:] for cells in self.columns)
+
+    @property
+    def _has_named_header(self) -> bool:
+        """Whether the first row is certainly a header, because it has a name such as "class"."""
+        names = self.first_row
+        is_grouping = self._is_first_row_unique and any(map(vocabulary.grouping, names))
+        return is_grouping or any(map(vocabulary.label, names))
+
     def rows_by_position(self, count: int) -> list[int] | None:
         """Return the rows that hold `count` samples, or None if the sheet has another length.
 
@@ -81,14 +92,11 @@ class SampleSheet:
         """
         every_row = list(range(len(self.columns[0])))
         filled = [row for row in every_row if any(cells[row] for cells in self.columns)]
-        is_unique = all(cells[0] not in cells[1:] for cells in self.columns)
-        is_header = any(map(vocabulary.label, self.first_row)) or (
-            is_unique and any(map(vocabulary.grouping, self.first_row))
-        )
+        may_have_header = self._is_first_row_unique and not vocabulary.missing(self.first_row[-1])
         for rows in (every_row, every_row[: max(filled, default=0) + 1], filled):
-            if len(rows) == count and not is_header:
+            if len(rows) == count and not self._has_named_header:
                 return rows
-            if len(rows) == count + 1 and is_unique and not vocabulary.missing(self.first_row[-1]):
+            if len(rows) == count + 1 and may_have_header:
                 return rows[1:]
         return None
 
@@ -100,17 +108,23 @@ class SampleSheet:
         """
         fits = list(filter(None, map(self.rows_by_position, {len(retained), sum(retained)})))
         if len(fits) != 1:
-            size = counted(sum(map(any, zip(*self.columns, strict=True))), "row")
-            advice = "; the first row is ambiguous, so use the header `class`" if fits else ""
+            n_rows = sum(map(any, zip(*self.columns, strict=True)))
+            size = f"{counted(n_rows, 'row')}, including any header,"
+            if self._has_named_header:
+                size = f"labels for {counted(n_rows - 1, 'sample')},"
+            advice = "list one row for each sample"
+            if fits:
+                advice = "its first row could be a header or a label, so add the header `class`"
             raise InputError(
-                f"{self.name} has {size}, including any header, for {sum(retained)} samples{advice}"
+                f"{self.name} has {size} but the data has {counted(sum(retained), 'sample')}; "
+                f"{advice}"
             )
         rows = fits[0]
         for cells in self.columns if len(self.columns) > 1 and options.join != "position" else []:
             if _are_ids([cells[row] for row in rows], cells[0]):
                 raise InputError(
-                    f"{self.name} has ids such as {cells[rows[0]]!r}, but the table has none to "
-                    f"match; name its ids with {option('id_column')}, or set "
+                    f"{self.name} has sample ids such as {cells[rows[0]]!r}, but no ids were found "
+                    f"in the data; name the data's id column with {option('id_column')}, or set "
                     f"{option('join', 'position')} if both list the samples in the same order"
                 )
         has_header = rows[0] > 0
@@ -165,8 +179,8 @@ class SampleSheet:
         ]
         if repeated := [name for name, rows in zip(ids, matches, strict=True) if len(rows) > 1]:
             raise InputError(
-                f"these sample ids repeat in {self.name}: {listing(map(repr, repeated))}; "
-                "keep one row for each"
+                f"these sample ids match more than one row of {self.name}: "
+                f"{listing(map(repr, repeated))}; keep one row for each sample"
             )
         uses = Counter(chain.from_iterable(matches))
         shared = next((row for row, count in uses.items() if count > 1), None)
@@ -191,9 +205,9 @@ class SampleSheet:
 def unmatched_error(sample: str, source: str, source_id: str) -> InputError:
     """Return the error for a join in which no id matches, with one id from each side."""
     return InputError(
-        f"no sample id is found in {source}: the table has ids such as {sample!r}, and {source} "
-        f"has {source_id!r}; make the ids agree, or set {option('join', 'position')} if both list "
-        "the same samples in the same order"
+        f"none of the sample ids was found in {source}: the data has ids such as {sample!r}, and "
+        f"{source} has ids such as {source_id!r}; make the ids agree, or set "
+        f"{option('join', 'position')} if both list the same samples in the same order"
     )
 
 

@@ -164,9 +164,11 @@ def _invalid_cells_error(table: RawTable, rows: np.ndarray, columns: np.ndarray)
     row = repr(table.row_ids[i]) if table.row_ids else f"on row {table.rows[i] + 1}"
     column = repr(table.column_names[j])
     sample, feature = (column, row) if table.samples_in == "columns" else (row, column)
-    names = listing(repr(table.column_names[each]) for each in np.unique(columns))
+    affected = [repr(table.column_names[each]) for each in np.unique(columns)]
+    names = f"{'columns' if len(affected) > 1 else 'column'} {listing(affected)}"
     return InputError(
-        f"{table.column(j, [i])[0]!r} in sample {sample}, feature {feature} is not a number "
-        f"({counted(len(rows), 'such cell')}, under {names}); correct such cells, empty them for "
-        f"the impute step to fill, or leave their columns out with {option('drop')}"
+        f"the value {table.column(j, [i])[0]!r} in sample {sample}, feature {feature} is not a "
+        f"number ({counted(len(rows), 'non-numeric cell')} in total, in {names}); correct these "
+        "cells, leave them empty to mark missing values, or remove their columns with "
+        f"{option('drop')}"
     )

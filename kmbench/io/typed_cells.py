@@ -48,7 +48,8 @@ class TypedCells:
 
     def measurements(self, table: RawTable) -> Matrix:
         if (is_text := self.text_columns(table.rows, table.columns)).any():
-            raise InputError(f"{listing(np.array(table.column_names)[is_text])}: text, not numbers")
+            names = listing(np.array(table.column_names)[is_text])
+            raise InputError(f"these columns hold text instead of numbers: {names}")
         return self.numbers(table.rows, table.columns)
 
     def text_columns(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -61,7 +62,9 @@ class TypedCells:
 def matrix_table(matrix: Matrix, **declared: Any) -> RawTable:
     """Return a dense or sparse numeric matrix as a table. The keywords are fields of RawTable."""
     if matrix.ndim != 2:
-        raise InputError(f"the array has {matrix.ndim} dimensions, where a table has two")
+        raise InputError(
+            f"the array has {matrix.ndim} dimensions, but a table of samples must have 2"
+        )
     if matrix.dtype.kind not in "biuf":
         kind = "complex numbers" if matrix.dtype.kind == "c" else f"values of type {matrix.dtype}"
         raise InputError(f"the matrix holds {kind}, which cannot be clustered")
@@ -73,7 +76,7 @@ def matrix_table(matrix: Matrix, **declared: Any) -> RawTable:
         if rows * columns > MAX_EMPTY_CELLS and 100 * stored < max(rows, columns):
             raise InputError(
                 f"the matrix has {rows:,} rows and {columns:,} columns, but only "
-                f"{counted(stored, 'value')}; remove the empty rows and columns"
+                f"{counted(stored, 'stored value')}; remove the empty rows and columns"
             )
         declared["is_matrix"] = True
         matrix = matrix if matrix.format == "csc" else matrix.tocsr()
@@ -145,5 +148,6 @@ def check_size(shape: Sequence[int], stored: int | None = None) -> None:
     check_cells(int(np.prod(shape, dtype=object)) if stored is None else stored)
     if stored is not None and max(shape) > MAX_SPARSE_DIMENSION:
         raise InputError(
-            f"a dimension of the matrix is {max(shape):,}; the limit is {MAX_SPARSE_DIMENSION:,}"
+            f"the sparse matrix has {max(shape):,} rows or columns; the limit is "
+            f"{MAX_SPARSE_DIMENSION:,}"
         )

@@ -44,11 +44,11 @@ def test_each_data_set_has_its_own_k_and_best_sse(folder):
 @pytest.mark.parametrize(
     ("dataset", "message"),
     [
-        ("c/*.csv", "none matches"),
+        ("c/*.csv", "no file matches"),
         ({"path": "a/*", "name": "x"}, "cannot share one `name`"),
         ({"path": "a/*", "best_sse": 1}, "applies to one data set"),
         ({"name": "iris", "k": [2, 3], "best_sse": 1}, "one value for each k"),
-        ({"name": "iris", "best_sse": -1}, "best_sse: should be greater than 0"),
+        ({"name": "iris", "best_sse": -1}, "best_sse should be greater than 0"),
         ({"name": "iris", "k": [2, 2]}, "is listed twice"),
         (["a/*", "a/s2.csv"], "is listed twice"),
         ({"name": "blobs", "n": []}, "0 data sets"),

@@ -147,7 +147,7 @@ def test_a_users_file_is_refused_before_anything_runs(capsys):
     [
         (["run", "leukemia5"], "did you mean 'leukemia50'"),
         (["run", "[red]\x1b.yaml"], "[red] .yaml: no such file"),
-        (["run", "leukemia50", "--trials", "0"], "trials: should be"),
+        (["run", "leukemia50", "--trials", "0"], "trials should be"),
         (["run", "leukemia50", "--jobs", "0"], "jobs should be"),
         (["run", "leukemia50", "--plugin", "absent.py"], "absent.py"),
         (["compare"], "--all"),

@@ -90,7 +90,7 @@ def test_a_parameter_is_taken_only_where_it_has_an_effect(
 )
 def test_counts_have_limits(name, key):
     assert find(name).configure({key: 5000}).parameters[key] == 5000
-    with pytest.raises(InputError, match=f"{key}: should be less than or equal to"):
+    with pytest.raises(InputError, match=f"{key} should be less than or equal to"):
         find(name).configure({key: 10**7})
 
 

@@ -99,12 +99,12 @@ def test_unnamed_arrays_are_numbered():
         (X, [*Y, "d"], "151 labels for 150 samples"),
         (X, X, "one label for each sample"),
         (X[:, 0], None, r"shape \(n_samples, n_features\)"),
-        (X[:0], None, "no data"),
+        (X[:0], None, "is empty"),
         ([[1, 2], [3]], None, "different lengths"),
         (3, None, "expected an array"),
-        (FRAME, "kind", "unknown label_column 'kind'"),
+        (FRAME, "kind", "unknown column 'kind'"),
         (FRAME, pd.Series(Y, [f"t{i}" for i in range(150)]), "s0"),
-        (pd.DataFrame(X).iloc[SHUFFLED], pd.Series(Y), "index is shuffled"),
+        (pd.DataFrame(X).iloc[SHUFFLED], pd.Series(Y), "data is shuffled"),
     ],
 )
 def test_bad_data_or_labels_are_refused(data, labels, message):

@@ -86,7 +86,7 @@ def test_a_source_survives_its_config(tmp_path):
         ("lukemia-50", "did you mean 'leukemia-50'"),
         ("absent.csv", "no such file"),
         (3, "a name, a path or a mapping"),
-        ({"name": "iris", "drop": "a"}, "takes no drop"),
+        ({"name": "iris", "drop": "a"}, "do not apply: drop"),
         ({"name": "blobs", "n": 0}, "greater than 0"),
         ({"name": "blobs", "outlier": 1}, "did you mean 'outliers'"),
         ({"path": __file__, "samples_in": "cols"}, "'rows' or 'columns'"),

@@ -57,7 +57,7 @@ def test_shape_and_classes(name, options, shape, classes):
 
 
 def test_r_keeps_its_types():
-    assert "left out: collected" in load("iris_date.rds").describe()
+    assert "not used as features: collected" in load("iris_date.rds").describe()
     data = load("int64.rds")
     assert data.X[0, data.features.index("reads")] == 3e9
     assert load("dgc.rds", samples_in="rows").X[:3, 0].tolist() == [-0.63, 0.18, -0.84]
@@ -112,7 +112,7 @@ def test_column_patterns_are_suggested(name, pattern, shape, total, side):
 @pytest.mark.parametrize("side", [None, "columns"])
 @pytest.mark.parametrize("name", ["ReadsPerGene.out.tab", "quant.sf"])
 def test_one_samples_file_is_refused(name, side):
-    with pytest.raises(InputError, match="one sample's file"):
+    with pytest.raises(InputError, match="for a single sample"):
         load(name, samples_in=side)
 
 
@@ -168,6 +168,6 @@ def test_run_refuses_an_extreme_scale_and_its_advice_works(name, scale, tmp_path
     config = tmp_path / "a.yaml"
     config.write_text(f"dataset: {json.dumps(str(FAULTS / name))}\nalgorithm: kmeans\ntrials: 3\n")
     assert invoke(["run", str(config), "--out", str(tmp_path / "out")]) == 2
-    advice = re.search(f"scale.*{scale}.*`(.*)`", capsys.readouterr().err)[1]
+    advice = re.search(f"{scale}.*rescale.*`(.*)`", capsys.readouterr().err)[1]
     config.write_text(config.read_text() + advice)
     assert kmbench.run(config).trials.accuracy.max() == 1

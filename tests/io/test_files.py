@@ -76,12 +76,12 @@ def test_labels_without_ids_are_joined_by_position(load, sheet):
 @pytest.mark.parametrize(
     ("content", "sheet", "message"),
     [
-        (GENES, SHEET.replace("s", "t"), "ids such as 's1', and sheet.csv has 't3'"),
-        (GENES, SHEET + "s1,B\n", "repeat in sheet.csv: 's1'"),
+        (GENES, SHEET.replace("s", "t"), "ids such as 's1', and sheet.csv has ids such as 't3'"),
+        (GENES, SHEET + "s1,B\n", "more than one row of sheet.csv: 's1'"),
         (GENES.replace("s2", "s1"), SHEET, "'s1', 's1' all match"),
-        (GENES, "Tumour\ntumour\nNormal\n", "one class"),
+        (GENES, "Tumour\ntumour\nNormal\n", "the same class"),
         (GENES, "A\nA\nB\nB\n", "4 rows"),
-        (GENES, "class\nA\nB\n", "3 rows"),
+        (GENES, "class\nA\nB\n", "labels for 2 samples"),
     ],
 )
 def test_a_sheet_that_does_not_fit_is_refused(load, content, sheet, message):
@@ -107,7 +107,7 @@ def test_labels_may_contain_spaces(load, sheet):
 
 @pytest.mark.parametrize("first", [0, 3])
 def test_shuffled_numbers_are_not_joined_by_position(load, first):
-    with pytest.raises(InputError, match="has ids such as '2'"):
+    with pytest.raises(InputError, match="has sample ids such as '2'"):
         load("1.5,2\n3,4\n5,6.5\n", sheet=f"id,kind\n2,B\n{first},A\n1,A\n")
 
 
@@ -148,7 +148,7 @@ def test_undeclared_ids_and_class_codes_are_rejected(load, header):
 def test_repeated_ids_survive(load):
     data = load("id,a,class\n7,1,x\n7,2,x\n8,3,y\n9,3,y\n")
     assert data.samples == ["7", "7", "8", "9"]
-    assert "repeated ids: 7" in data.describe()
+    assert "repeated sample ids: 7" in data.describe()
 
 
 def test_drop_takes_columns_and_rows(load):
@@ -178,9 +178,9 @@ def test_text_becomes_features_if_it_is_kept_or_outweighs_the_numbers(load):
 @pytest.mark.parametrize(
     ("labels", "message"),
     [
-        (["T cell", "T  cell"], "one class"),
-        (["No", "no"], "one class"),
-        (["1", "1.0"], "one class"),
+        (["T cell", "T  cell"], "the same class"),
+        (["No", "no"], "the same class"),
+        (["1", "1.0"], "the same class"),
     ],
 )
 def test_misspelt_labels_are_rejected(load, labels, message):
@@ -195,7 +195,7 @@ def test_odd_classes_are_kept(load, labels):
 
 @pytest.mark.parametrize(
     ("column", "message"),
-    [(range(1, 21), "numbers the rows"), ([1, 0] * 10, "encodes the class labels")],
+    [(range(1, 21), "the row numbers"), ([1, 0] * 10, "copy of the class labels")],
 )
 def test_row_numbers_and_encoded_labels_are_not_features(load, column, message):
     content = FRAME.assign(q=column, z=0.5, label=["A", "B"] * 10).to_csv(index=False)
@@ -230,7 +230,7 @@ def test_labels_beside_a_sheet(load):
 
 
 def test_a_table_is_not_its_own_sheet(load, tmp_path):
-    with pytest.raises(InputError, match="another file"):
+    with pytest.raises(InputError, match="the data file itself"):
         load(GENES, labels=tmp_path / "table.csv")
 
 
@@ -255,7 +255,10 @@ def test_columns_are_the_only_measurements(load, columns):
         frame = frame.rename(columns={"b": "[bc]1", "c": "[bc]2"})
     data = load(frame.to_csv(), columns=columns)
     assert data.X.tolist() == FRAME[["b", "c"]].to_numpy().tolist()
-    assert (data.samples[0], data.y[0]) == ("s0", "2") and "left out: a, note" in data.describe()
+    assert (data.samples[0], data.y[0]) == (
+        "s0",
+        "2",
+    ) and "not used as features: a, note" in data.describe()
 
 
 @pytest.mark.parametrize("option", ["keep", "columns"])
@@ -283,7 +286,7 @@ def test_a_column_group_is_detected_by_its_quantity_or_scale(load, names, patter
 
 
 def test_a_prefix_must_tell_the_samples_apart(load):
-    with pytest.raises(InputError, match="no sample id is found"):
+    with pytest.raises(InputError, match="none of the sample ids"):
         load(GENES.replace(",s", ",sample_"), sheet=SHEET, samples_in="columns")
 
 

@@ -85,8 +85,8 @@ def test_expression_formats(load, name):
     [
         (GCT.rsplit("g3")[0], {}, "declares 3 rows"),
         (GEO.rsplit("g3")[0][:-1], {}, "truncated"),
-        (GCT, {**CLS, "sheet": "3 2 1\n# A B\n0 0 1\n"}, "for 4 samples"),
-        (GCT, {"samples_in": "rows"}, "samples in columns"),
+        (GCT, {**CLS, "sheet": "3 2 1\n# A B\n0 0 1\n"}, "for 3 samples, but the data has 4"),
+        (GCT, {"samples_in": "rows"}, "samples are in columns"),
     ],
 )
 def test_a_format_is_checked_against_its_declarations(load, content, options, message):
@@ -117,7 +117,10 @@ def test_arff_declarations_and_sparse_rows(load):
     data = load(head + "1.234,20,june,y\n{}\n{1 30}\n", "a.arff.txt")
     assert data.X.tolist() == [[1.234, 20, 0], [0, 0, 1], [0, 30, 1]]
     assert (data.categories, list(data.y)) == ({2: ["june", "may"]}, ["y", "x", "x"])
-    for row, message in (("{9 1}", "line 8 has a value beyond"), ("1,2,may,x,{5}", "weight")):
+    for row, message in (
+        ("{9 1}", "line 8: the row has an index beyond"),
+        ("1,2,may,x,{5}", "weight"),
+    ):
         with pytest.raises(InputError, match=message):
             load(head + row, "a.arff")
 
@@ -230,9 +233,9 @@ def test_nothing_is_unpickled(tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-def test_a_missing_library_names_its_extra(load, monkeypatch):
+def test_a_missing_library_is_named(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "openpyxl", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[excel\]"'):
+    with pytest.raises(InputError, match="pip install openpyxl"):
         load("", "a.xlsx")
 
 
@@ -262,7 +265,7 @@ def test_a_struct_holds_the_matrix_and_its_labels(tmp_path):
 
 def test_labels_of_another_length_are_refused(tmp_path):
     np.savez(tmp_path / "a.npz", X=X, y=[0, 1])
-    with pytest.raises(InputError, match="one label for each sample"):
+    with pytest.raises(InputError, match="do not match the number of samples"):
         load_dataset(tmp_path / "a.npz", samples_in="rows")
 
 
@@ -290,7 +293,7 @@ def test_a_worksheets_numbers_are_unambiguous(tmp_path):
 def test_arffs_class_is_never_a_feature(load, label_column):
     head = "@relation r\n@attribute a {u,v}\n@attribute b real\n@attribute c {x,y}\n@data\n"
     assert "c" not in load(head + "u,1,x\nv,2,y\n", "a.arff", label_column=label_column).features
-    with pytest.raises(InputError, match="line 7 has 'w' for 'a'"):
+    with pytest.raises(InputError, match="line 7: the value 'w' of 'a'"):
         load(head + "u,1,x\nw,2,y\n", "a.arff")
 
 
@@ -298,12 +301,12 @@ def test_an_r_class_that_is_unknown_is_left_out_by_name(tmp_path):
     saved = gzip.decompress((FAULTS / "iris_date.rds").read_bytes())
     (tmp_path / "a.rds").write_bytes(saved.replace(b"Date", b"Odds"))
     data = load_dataset(tmp_path / "a.rds")
-    assert data.X.shape == (150, 4) and "left out: collected" in data.describe()
+    assert data.X.shape == (150, 4) and "not used as features: collected" in data.describe()
 
 
 def test_an_r_file_beyond_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr("kmbench.io.formats.r.MAX_R_BYTES", 1000)
-    with pytest.raises(InputError, match="over 1,000 bytes"):
+    with pytest.raises(InputError, match="limit of 1,000 bytes"):
         load_dataset(FAULTS / "iris_date.rds")
 
 

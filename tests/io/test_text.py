@@ -169,14 +169,14 @@ def test_what_a_sample_of_the_rows_misses_is_still_seen(load, monkeypatch):
     monkeypatch.setattr(decoding, "BLOCK_BYTES", 500)
     lines = ["id;a;b;remark", *(f"g{i};{i % 7};{i % 9};" for i in range(500))]
     lines[301] = "g300;1.234;5;odd"
-    with pytest.raises(InputError, match=r"'1\.234' could have"):
+    with pytest.raises(InputError, match=r"'1\.234' could be"):
         load("\n".join(lines), samples_in="columns")
     data = load("\n".join(lines), samples_in="columns", decimal="comma")
     assert (data.samples, data.X[0, 300]) == (["a", "b"], 1234)
 
 
 def test_every_faulty_column_is_named_at_once(load):
-    with pytest.raises(InputError, match="2 such cells, under 'a', 'b'"):
+    with pytest.raises(InputError, match="2 non-numeric cells in total, in columns 'a', 'b'"):
         load(CLEAN.replace("4.25", "n.d.").replace("0.5", "low"))
 
 

@@ -68,7 +68,7 @@ def test_parquets_numeric_strings_and_categories_are_numbers_only_if_kept(tmp_pa
 
 def test_a_pickled_vector_is_named_with_its_remedy(tmp_path):
     np.savez(tmp_path / "a.npz", X=X, y=np.array(Y, object))
-    with pytest.raises(InputError, match=r"y is pickled.*astype\(str\)"):
+    with pytest.raises(InputError, match=r"y holds pickled.*astype\(str\)"):
         load_dataset(tmp_path / "a.npz")
 
 
@@ -147,7 +147,7 @@ def test_a_column_pattern_selects_the_samples_and_joins_their_stems(load, others
     "names", ["TPM,pme_TPM", "FPKM,FPKM_conf_lo", "read_count,reads_per_million_miRNA_mapped"]
 )
 def test_one_samples_output_is_refused(load, names):
-    with pytest.raises(InputError, match="one sample's file"):
+    with pytest.raises(InputError, match="for a single sample"):
         load(f"gene,{names}\ng1,1,2\ng2,3,5\n", samples_in="columns")
 
 

@@ -95,7 +95,7 @@ def test_a_hand_worked_optimum_is_proved():
         ([[0], [0], [1]], 3, "only 2 distinct"),
         ([[0], [np.nan]], 1, "missing"),
         ([1, 2, 3], 2, "matrix of numbers"),
-        ([[0], [1]], 0, "k: should be"),
+        ([[0], [1]], 0, "k should be"),
     ],
 )
 def test_bad_input_is_refused(X, k, message):

@@ -41,7 +41,7 @@ class Attribute(NamedTuple):
             return self.codes[text] if self.role else float(text)
         except (KeyError, ValueError):
             expected = "a declared category" if self.role else "a number"
-            raise InputError(f"has {text!r} for {self.name!r}, which is not {expected}") from None
+            raise InputError(f"the value {text!r} of {self.name!r} is not {expected}") from None
 
 
 def read_arff(path: Path, options: FileOptions) -> RawTable:
@@ -53,7 +53,7 @@ def read_arff(path: Path, options: FileOptions) -> RawTable:
         _parse_attribute(part) for part in re.split(r"(?im)^[ \t]*@attribute\b", head)[1:]
     ]
     if not body or not attributes:
-        raise InputError("an ARFF file needs @attribute lines, and then a line @data")
+        raise InputError("an ARFF file must have @attribute lines, followed by a @data line")
     values, columns, row_ends = array("d"), array("i"), [0]
     for number, line in enumerate(body[0].split("\n"), head.count("\n") + 1):
         if line.lstrip()[:1] in "%":
@@ -62,7 +62,7 @@ def read_arff(path: Path, options: FileOptions) -> RawTable:
             tokens_by_column = _parse_row(line, len(attributes))
             values.extend(attributes[j].value(token) for j, token in tokens_by_column.items())
         except InputError as error:
-            raise InputError(f"line {number} {error}") from None
+            raise InputError(f"line {number}: {error}") from None
         columns.extend(tokens_by_column)
         row_ends.append(len(values))
         check_cells(len(values))
@@ -100,7 +100,8 @@ def _parse_attribute(declaration: str) -> Attribute:
         return Attribute(_unquote(name), None, {})
     if kind.lower() not in ("string", "date"):
         raise InputError(
-            f"attribute {name} has the unknown type {kind!r}; quote a name with spaces"
+            f"attribute {name} has the unknown type {kind!r}; if its name contains spaces, put the "
+            "name in quotes"
         )
     return Attribute(_unquote(name), Role.ANNOTATION, {"": 0})
 
@@ -111,14 +112,14 @@ def _parse_row(line: str, width: int) -> dict[int, str]:
     if tokens[0] != "{" and len(tokens) > width:  # a category such as Type 1 may lack quotes
         tokens = _tokens(line, _FIELD)
     if tokens[-3::2] == ["{", "}"]:
-        raise InputError("ends with a sample weight, which kmbench does not support")
+        raise InputError("the row ends with a sample weight, which kmbench does not support")
     if tokens[0] != "{":
         if len(tokens) != width:
-            raise InputError(f"has {len(tokens)} values, not {width}")
+            raise InputError(f"the row has {len(tokens)} values for {width} attributes")
         return dict(enumerate(tokens))
     tokens_by_column = dict(zip(map(int, tokens[1:-1:2]), tokens[2:-1:2], strict=True))
     if not all(0 <= j < width for j in tokens_by_column):
-        raise InputError(f"has a value beyond the {width} attributes")
+        raise InputError(f"the row has an index beyond the {width} declared attributes")
     return tokens_by_column
 
 

@@ -22,24 +22,28 @@ def read_cls(path: Path, options: FileOptions) -> RawTable:
     first, *lines = [line for line in read_text(path).splitlines() if _fields(line)] or [""]
     sizes = [int(size) for size in _fields(first) if size.isdecimal()]
     if len(sizes) < 2 or not lines:
-        raise InputError("a CLS file of classes starts with the numbers of samples and classes")
+        raise InputError(
+            "a CLS file must start with the numbers of samples and classes, followed by the labels"
+        )
     samples, classes = sizes[:2]
     names = _fields(lines.pop(0).replace("#", "", 1), classes) if "#" in lines[0][:3] else []
     codes = _fields("\t".join(lines), samples)
     if len(codes) != samples:
-        raise InputError(f"the first line declares {samples} samples, but {len(codes)} follow")
+        raise InputError(
+            f"the first line declares {samples} samples, but the file has {len(codes)} labels"
+        )
     in_order = list(dict.fromkeys(codes))
     key = _names_by_code(names, in_order, classes) if names else {}
     table = frame_table(pd.DataFrame({"class": [key.get(code, code) for code in codes]}))
     pairs = zip(in_order, names, strict=False)
     conflicts = [
-        f"{code} is read as {key[code]} and not {name}"
+        f"code {code} is {key[code]} (GSEA: {name})"
         for code, name in pairs
         if key[code] != name and code not in names and code.isdecimal()
     ]
     return replace(table, declares_classes=bool(names)).with_note(
-        "GenePattern names the classes by code and GSEA in order of appearance, and here they "
-        "disagree (write the names in place of the codes to choose)",
+        "class names assigned by code, as in GenePattern, although GSEA would assign them in "
+        "order of appearance (replace the codes with names to remove the ambiguity)",
         conflicts,
     )
 
@@ -62,5 +66,7 @@ def _names_by_code(names: list[str], codes: list[str], n_declared: int) -> dict[
             if set(codes) <= (key := dict(zip(keys, names, strict=False))).keys():
                 return key
     if len(names) != len(codes):
-        raise InputError(f"{len(names)} classes are named, but {len(codes)} are used")
+        raise InputError(
+            f"the file names {len(names)} classes, but its labels have {len(codes)} distinct values"
+        )
     return dict(zip(codes, names, strict=True))

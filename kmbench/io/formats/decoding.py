@@ -25,7 +25,7 @@ _SCAN_CHUNK_BYTES = 2**16
 def check_decompressed_size(size: int, limit: int | None = None) -> None:
     """Raise InputError if a decompressed size in bytes exceeds the limit."""
     if size > (limit := limit or MAX_DECOMPRESSED_BYTES):
-        raise InputError(f"the file unpacks to over {limit:,} bytes, the limit")
+        raise InputError(f"the decompressed file exceeds the limit of {limit:,} bytes")
 
 
 def _open_zip(path: Path, mode: str) -> IO[bytes]:
@@ -33,7 +33,10 @@ def _open_zip(path: Path, mode: str) -> IO[bytes]:
         # macOS adds hidden files, such as .DS_Store and __MACOSX/._table.csv.
         files = [name for name in archive.namelist() if name.rpartition("/")[2][:1] not in "."]
         if len(files) != 1:
-            raise InputError(f"the archive holds {counted(len(files), 'file')}; unpack the table")
+            raise InputError(
+                f"the archive holds {counted(len(files), 'file')} instead of one; extract the "
+                "table and give its path"
+            )
         check_decompressed_size(archive.getinfo(files[0]).file_size)
         return archive.open(files[0])
 
@@ -101,11 +104,13 @@ def _whole_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
     rest = b""
     for chunk in chunks:
         if b"\0" in chunk:
-            raise InputError("holds NUL bytes, so is not text; save the table as CSV or .xlsx")
+            raise InputError(
+                "the file is not text (it contains NUL bytes); save the table as CSV or .xlsx"
+            )
         end = chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1
         text, rest = (rest + memoryview(chunk)[:end], chunk[end:]) if end else (b"", rest + chunk)
         if len(rest) > MAX_LINE_BYTES:
-            raise InputError(f"a row is over {MAX_LINE_BYTES:,} bytes long, the limit")
+            raise InputError(f"a row is longer than the limit of {MAX_LINE_BYTES:,} bytes")
         if text:
             yield text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
     if rest:

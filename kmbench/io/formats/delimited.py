@@ -65,9 +65,9 @@ def _check_stray_quotes(blocks: list[Block], separator: str) -> None:
                 > 1
             ):
                 raise InputError(
-                    f"a quotation mark on line {line} is closed only on line "
-                    f"{line + len(lines) - 1}, which merges these rows into one; remove the stray "
-                    "quotation marks, or the line breaks within the cell"
+                    f"the quotation mark on line {line} is not closed until line "
+                    f"{line + len(lines) - 1}, which would merge these rows into one; remove the "
+                    "stray quotation marks, or the line breaks within the cell"
                 )
             first_line += len(lines) - 1
         first_line += len(block.widths)

@@ -57,8 +57,8 @@ def _block(sheet: Any) -> Block:
         total_filled += n_filled[-1]
         if len(cells) > _MAX_EMPTY_CELLS + 100 * total_filled:
             raise InputError(
-                f"the worksheet spans over {len(cells):,} cells, and only {total_filled:,} are "
-                f"filled; delete the stray cells at the far right of {sheet.title!r}"
+                f"the worksheet spans over {len(cells):,} cells, but only {total_filled:,} of them "
+                f"are filled; delete the stray cells at the far right of {sheet.title!r}"
             )
         check_cells(len(cells))
     starts = np.cumsum([0, *widths])[:-1]

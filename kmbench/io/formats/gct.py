@@ -17,15 +17,15 @@ def read_gct(cells: TextCells, rows: np.ndarray) -> RawTable:
     second_line = " ".join(cells.text(rows[1:2], np.arange(4))[0])
     sizes = [int(size) for size in second_line.split() if size.isdecimal()]
     if len(sizes) not in (2, 4):
-        raise InputError("the second line of a GCT file gives the numbers of rows and samples")
+        raise InputError("the second line of a GCT file must give the numbers of rows and samples")
     genes, samples, gene_fields, sample_fields = [*sizes, 1, 0] if len(sizes) == 2 else sizes
     annotations = range(1, 1 + min(gene_fields, cells.widths.max()))
     table = expression_table(cells, rows[2], rows[3 + sample_fields :], 0, annotations)
     found = len(table.rows), len(table.columns) - 1 - gene_fields
     if found != (genes, samples):
         raise InputError(
-            f"the GCT file declares {genes} rows of {samples} samples, "
-            f"but holds {found[0]} of {found[1]}"
+            f"the GCT file declares {genes} rows and {samples} samples, but has {found[0]} rows "
+            f"and {found[1]} samples"
         )
     lines = cells.text(rows[3 : 3 + sample_fields], table.columns)
     lines[np.isin(lines, MISSING_MARKERS)] = ""

@@ -18,10 +18,16 @@ def read_series_matrix(cells: TextCells, rows: np.ndarray) -> RawTable:
     """Return the table of a series matrix, given its cells and its non-empty rows."""
     keys = cells.text(rows, np.arange(1))[:, 0].tolist()
     if "!series_matrix_table_end" not in keys:
-        raise InputError("the series matrix is truncated: !series_matrix_table_end is missing")
+        raise InputError(
+            "the series matrix is truncated (it has no line !series_matrix_table_end); download it "
+            "again"
+        )
     begin, end = keys.index("!series_matrix_table_begin"), keys.index("!series_matrix_table_end")
     if end <= begin + 2:
-        raise InputError("the series matrix holds no values; GEO has them in a supplementary file")
+        raise InputError(
+            "the series matrix has no expression values; look for them in the supplementary files "
+            "of the series on GEO"
+        )
     table = expression_table(cells, rows[begin + 1], rows[begin + 2 : end], 0, [])
     metadata_rows = [i for i in range(begin) if keys[i].startswith("!Sample_")]
     lines = cells.text(rows[metadata_rows], table.columns).tolist()

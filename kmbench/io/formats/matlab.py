@@ -18,7 +18,7 @@ def read_matlab(path: Path, options: FileOptions) -> RawTable:
     from scipy.io import matlab
 
     if matlab.matfile_version(path)[0] == 2:
-        raise InputError("MATLAB's 7.3 format is not read; save it again with -v7")
+        raise InputError("MATLAB's 7.3 format is not supported; save the file again with -v7")
 
     def load(name: str, shape: tuple[int, ...], kind: str) -> Any:
         check_size(shape, stored=0 if kind == "sparse" else None)

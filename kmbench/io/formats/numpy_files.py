@@ -31,7 +31,10 @@ def read_npz(path: Path, options: FileOptions) -> RawTable:
 
         def load(name: str) -> np.ndarray:
             if headers[name][2].hasobject:
-                raise InputError(f"{name} is pickled; save it with .astype(str) or .astype(float)")
+                raise InputError(
+                    f"the array {name} holds pickled objects, which kmbench never loads; convert "
+                    "it with .astype(str) or .astype(float) before saving"
+                )
             check_size(shapes[name])
             check_decompressed_size(arrays.zip.getinfo(f"{name}.npy").file_size)
             return arrays[name]

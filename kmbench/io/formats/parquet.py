@@ -33,4 +33,4 @@ def read_parquet(path: Path, options: FileOptions) -> RawTable:
     types = {each["name"]: "category" for each in saved if each["pandas_type"] == "categorical"}
     types |= dict.fromkeys(decimals, "float")
     frame = frame.astype({name: kind for name, kind in types.items() if name in frame})
-    return frame_table(frame).with_note("left out", nested)
+    return frame_table(frame).with_note("nested columns skipped", nested)

@@ -56,8 +56,8 @@ def read_r(path: Path, options: FileOptions) -> RawTable:
     variables = dict(find_variables(saved))
     if converter.unsupported_class and not any(each.is_matrix for each in variables.values()):
         raise InputError(
-            f"R objects of class {converter.unsupported_class} are not read; save the matrix "
-            "itself, which as.matrix(x), exprs(x), assay(x) or GetAssayData(x) gives"
+            f"R objects of class {converter.unsupported_class} are not supported; extract the "
+            "matrix with as.matrix(x), exprs(x), assay(x) or GetAssayData(x), and save that"
         )
     return from_variables(variables, options)
 

@@ -30,15 +30,14 @@ from kmbench.io.table import RawTable
 from kmbench.io.text_cells import TextCells
 
 _UNSUPPORTED = {
-    **dict.fromkeys((".pkl", ".pickle"), "a pickle can run code, so kmbench never opens one"),
-    ".ods": "OpenDocument spreadsheets are not read",
-    ".json": "JSON is not read",
+    **dict.fromkeys((".pkl", ".pickle"), "kmbench never opens a pickle, because it can run code"),
+    ".ods": "OpenDocument spreadsheets are not supported",
+    ".json": "JSON is not supported",
 }
-# For each suffix, the library that reads the format and the extra that installs the library.
-_EXTRAS = {
-    **dict.fromkeys((".xlsx", ".xlsm"), ("openpyxl", "excel")),
-    **dict.fromkeys((".rds", ".rda", ".rdata"), ("rdata", "r")),
-    **dict.fromkeys((".h5ad", ".h5"), ("anndata", "h5ad")),
+_OPTIONAL_LIBRARIES = {
+    **dict.fromkeys((".xlsx", ".xlsm"), "openpyxl"),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "rdata"),
+    **dict.fromkeys((".h5ad", ".h5"), "anndata"),
 }
 
 
@@ -47,10 +46,9 @@ def read_table(path: Path, options: FileOptions, split_on_spaces: bool = True) -
     suffix = _suffix(path)
     if suffix in _UNSUPPORTED:
         raise InputError(f"{_UNSUPPORTED[suffix]}; save the table as CSV")
-    if suffix in _EXTRAS and not find_spec(_EXTRAS[suffix][0]):
-        library, extra = _EXTRAS[suffix]
+    if (library := _OPTIONAL_LIBRARIES.get(suffix)) and not find_spec(library):
         raise InputError(
-            f'this format needs {library}; in kmbench\'s checkout, run: pip install ".[{extra}]"'
+            f"reading this format needs the package {library}; run: pip install {library}"
         )
     try:
         with warnings.catch_warnings(record=True) as caught:
@@ -62,10 +60,11 @@ def read_table(path: Path, options: FileOptions, split_on_spaces: bool = True) -
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each library has its own errors for a damaged file
-        raise InputError(f"cannot be read: {str(error) or type(error).__name__}") from error
+        reason = str(error) or type(error).__name__
+        raise InputError(f"the file cannot be read: {reason}") from error
     user_warnings = (each for each in caught if issubclass(each.category, UserWarning))
     messages = (" ".join(str(each.message).split()) for each in user_warnings)
-    return table.with_note("the reader warns", messages)
+    return table.with_note("warning while reading", messages)
 
 
 def _suffix(path: Path) -> str:

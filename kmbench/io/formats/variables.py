@@ -75,7 +75,7 @@ def from_variables(variables: Mapping[str, Variable], options: FileOptions) -> R
     table = _with_feature_names(table, vectors, options)
     for short_name, vector in vectors.items():
         table = _with_metadata(table, short_name, vector, options)
-    return table.with_note("read variable", [name] if len(variables) > 1 else [])
+    return table.with_note("data variable", [name] if len(variables) > 1 else [])
 
 
 def _columns_by_id(frame: pd.DataFrame, ids: set[str]) -> dict[str, pd.Series]:
@@ -107,7 +107,9 @@ def as_table(value: Any) -> RawTable:
         return frame_table(pd.DataFrame(value))
     if value.dtype.kind in "OV":  # a MATLAB cell array or a NumPy record array
         if any(isinstance(cell, np.ndarray) and cell.size > 1 for cell in value.flat):
-            raise InputError("the cell array holds matrices; save one as a variable of its own")
+            raise InputError(
+                "the cell array holds matrices; save the data matrix as a separate variable"
+            )
         return frame_table(pd.DataFrame(value).infer_objects())
     if value.dtype.kind in "SU":
         frame = pd.DataFrame(value.astype(str))

@@ -7,7 +7,7 @@ from itertools import dropwhile, takewhile
 
 import numpy as np
 
-from kmbench.errors import InputError, listing, option
+from kmbench.errors import InputError, counted, listing, option
 from kmbench.io.file_options import FileOptions, as_list
 from kmbench.io.infer import vocabulary
 from kmbench.io.infer.roles import last_row_is_sum
@@ -84,7 +84,9 @@ def find_table(cells: TextCells, options: FileOptions) -> RawTable:
         if len(rows) > 2 and _starts_with_units(cells, table, options):
             table = table.take(slice(1, None))
     skipped = non_empty[np.isin(non_empty, np.append(table.rows, rows[0]), invert=True)]
-    table = _without_totals(table.with_note("skipped text in rows", map(str, skipped + 1)))
+    table = _without_totals(
+        table.with_note("rows skipped as titles, units or comments", map(str, skipped + 1))
+    )
     check_row_widths(cells, table, None if is_short or not has_header else rows[0])
     return table
 
@@ -100,11 +102,12 @@ def check_row_widths(cells: TextCells, table: RawTable, header_row: int | None =
         widths[(needed <= widths) & (widths < widths[0])] = widths[0]
     typical = np.bincount(widths).argmax()
     if (uneven := np.flatnonzero(widths != typical)).size:
-        others = f" (so do rows {listing(map(str, rows[uneven[1:]] + 1))})" * (len(uneven) > 1)
+        others = listing(map(str, rows[uneven[1:]] + 1))
+        others = others and f" (other irregular rows: {others})"
         raise InputError(
-            f"row {rows[uneven[0]] + 1} has {widths[uneven[0]]} fields, and so differs from the "
-            f"usual {typical}{others}; look for a missing cell, or a separator inside a value that "
-            "lacks quotes"
+            f"row {rows[uneven[0]] + 1} has {counted(widths[uneven[0]], 'field')}, but most rows "
+            f"have {typical}{others}; look for a missing cell, or for an unquoted value that "
+            "contains the separator"
         )
 
 
@@ -239,7 +242,7 @@ def _without_totals(table: RawTable) -> RawTable:
     if len(table.rows) > 2 and vocabulary.total(name(0)):
         totals.append(name(0))
         table = table.take(slice(1, None))
-    return table.with_note("left out as totals", totals)
+    return table.with_note("rows skipped as totals", totals)
 
 
 def _header_is_short(cells: TextCells, table: RawTable, preview: Preview) -> bool:

@@ -8,7 +8,7 @@ from collections import Counter
 
 import numpy as np
 
-from kmbench.errors import InputError, counted, listing, option, unknown
+from kmbench.errors import InputError, counted, listing, option
 from kmbench.io.file_options import NONE, FileOptions, Orientation
 from kmbench.io.infer import vocabulary
 from kmbench.io.infer.sanity_checks import (
@@ -18,7 +18,7 @@ from kmbench.io.infer.sanity_checks import (
     quantity_patterns,
     row_number_columns,
 )
-from kmbench.io.lookup import find_name
+from kmbench.io.lookup import find_name, unknown_name_error
 from kmbench.io.sample_sheet import SampleSheet
 from kmbench.io.table import ALL, Metadata, RawTable, Role
 
@@ -37,7 +37,8 @@ def orientation(table: RawTable, sheet: SampleSheet | None, options: FileOptions
     """
     if table.samples_in and options.samples_in not in (None, table.samples_in):
         raise InputError(
-            f"this format has samples in {table.samples_in}; remove {option('samples_in')}"
+            f"this file declares that its samples are in {table.samples_in}; remove the option "
+            f"{option('samples_in')}"
         )
     if known := table.samples_in or options.samples_in:
         return known
@@ -58,21 +59,27 @@ def orientation(table: RawTable, sheet: SampleSheet | None, options: FileOptions
         return "rows" if in_rows else "columns"
     annotations = _columns_named(table, vocabulary.gene_annotation)
     if annotations and is_single_sample(_candidate_samples(table)):
-        return "columns"  # check_samples then rejects the file with a more useful message
-    rows, columns = (
-        f"{count:,} {what}" + (f" ({listing(names, 3)})" if names else "")
-        for count, what, names in zip(
-            table.shape, ("rows", "columns"), (row_ids, table.header), strict=True
-        )
-    )
-    set_option = f"Set {option('samples_in', 'rows')} or {option('samples_in', 'columns')}"
+        return "columns"  # check_column_names then rejects the file with a more useful message
+    raise _orientation_error(table, row_ids, sheet)
+
+
+def _orientation_error(
+    table: RawTable, row_ids: list[str] | None, sheet: SampleSheet | None
+) -> InputError:
+    rows = counted(len(table.rows), "row") + (f" ({listing(row_ids, 3)})" if row_ids else "")
+    columns = counted(len(table.columns), "column")
+    columns += f" ({listing(table.column_names, 3)})" if table.header else ""
+    set_option = f"set {option('samples_in', 'rows')} or {option('samples_in', 'columns')}"
     if sheet:
         size = counted(len(sheet.columns[0]), "row")
-        first = listing(cells[-1] for cells in sheet.columns[:3])
-        advice = f"{sheet.name} ({size}, such as {first}) fits both or neither. {set_option}"
+        example = listing(cells[-1] for cells in sheet.columns[:3])
+        advice = (
+            f"{sheet.name} ({size}, such as {example}) matches either both or neither of them, so "
+            f"check that file, or {set_option}"
+        )
     else:
-        advice = f"{set_option}, or name the classes with {option('label_column')}"
-    raise InputError(f"are the samples the {rows} or the {columns}? {advice}")
+        advice = f"{set_option}, or name the class labels with {option('label_column')}"
+    return InputError(f"cannot tell whether the samples are the {rows} or the {columns}; {advice}")
 
 
 def _is_tool_output(table: RawTable) -> bool:
@@ -122,7 +129,7 @@ def _evidence_from_labels(
         return True, False
     if str(wanted).isdecimal() or find_name(wanted, row_names) is None:
         known = [*table.column_names, *table.row_metadata, *table.column_metadata]
-        raise InputError(unknown("label_column", wanted, known))
+        raise unknown_name_error("label_column", wanted, known)
     return False, True
 
 
@@ -206,7 +213,7 @@ def label_of_table(table: RawTable) -> str | None:
     candidates = [name for name, cells in fields if len(_class_sizes(cells, is_typed)) > 1]
     if len(candidates) > 1:
         choices = listing(option("label_column", name) for name in candidates)
-        raise InputError(f"several columns could be the classes; choose from {choices}")
+        raise InputError(f"several columns could hold the class labels; choose one with {choices}")
     return next(iter(candidates), None)
 
 

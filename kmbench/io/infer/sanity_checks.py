@@ -42,16 +42,17 @@ def check_column_names(
     patterns = quantity_patterns(all_columns)
     if not patterns and (is_star or is_single_sample(table)):
         raise InputError(
-            "this is one sample's file, or a long table, and its columns "
-            f"({listing(table.column_names)}) are not samples; merge the samples into one table "
-            f"with a column for each, or name the columns that are samples with {option('columns')}"
+            f"the columns ({listing(table.column_names)}) look like quantities and not like "
+            "samples, as in the output for a single sample or a table in long format; merge the "
+            "samples into a table with one column for each, or name the sample columns with "
+            f"{option('columns')}"
         )
     if patterns:
         choices = " or ".join(option("columns", pattern) for pattern in patterns[:8])
         raise InputError(
-            f"the columns hold several quantities; choose one with {choices}, or leave some out "
-            f"with {option('drop')} (if every column of numbers is a sample, set "
-            f"{option('columns', '*')})"
+            "the table seems to have several quantities for each sample; choose one with "
+            f"{choices}, or set {option('columns', '*')} if every numeric column is a separate "
+            "sample"
         )
     if table.row_ids is None and options.id_column != NONE:
         _check_undeclared_ids(table, ids_expected=table.header is not None)
@@ -66,9 +67,9 @@ def check_sample_values(X: np.ndarray, table: RawTable, exempt: np.ndarray) -> N
     if names := [table.row_names[i] for i in suspects]:
         examples = listing(f"{value:g}" for value in X[suspects[0], :3])
         raise InputError(
-            f"the values in {listing(map(repr, names))} are unlike those of the other samples "
-            f"({names[0]!r} starts with {examples}); leave out annotations with "
-            f"{option('drop', names)}, or confirm samples with {option('keep', names)}"
+            f"the values in {listing(map(repr, names))} do not resemble those of the other samples "
+            f"({names[0]!r} starts with {examples}); set {option('drop', names)} to exclude "
+            f"annotation columns, or {option('keep', names)} to include them as samples"
         )
 
 
@@ -140,12 +141,12 @@ def check_features(table: RawTable, y: np.ndarray | None, options: FileOptions) 
     if options.id_column != NONE:
         if table.row_ids is None:
             _check_undeclared_ids(table)
-        _reject_columns(table, row_number_columns(table), "only numbers the rows")
+        _reject_columns(table, row_number_columns(table), "the row numbers")
     if y is not None:
         _reject_columns(
             table,
             _encoded_label_columns(table, y),
-            "encodes the class labels, and would leak them into the features",
+            "a numeric copy of the class labels, which would leak them into the features",
         )
     elif options.label_column != NONE and not table.is_text.any():
         _check_undeclared_labels(table)
@@ -178,7 +179,10 @@ def check_spellings(classes: list[str]) -> None:
         spellings[key if is_genotype else key.casefold()].append(name)
     variants = [" and ".join(map(ascii, names)) for names in spellings.values() if len(names) > 1]
     if variants:
-        raise InputError(f"{listing(variants)} look like one class; use one spelling")
+        raise InputError(
+            f"the class labels {listing(variants)} look like spellings of the same class; use one "
+            "spelling for each class"
+        )
 
 
 def _is_consecutive(X: np.ndarray) -> np.ndarray:
@@ -200,12 +204,12 @@ def _encoded_label_columns(table: RawTable, y: np.ndarray) -> np.ndarray:
     return found
 
 
-def _reject_columns(table: RawTable, suspects: np.ndarray, problem: str) -> None:
+def _reject_columns(table: RawTable, suspects: np.ndarray, content: str) -> None:
     if names := [table.column_names[j] for j in np.flatnonzero(suspects & ~table.is_kept)]:
-        each = " each" if len(names) > 1 else ""
+        subject = "column {} holds" if len(names) == 1 else "each of the columns {} holds"
         raise InputError(
-            f"{listing(map(repr, names))}{each} {problem}; set {option('drop', names)}, "
-            f"or {option('keep', names)} to cluster on it"
+            f"{subject.format(listing(map(repr, names)))} {content}; set {option('drop', names)} "
+            f"to exclude it, or {option('keep', names)} to use it as a feature"
         )
 
 
@@ -252,7 +256,7 @@ def _check_undeclared_labels(table: RawTable) -> None:
         is_balanced = 2 * classes * np.unique(column, return_counts=True)[1].min() >= n
         # Files of the UCI repository have no header, and their last column holds the labels.
         if stands_out or (is_balanced and j and not table.header and n >= 100):
-            _ask_for_role(table, j, "class codes", "label_column")
+            _ask_for_role(table, j, "class labels", "label_column")
 
 
 def _starts_with_fractions(table: RawTable, j: int) -> bool:
@@ -265,6 +269,7 @@ def _ask_for_role(table: RawTable, j: int, role: str, key: str) -> None:
     if not table.is_kept[j]:
         name = table.header[j] if table.header and table.header[j] else int(table.columns[j]) + 1
         raise InputError(
-            f"column {name} looks like {role}, not a measurement; set {option(key, name)}, "
-            f"or {option(key, NONE)} to cluster on it"
+            f"column {name!r} looks like {role} and not like a measurement; set "
+            f"{option(key, name)} to use it as such, or {option(key, NONE)} to cluster on its "
+            "values"
         )
