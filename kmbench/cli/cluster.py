@@ -12,6 +12,7 @@ from kmbench.cli.options import (
     Jobs,
     NoFigures,
     Plugins,
+    Verbose,
     export_for,
     output_for,
     preloading_for_figures,
@@ -22,11 +23,15 @@ from kmbench.cli.reading import DataFile, Reading
 from kmbench.errors import advice_for
 
 Subject = Annotated[
-    str | None, Option(metavar="COLUMN", help="The sheet's column that identifies each patient.")
+    str | None,
+    Option(metavar="COLUMN", help="The sample-sheet column that identifies each patient."),
 ]
 SurvivalColumns = Annotated[
     tuple[str, str] | None,
-    Option(metavar="TIME STATUS", help="The sheet's columns for survival curves by cluster."),
+    Option(
+        metavar="TIME STATUS",
+        help="Compare the clusters' survival, using these two sample-sheet columns.",
+    ),
 ]
 
 
@@ -36,29 +41,39 @@ def cluster(
     file: DataFile,
     reading: Reading,
     k: Annotated[
-        int | None, Option("-k", "--k", help="Use this k, not the recommended one.")
+        int | None,
+        Option("-k", "--k", help="Use this number of clusters instead of the recommended one."),
     ] = None,
     k_max: Annotated[
-        int | None, Option(help="The largest k to try; by default 5 to 20, as the samples allow.")
+        int | None,
+        Option(help="The largest k to try; by default 5 to 20, depending on the sample size."),
     ] = None,
     preprocess: Annotated[
         str,
-        Option(metavar="STEPS", help="auto, expression, standardize, none, or a config's steps."),
+        Option(
+            metavar="STEPS",
+            help="Preprocessing: auto, expression, standardize, none, or steps as in a config.",
+        ),
     ] = "auto",
     algorithm: Annotated[
-        str | None, Option(metavar="NAME", help="An algorithm, written as in a config.")
+        str | None,
+        Option(metavar="NAME", help="The algorithm, as in a config; by default swap-kmeans."),
     ] = None,
     batch: Annotated[
-        str | None, Option(metavar="COLUMN", help="Remove the effect of this column of the sheet.")
+        str | None,
+        Option(metavar="COLUMN", help="Remove the batch effect given by this sample-sheet column."),
     ] = None,
     subject: Subject = None,
     survival: SurvivalColumns = None,
     plugin: Plugins = None,
-    alpha: Annotated[float, Option(help="The level of the test against no clusters.")] = 0.01,
+    alpha: Annotated[float, Option(help="The significance level of the test for clusters.")] = 0.01,
     resamples: Annotated[
-        int | None, Option(help="Subsamples; by default 200, and fewer for many samples.")
+        int | None,
+        Option(
+            help="The number of subsamples for stability; by default 200, fewer for large data."
+        ),
     ] = None,
-    seed: Annotated[int, Option(help="The seed of the starts and subsamples.")] = 0,
+    seed: Annotated[int, Option(help="The random seed.")] = 0,
     out: Annotated[
         Path | None,
         Option(metavar="DIR", help="The output folder; by default results/FILE-clusters."),
@@ -66,8 +81,11 @@ def cluster(
     jobs: Jobs = None,
     fresh: Fresh = False,
     no_figures: NoFigures = False,
+    verbose: Verbose = False,
 ) -> None:
-    """Find out whether a table has clusters, how many, and what marks them. Needs no labels.
+    """Test a data set for clusters, choose their number, and find their marker features.
+
+    Labels are optional, and are only compared with the finished clusters.
 
     Example: kmbench cluster expression.csv --labels samples.csv
     """
@@ -95,5 +113,5 @@ def cluster(
             export=export_for(no_figures),
             observer=ConsoleObserver(),
         )
-    show(cluster_report(result))
+    show(cluster_report(result), verbose)
     say_saved(output, no_figures)

@@ -16,12 +16,18 @@ from kmbench.errors import advice_for
 @with_option_group
 @advice_for("command")
 def predict(
-    folder: Annotated[Path, Argument(metavar="DIR", help="The output of cluster.")],
+    folder: Annotated[
+        Path,
+        Argument(metavar="DIR", help="The output folder of kmbench cluster, or its model.npz."),
+    ],
     file: DataFile,
     reading: Reading,
     adjust: Annotated[
         Literal["auto", "center", "none"],
-        Option(help="Centre each feature: if the cohorts are shifted, always, or never."),
+        Option(
+            help="When to centre each feature on the first cohort's mean: if a shift is detected "
+            "(auto), always (center) or never (none)."
+        ),
     ] = "auto",
     subject: Subject = None,
     survival: SurvivalColumns = None,
@@ -31,7 +37,7 @@ def predict(
     ] = None,
     no_figures: NoFigures = False,
 ) -> None:
-    """Give each sample of a new file one of the clusters found before, or -1 if it fits none.
+    """Assign new samples to the clusters that kmbench cluster found, or to -1 if none fits.
 
     Example: kmbench predict results/cohort1-clusters cohort2.tsv
     """

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, gammaln
 
+from kmbench.clustering.sample_checks import QUALITY_MEASURES
 from kmbench.core.dataset import Dataset
 from kmbench.data.fitted import as_text, sheet_column
-from kmbench.errors import listing
 from kmbench.io.infer import vocabulary
+from kmbench.report.formatting import listed
 from kmbench.stats.scores import crosstab
 
 CLUSTERS = "clusters"  # the value of `with` in a test against the clusters
@@ -134,16 +135,23 @@ def association_warnings(tests: pd.DataFrame | None, class_column: str | None) -
     found = found[found["column"] != class_column]
     with_clusters = found[found["with"] == CLUSTERS]
     others = found[~found["column"].isin(with_clusters["column"])].drop_duplicates("column")
-    subjects = {"The clusters are": with_clusters, "The leading principal components are": others}
+    targets = {"The clusters are": with_clusters, "The leading principal components are": others}
     sentences = [
-        f"{subject} associated with {_with_strengths(rows['column'], rows['strength'])}."
-        for subject, rows in subjects.items()
+        f"{target} associated with {_with_strengths(rows['column'], rows['strength'])}."
+        for target, rows in targets.items()
         if len(rows)
     ]
-    advice = "If a column is technical, such as a batch or a site, remove it with --batch COLUMN."
-    if any(map(_subject_name, found["column"])):
-        advice += " If it identifies patients, declare it with --subject COLUMN."
-    return [" ".join([*sentences, advice])] if sentences else []
+    names = set(found["column"])
+    if measures := [name for name in QUALITY_MEASURES if name in names]:
+        sentences.append(f"An association with {listed(measures)} may be a technical artefact.")
+    if names - set(measures):
+        sentences.append(
+            "If such an annotation is technical (a batch or a site, for example) rather than "
+            "biological, remove its effect with --batch COLUMN."
+        )
+    if any(map(_subject_name, names)):
+        sentences.append("If it identifies patients, declare it with --subject COLUMN.")
+    return [" ".join(sentences)] if sentences else []
 
 
 def confounding_warnings(sheet: Mapping[str, pd.Series], batches: pd.Series) -> list[str]:
@@ -164,8 +172,8 @@ def confounding_warnings(sheet: Mapping[str, pd.Series], batches: pd.Series) -> 
         return []
     columns = _with_strengths(strengths.index, strengths)
     return [
-        f"The batch ({batches.name}) is confounded with {columns}. "
-        "Removing the batch effect also removes real differences between those groups."
+        f"The batch column {batches.name!r} is confounded with {columns}. "
+        "Removing the batch effect may therefore have removed real differences too."
     ]
 
 
@@ -180,7 +188,7 @@ def subject_warnings(data: Dataset, declared: str | None, labels: np.ndarray) ->
         counts = subjects.value_counts()
         if len(counts) and counts.iloc[0] > max(MIN_SUBJECT_SHARE * len(subjects), 1):
             warnings.append(
-                f"Cluster {cluster} is mostly one subject: {counts.iloc[0]:,} of its "
+                f"Cluster {cluster} comes mostly from one subject: {counts.iloc[0]:,} of its "
                 f"{len(subjects):,} samples have {name} = {counts.index[0]}."
             )
     return warnings
@@ -188,7 +196,7 @@ def subject_warnings(data: Dataset, declared: str | None, labels: np.ndarray) ->
 
 def _with_strengths(names: Iterable[str], strengths: Iterable[float]) -> str:
     pairs = zip(names, strengths, strict=True)
-    return listing((f"{name} (strength {value:.2f})" for name, value in pairs), MAX_WARNED_COLUMNS)
+    return listed([f"{name} (strength {value:.2f})" for name, value in pairs], MAX_WARNED_COLUMNS)
 
 
 def _is_categorical(column: pd.Series) -> bool:

@@ -51,12 +51,13 @@ class Design:
         return [self.subject, *survival] if self.subject else survival
 
     def require_several_subjects(self) -> None:
-        if (largest := np.bincount(self.subjects).max()) > MAX_SUBJECT_FRACTION * len(
-            self.subjects
-        ):
+        """Raise InputError if one subject has too many of the samples to fit in a subsample."""
+        largest, n = np.bincount(self.subjects).max(), len(self.subjects)
+        if largest > MAX_SUBJECT_FRACTION * n:
             raise InputError(
-                f"one value of {self.subject!r} has {largest:,} of the {len(self.subjects):,} "
-                f"samples, so subjects cannot be subsampled; leave out {option('subject')}"
+                f"one subject in the column {self.subject!r} has {largest:,} of the {n:,} samples, "
+                f"so whole subjects cannot be subsampled; name another column, or omit "
+                f"{option('subject')}"
             )
 
     def survival(self, labels: np.ndarray) -> Survival | None:

@@ -25,7 +25,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-CURVES = {"silhouette": "Silhouette", "stability": "Stability", "score": "Score", "sse": "SSE"}
+CURVES = {
+    "silhouette": "Mean silhouette",
+    "stability": "Stability (mean adjusted Rand index)",
+    "score": "Score (silhouette times stability)",
+    "sse": "Within-cluster sum of squares (SSE)",
+}
 
 # splits
 SPLIT_LEVELS = 8  # values of k in the figure, which ends just after the chosen k
@@ -110,7 +115,8 @@ def _scatter_figures(result: ClusterResult, plot_data: ClusterPlotData) -> Itera
         pairs.append(sorted(list(dict.fromkeys([*strongest, 0, 1]))[:2]))
     if panels:
         caption = (
-            "The samples by each associated column, on the components most associated with it."
+            "The samples, coloured by each significantly associated annotation. Each panel shows "
+            "the principal components that are most associated with its annotation."
         )
         figure = pca_figure(components, explained, panels, pairs)
         yield replace(figure, name="pca-sheet", caption=caption)
@@ -130,10 +136,10 @@ def curves(ks: np.ndarray, scores: Mapping[str, np.ndarray], chosen_k: int) -> L
             axes.locator_params("x", nbins=10, integer=True, min_n_ticks=1)
             axes.locator_params("y", nbins=4)
         for axes in figure.axes[-2:]:
-            axes.set_xlabel("k")
+            axes.set_xlabel("Number of clusters, k")
         return figure
 
-    caption = "The quality of the clusters at each k. The band marks the k used."
+    caption = "The quality of the partition at each k. The grey line marks the k that was used."
     return LazyFigure("curves", caption, draw)
 
 
@@ -176,8 +182,9 @@ def splits(levels: Mapping[int, np.ndarray], chosen_k: int) -> LazyFigure:
         return figure
 
     caption = (
-        "How the clusters split as k grows. Areas and widths show the number of samples. "
-        "Lines that cross or merge are a sign of too large a k."
+        "How the clusters split as k increases. Each circle is a cluster, and each line joins "
+        "clusters that share samples; larger circles and thicker lines hold more samples. The k "
+        "that was used is in colour. A cluster with several parents suggests that k is too large."
     )
     return LazyFigure("splits", caption, draw)
 
@@ -195,6 +202,7 @@ def consensus(
         for index, (k, (matrix, labels)) in enumerate(matrices.items()):
             title = f"k = {k}" + " (used)" * (k == chosen_k)
             axes = figure.add_subplot(1, len(matrices), index + 1, title=title, yticks=[])
+            axes.set_xlabel("Cluster")
             cohesion = np.mean(matrix, axis=1, where=labels[:, None] == labels)
             order = np.lexsort((-cohesion, labels))
             image = axes.imshow(
@@ -212,10 +220,14 @@ def consensus(
         figure.colorbar(image, ax=figure.axes, shrink=0.6, ticks=[0, 0.5, 1], label="Consensus")
         return figure
 
-    caption = "The fraction of the subsamples that put two samples together, ordered by cluster."
+    caption = (
+        "Consensus matrices. Rows and columns are samples, ordered by cluster. Each cell is the "
+        "fraction of subsamples that put the two samples in the same cluster, so stable clusters "
+        "appear as solid blocks."
+    )
     n_shown = max(len(labels) for _, labels in matrices.values())
     if n_shown < n_samples:
-        caption += f" {n_shown:,} samples are drawn."
+        caption += f" {n_shown:,} samples are shown."
     return LazyFigure("consensus", caption, draw)
 
 
@@ -293,9 +305,12 @@ def marker_heat_map(
         return figure
 
     caption = (
-        "The features that are highest or lowest in each cluster. "
-        f"Each value is the mean of {MIN_GROUP_SIZE} or more adjacent samples."
+        "The top markers of each cluster (rows) across the samples (columns). To avoid disclosing "
+        f"individual measurements, each z-score is averaged over {MIN_GROUP_SIZE} or more adjacent "
+        "samples."
     )
+    if len(set(features)) < len(features):
+        caption += " A gene has several rows if several features, such as probes, measure it."
     return LazyFigure("markers", caption, draw)
 
 

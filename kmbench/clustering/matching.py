@@ -39,8 +39,8 @@ def match(data: Dataset, model: Model) -> Match:
     is_narrow = len(model.features) < MIN_GENES
     if not is_narrow and (is_unmeasured := _unmeasured(matched, model)).any():
         notes.append(
-            f"Counted as absent: {counted(is_unmeasured.sum(), 'feature')} with only zeros or "
-            f"missing values here, unlike in {model.name}."
+            f"Features that were measured in {model.name} but have only zeros or missing values "
+            f"here were treated as absent ({counted(is_unmeasured.sum(), 'feature')})."
         )
         is_repeat = pd.Index(matched.features).duplicated()
         matched = matched.take_features(np.flatnonzero(~is_unmeasured & ~is_repeat))
@@ -53,9 +53,9 @@ def match(data: Dataset, model: Model) -> Match:
     if (n_found := len(used) - len(absent)) < needed:
         raise InputError(
             f"{data.name} has {n_found:,} of the {counted(len(used), 'feature')} that the model "
-            f"uses, and needs {needed:,.0f}. It lacks {listing(absent, 4)}; its own are "
-            f"{listing(data.features, 4)}. Use the same kind of ids, and check "
-            f"{option('samples_in')}"
+            f"uses, and needs {needed:,.0f}. It lacks {listing(absent, 4)}; its own features are "
+            f"{listing(data.features, 4)}. Give both files the same kind of feature ids, and "
+            f"check that {option('samples_in')} is correct"
         )
     values = stored_values(matched.X)
     clips = any(isinstance(step, InfinityClipper) for step in model.steps)
@@ -96,7 +96,9 @@ def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
         )
     if len(names) == len(sources):
         return replace(data.take_features(sources), features=list(names)), notes
-    notes.append(f"Repeated ids were averaged for {counted((repeats > 1).sum(), 'feature')}.")
+    notes.append(
+        f"Values that share an id were averaged for {counted((repeats > 1).sum(), 'feature')}."
+    )
     shape = len(data.features), len(names)
     weights = csr_array((1 / repeats[targets], (sources, targets)), shape)
     is_observed = ~np.isnan(values := stored_values(data.X))
@@ -148,11 +150,11 @@ def _adapt_to_scale(model: Model, data: Dataset) -> tuple[Model, list[str]]:
     mismatch = f"{data.name} holds {given.name}, but {model.name} held {expected.name}"
     first = next((s for s in model.steps if not isinstance(s, Imputer | InfinityClipper)), None)
     if not (model.reference and isinstance(first, ExpressionNormaliser)):
-        raise InputError(f"{mismatch}; give values that were processed in the same way")
+        raise InputError(f"{mismatch}; supply both cohorts on the same scale")
     scale = Scale.of(np.nan_to_num(sample_rows(data.X), posinf=0, neginf=0))
     adapted = replace(first, **vars(scale), relative_abundances=np.ones(len(first.features)))
     steps = [adapted if step is first else step for step in model.steps]
-    return replace(model, steps=steps), [f"{mismatch}, so both are compared as logarithms."]
+    return replace(model, steps=steps), [f"{mismatch}, so they were compared on the log scale."]
 
 
 def _recode_categories(data: Dataset, model: Model) -> Dataset:
@@ -164,7 +166,9 @@ def _recode_categories(data: Dataset, model: Model) -> Dataset:
     for j, name in enumerate(data.features):
         if (name in known) != (j in data.categories):
             was = "categories" if name in known else "numbers"
-            raise InputError(f"{data.name}: {name!r} should hold {was}, as it did in {model.name}")
+            raise InputError(
+                f"{data.name}: the feature {name!r} must hold {was}, as it did in {model.name}"
+            )
         if name in known:
             indices = {level: code for code, level in enumerate(known[name])}
             codes = np.array(

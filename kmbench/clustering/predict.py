@@ -172,47 +172,46 @@ def _reproduced(matched: Match, shared: list[str]) -> float | None:
     fraction, n_used = float(np.mean(before == after)), len(model.used_features)
     if fraction < MIN_REPRODUCED and matched.n_found < ENOUGH_FRACTION * n_used:
         raise InputError(
-            f"{matched.data.name} has {matched.n_found:,} of the {counted(n_used, 'feature')} that "
-            f"the model uses. They would keep only about {fraction:.0%} of the samples of "
-            f"{model.name} in their cluster, and {MIN_REPRODUCED:.0%} are needed. Cluster "
-            f"{model.name} again on the shared features"
+            f"{matched.data.name} has only {matched.n_found:,} of the {counted(n_used, 'feature')} "
+            f"that the model uses. With these, only about {fraction:.0%} of the samples of "
+            f"{model.name} would stay in the same cluster, and {MIN_REPRODUCED:.0%} are needed. "
+            f"Cluster {model.name} again with only the features that both files have"
         )
     return fraction
 
 
 def _warnings(shift: Shift, labels: np.ndarray, reproduced: float | None) -> list[str]:
     n, unassigned = len(labels), np.count_nonzero(labels < 0)
-    causes = "They may be of another tissue, or the ids may be out of step with the values."
+    causes = "They may come from another tissue, or the feature ids may not match the values."
     if shift.centred:
         causes = (
-            "The cohort may be of another tissue or have another mix of classes. In that case "
-            "centring is not valid, and the other assignments are doubtful too."
+            "The cohort may come from another tissue, or have different proportions of the "
+            "subtypes. In that case centring is not valid, and all the assignments are unreliable."
         )
+    elif shift.detected:
+        causes = "The cause may be the uncorrected shift, or samples from another tissue."
     elif shift.ratio is None:
         causes = (
-            "They may be of another population or unit. If the cohorts differ only by an offset, "
-            "use --adjust center."
+            "They may come from another population, or be measured in other units. If the cohorts "
+            "differ only by an offset in each feature, use --adjust center."
         )
     is_uncorrected = shift.detected and not shift.centred and shift.adjust == "auto"
     warnings = {
         f"Centring needs at least {MIN_CENTRED_SAMPLES} samples, so the shift was not corrected "
-        "and the assignments are unreliable. Predict the whole cohort at once.": (
+        "and the assignments are unreliable. Run predict on the whole cohort at once.": (
             is_uncorrected and n < MIN_CENTRED_SAMPLES
         ),
-        "The shift was not corrected, because the centred samples do not show the clusters. They "
-        "may be of a single class or another tissue. To centre them anyway, use --adjust center.": (
-            is_uncorrected and n >= MIN_CENTRED_SAMPLES
+        "The shift was not corrected, because the samples would correlate poorly with the cluster "
+        "centres even after centring. They may belong to a single subtype or to another tissue. "
+        "To centre them anyway, use --adjust center.": is_uncorrected and n >= MIN_CENTRED_SAMPLES,
+        "The shift was not corrected, so the assignments are unreliable. To correct it, use "
+        "--adjust auto.": shift.detected and shift.adjust == "none",
+        f"Feature means from only {n} samples are imprecise, so centring may have put some samples "
+        "in the wrong cluster.": shift.centred and n < PRECISE_MEAN_SAMPLES,
+        f"Unusually many samples ({unassigned:,} of {n:,}) fit no cluster. {causes}": (
+            unassigned > max(MAX_UNASSIGNED * n, 1)
         ),
-        "The shift was not corrected, so the assignments are unreliable.": (
-            shift.detected and shift.adjust == "none"
-        ),
-        f"The means of only {n} samples are imprecise, so centring may misplace some samples.": (
-            shift.centred and n < PRECISE_MEAN_SAMPLES
-        ),
-        f"{unassigned:,} of the {n:,} samples fit no cluster, where {MIN_TYPICALITY:.0%} are "
-        f"expected by chance. {causes}": unassigned > max(MAX_UNASSIGNED * n, 1),
-        "The shared features reproduce the clusters only in part, so some samples are misplaced.": (
-            reproduced is not None and reproduced < GOOD_REPRODUCED
-        ),
+        "The new data lacks features that help to distinguish the clusters, so some samples may be "
+        "in the wrong cluster.": reproduced is not None and reproduced < GOOD_REPRODUCED,
     }
     return [warning for warning, applies in warnings.items() if applies]

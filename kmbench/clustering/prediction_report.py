@@ -8,7 +8,8 @@ import pandas as pd
 
 from kmbench.clustering.associations import MAX_CATEGORIES
 from kmbench.clustering.predict import Prediction
-from kmbench.clustering.report import contingency_table
+from kmbench.clustering.reference import MIN_TYPICALITY
+from kmbench.clustering.report import ARI_SCALE, contingency_table
 from kmbench.clustering.shift import SHIFT_RATIO
 from kmbench.clustering.survival_report import survival_blocks, survival_figures
 from kmbench.errors import counted
@@ -20,72 +21,93 @@ from kmbench.report.page import Export, page_files
 from kmbench.report.writers.csv import csv_files
 from kmbench.store.folder import Content
 
+_NEXT_STEPS = (
+    "Each sample's cluster is in assignments.csv, where -1 means unassigned. An assignment does "
+    "not prove that the clusters exist in the new cohort. To check that, run kmbench cluster on "
+    "the new cohort and compare the two sets of labels."
+)
+
 
 def prediction_files(prediction: Prediction, export: Export) -> Iterator[Mapping[str, Content]]:
     """Yield the CSV files, and then the files of the page."""
     if export:
         yield csv_files({f"{name}.csv": table for name, table in prediction.tables.items()})
     if export == "page":
-        title = f"kmbench: {prediction.name} in the clusters of {prediction.clustered}"
+        title = f"kmbench: {prediction.name} assigned to the clusters of {prediction.clustered}"
         yield page_files(title, prediction_report(prediction), [prediction.manifest], jobs=1)
 
 
 def prediction_report(prediction: Prediction) -> list[Block]:
     """Return the report: the answer first, then the evidence."""
     table = prediction.assignments
-    unassigned = int((table["cluster"] < 0).sum())
-    answer = (
-        f"{len(table) - unassigned:,} of {counted(len(table), 'sample')} joined a cluster of "
-        f"{prediction.clustered} (k = {prediction.k})."
+    n_assigned = int((table["cluster"] >= 0).sum())
+    headline = (
+        f"Assigned {n_assigned:,} of {counted(len(table), 'sample')} to the "
+        f"{counted(prediction.k, 'cluster')} found in {prediction.clustered}."
     )
-    if unassigned:
-        answer += f" The cluster -1 marks the {unassigned:,} that did not fit."
-    found = (
-        f"Found {prediction.features_found:,} of the "
-        f"{counted(prediction.features_used, 'feature')} that the model uses."
-    )
-    if prediction.reproduced is not None:
-        found += (
-            f" With these alone, an estimated {prediction.reproduced:.0%} of the samples of "
-            f"{prediction.clustered} would keep their cluster."
-        )
     scatter, *curves = prediction_figures(prediction)
     return nonempty(
-        Text(answer, lead=True),
+        Text(headline, lead=True),
+        Text(_unassigned(table)),
         Text(_shift(prediction)),
         *(Text(f"Warning: {warning}") for warning in prediction.warnings),
         _sizes_table(prediction),
         scatter,
         *_agreement(prediction),
         Section("Survival", [*survival_blocks(prediction.survival, prediction.subject), *curves]),
-        Section(
-            "The data", [Text(prediction.description), Text(" ".join([found, *prediction.notes]))]
-        ),
+        Section("Data", [Text(prediction.description), Text(_features(prediction))]),
+        Section("Next steps", [Text(_NEXT_STEPS)]),
     )
 
 
+def _unassigned(table: pd.DataFrame) -> str:
+    if not (n := int((table["cluster"] < 0).sum())):
+        return ""
+    text = f"No cluster was a good fit for the other {counted(n, 'sample')} ({n / len(table):.0%})."
+    if "typicality" in table:
+        text += (
+            f" About {MIN_TYPICALITY:.0%} would be unassigned even if both cohorts came from the "
+            "same population."
+        )
+    return text
+
+
+def _features(prediction: Prediction) -> str:
+    text = (
+        f"The new data has {prediction.features_found:,} of the "
+        f"{counted(prediction.features_used, 'feature')} that the model uses."
+    )
+    if prediction.reproduced is not None:
+        text += (
+            f" With only these features, an estimated {prediction.reproduced:.0%} of the first "
+            "cohort's samples would stay in the same cluster."
+        )
+    return " ".join([text, *prediction.notes])
+
+
 def _shift(prediction: Prediction) -> str:
-    shift, finding = prediction.shift, "The cohorts were not tested for a shift."
+    shift, finding = prediction.shift, "The cohorts were not tested for a systematic shift."
     if shift.ratio is not None:
         finding = (
-            f"{'There is a' if shift.detected else 'There is no'} significant shift between the "
-            f"cohorts: their squared difference is {shift.ratio:,.1f} times that expected by "
-            f"chance, and the limit is {SHIFT_RATIO}."
+            f"{'A' if shift.detected else 'No'} systematic shift, such as a platform effect, was "
+            "detected between the cohorts: the squared difference between their means is "
+            f"{shift.ratio:,.1f} times that expected by chance (threshold: {SHIFT_RATIO})."
         )
     if shift.batch:
-        finding = f"The new samples were centred within their batches ({shift.batch}). {finding}"
+        finding = f"The new samples were centred within batches ({shift.batch!r}). {finding}"
     if not shift.centred:
-        return f"{finding} The new cohort was not centred on the first."
+        return f"{finding} The new cohort's means were not adjusted."
     return (
-        f"{finding} Each feature was centred on its mean in {prediction.clustered}, which assumes "
-        "that both cohorts have a similar mix of classes."
+        f"{finding} Each feature was centred on its mean in the first cohort. This correction "
+        "assumes that both cohorts have similar proportions of each subtype."
     )
 
 
 def _sizes_table(prediction: Prediction) -> Table:
     table, first_sizes = prediction.assignments, dict(enumerate(prediction.first_sizes))
     clusters = [*range(prediction.k), *({-1} & set(table["cluster"]))]
-    by_cluster = table.groupby("cluster")
+    sizes = table["cluster"].value_counts().reindex(clusters, fill_value=0)
+    assigned = table[table["cluster"] >= 0].groupby("cluster")
 
     def shares(sizes: Mapping[int, int]) -> list[str]:
         total = sum(sizes.values())
@@ -94,16 +116,24 @@ def _sizes_table(prediction: Prediction) -> Table:
         ]
 
     columns = {
-        "Cluster": list(map(str, clusters)),
+        "Cluster": [str(cluster) if cluster >= 0 else "Unassigned" for cluster in clusters],
         "First cohort": shares(first_sizes),
-        "New samples": shares(by_cluster.size().reindex(clusters, fill_value=0).to_dict()),
-        "Mean confidence": list(map(decimals, by_cluster["confidence"].mean().reindex(clusters))),
+        "New cohort": shares(sizes.to_dict()),
+        "Mean confidence": list(map(decimals, assigned["confidence"].mean().reindex(clusters))),
     }
+    notes = [
+        "Confidence is a new sample's estimated probability of belonging to its cluster, assuming "
+        "that it belongs to one of them."
+    ]
     if "typicality" in table:
-        medians = by_cluster["typicality"].median().reindex(clusters)
+        medians = assigned["typicality"].median().reindex(clusters)
         columns["Median typicality"] = list(map(decimals, medians))
-    note = "Typicality is the fraction of the first cohort's population that would fit worse."
-    return Table.of("Cluster sizes", columns, [note * ("typicality" in table)])
+        notes.append(
+            "Typicality is the estimated fraction of the first cohort's population that fits the "
+            "clusters worse than the sample does. Its median is near 0.5 if the cohorts are "
+            f"alike. A sample below {MIN_TYPICALITY} is unassigned."
+        )
+    return Table.of("Number of samples in each cluster", columns, notes if len(assigned) else ())
 
 
 def _agreement(prediction: Prediction) -> list[Block]:
@@ -111,12 +141,14 @@ def _agreement(prediction: Prediction) -> list[Block]:
         return []
     counts = pd.crosstab(prediction.classes, prediction.assignments["cluster"].to_numpy())
     counts = counts.drop(index="", errors="ignore")  # the unlabelled samples
+    counts = counts[sorted(counts, key=lambda cluster: cluster < 0)]
     shown = counts if len(counts) <= MAX_CATEGORIES else counts.head(0)
     return [
-        contingency_table("Clusters by known class", "Class", shown),
+        contingency_table("known class", shown, ()),
         Text(
-            f"Agreement with the known classes: ARI {scores['ari']:z.2f}; "
-            f"{scores['accuracy']:.1%} right when clusters are matched to classes one to one."
+            f"The adjusted Rand index with the known classes is {scores['ari']:z.2f} "
+            f"({ARI_SCALE}). The accuracy is {scores['accuracy']:.1%} when each cluster is matched "
+            "to one class" + (" and unassigned samples count as errors." if -1 in counts else ".")
         ),
     ]
 
@@ -125,12 +157,12 @@ def prediction_figures(prediction: Prediction) -> Iterator[LazyFigure]:
     """Yield pca, which shows the new samples among the centres, and survival."""
     k, labels = prediction.k, prediction.assignments["cluster"].to_numpy()[prediction.plotted_rows]
     codes = np.r_[np.where(labels < 0, k, labels), [k + 1] * k]
-    groups = Grouping(codes, [*map(str, range(k)), "no cluster", "centres"])
+    groups = Grouping(codes, [*map(str, range(k)), "unassigned", "cluster centres"])
     panels = {f"New samples in the clusters of {prediction.clustered}": groups}
     figure = pca_figure(prediction.components, prediction.explained_variance_ratio, panels)
     caption = (
-        "The new samples after any adjustment, and the first cohort's centres, on their first two "
-        "principal components."
+        "The new samples (after any centring) and the first cohort's cluster centres, on their "
+        "first two principal components (explained variance in brackets)."
     )
     yield replace(figure, caption=caption)
     yield from survival_figures(prediction.survival)

@@ -1,31 +1,30 @@
 """The text and tables of the report of `cluster`, and the exported files."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from kmbench.clustering.associations import CLUSTERS, MISSING, significant
-from kmbench.clustering.choose_k import RARE_GROUPS
+from kmbench.clustering.choose_k import RARE_GROUPS, describe_quality
 from kmbench.clustering.figures import cluster_figures
 from kmbench.clustering.null_test import MIN_SUBJECTS
 from kmbench.clustering.result import TABLES, ClusterResult, Procedure
 from kmbench.clustering.survival_report import survival_blocks
-from kmbench.errors import counted, listing
+from kmbench.errors import counted
 from kmbench.report.blocks import Block, LazyFigure, Lines, Section, Table, Text, nonempty
-from kmbench.report.formatting import decimals, precise, whole
+from kmbench.report.formatting import decimals, listed, precise, whole
 from kmbench.report.page import Export, page_files
 from kmbench.report.writers.csv import csv_files
 from kmbench.stats.scores import ari_of_counts
 from kmbench.store.folder import Content
 
 CLUSTER_TABLES = tuple(f"{name}.csv" for name in TABLES)
-MAX_SHOWN_CROSSTABS = 4  # the others are folded
+MAX_SHOWN_CROSSTABS = 4  # on the page; the others are folded
+MAX_PRINTED_CROSSTABS = 2  # in the terminal, without --verbose
 MIN_PRINTED_P = 1e-10  # the chi-squared approximation means little below this
-_CONFIDENCE_SENTENCES = {
-    "high": "The clusters are well separated, and stable across subsamples.",
-    "moderate": "The clusters are fairly stable, but their number or boundaries are uncertain.",
-    "low": "The evidence for these clusters is weak, so check them against other data.",
-}
+ARI_SCALE = "0 is chance agreement and 1 is identical grouping"
+# Each key is the end of a citation in the Methods paragraph.
 _REFERENCES = {
     "Fränti 2018": "Fränti P (2018). Efficiency of random swap clustering. J Big Data 5:13.",
     "Arabie 1985": "Hubert L, Arabie P (1985). Comparing partitions. J Classif 2:193-218.",
@@ -61,68 +60,90 @@ def cluster_report(result: ClusterResult) -> list[Block]:
     def show(*names: str) -> list[LazyFigure]:
         return [figures[name] for name in names if name in figures]
 
-    k, recommended = result.k, result.recommendation
-    verdict = f"k = {recommended.k}" + (" (no clusters found)" if recommended.k == 1 else "")
-    headline = f"Recommended: {verdict}. Confidence in k: {recommended.confidence}."
-    reasons = " ".join(recommended.reasons)
-    if k != recommended.k:
-        headline = f"Using k = {k}, as asked. Recommended: {verdict}."
-        reasons = f"On the recommended k, with {recommended.confidence} confidence: {reasons}"
     subject = result.procedure.subject if result.procedure else None
+    clusters = [_clusters_table(result), *show("markers")] if result.k > 1 else []
+    choice = [_sweep_table(result), *show("curves", "splits", "consensus")]
+    data = nonempty(
+        Text(result.data.description),
+        Text(_depths(result.data.depths)),
+        Text(result.data.preprocessing),
+        Text(_subjects(result.procedure)),
+    )
     return nonempty(
-        Text(headline, lead=True),
-        Text(_answer(result)),
+        Text(_headline(result), lead=True),
+        Text(" ".join(result.recommendation.reasons)),
+        Text(_requested_k(result)),
+        Text(_alternatives(result)),
         *(Text(f"Warning: {warning}") for warning in result.warnings),
         *show("pca"),
-        Section("The clusters", [_clusters_table(result), *show("markers")] if k > 1 else []),
+        Section("Clusters", clusters),
         Section("Survival", [*survival_blocks(result.survival, subject), *show("survival")]),
-        Section("The sample sheet", nonempty(*_sample_sheet(result), *show("pca-sheet"))),
-        Section(
-            "How this was decided",
-            nonempty(
-                Text(result.data.description),
-                Text(_depths(result.data.depths)),
-                Text(result.data.preprocessing),
-                Text(_subjects(result.procedure)),
-                Text(reasons),
-                _sweep_table(result),
-                *show("curves", "splits", "consensus"),
-            ),
-        ),
+        Section("Sample annotations", nonempty(*_annotations(result), *show("pca-sheet"))),
+        # A result of format 1 has no page, so the terminal always shows its table.
+        Section("Choice of k", choice, verbose_only=result.plot_data is not None),
+        Section("Data and preprocessing", data),
+        Section("Next steps", nonempty(Text(_next_steps(result)))),
     )
 
 
-def _answer(result: ClusterResult) -> str:
-    recommended, sizes = result.recommendation, result.summary["size"]
-    sentences = [f"The {counted(sizes.sum(), 'sample')} look like one group."]
-    if result.k > 1:
-        sentences = [
-            f"The {counted(sizes.sum(), 'sample')} fall into {counted(len(sizes), 'cluster')}, "
-            f"of {listing(map(str, sizes), 10)}.",
-            _CONFIDENCE_SENTENCES[recommended.confidence]
-            if result.k == recommended.k
-            else _quality(result, result.k),
-        ]
-    elif recommended.k > 1:
-        sentences = []
-    if others := [str(k) for k in recommended.runners_up if k != result.k]:
-        which = "Runners-up" if recommended.k > 1 else "The best partitions"
-        sentences.append(
-            f"{which}: k = {' and '.join(others)}. assignments.csv has the clusters at every k."
-        )
-    return " ".join(filter(None, sentences))
+def _headline(result: ClusterResult) -> str:
+    recommended = result.recommendation
+    k, confidence = recommended.k, f"with {recommended.confidence} confidence"
+    if result.k != k:
+        return f"Using k = {result.k}, as requested. Recommended: k = {k}, {confidence}."
+    if k == 1:
+        return f"No distinct clusters were found. Recommended: k = 1, {confidence}."
+    samples = counted(result.summary["size"].sum(), "sample")
+    return f"Recommended: k = {k} clusters for the {samples}, {confidence}."
 
 
-def _quality(result: ClusterResult, k: int) -> str:
-    silhouette, stability = result.sweep.set_index("k").loc[k, ["silhouette", "stability"]]
+def _requested_k(result: ClusterResult) -> str:
+    """Describe the partition at a k that the user chose in place of the recommended one."""
+    if result.k in (1, result.recommendation.k):
+        return ""
+    caveat = "Because no distinct clusters were found, this partition may be arbitrary."
+    return " ".join(filter(None, [_quality(result), caveat * (result.recommendation.k == 1)]))
+
+
+def _quality(result: ClusterResult) -> str:
+    silhouette, stability = result.sweep.set_index("k").loc[result.k, ["silhouette", "stability"]]
     if pd.isna(silhouette + stability):
         return ""
-    return f"At k = {k}, the mean silhouette is {silhouette:.2f} and the stability {stability:.2f}."
+    return describe_quality(result.k, silhouette, stability)
+
+
+def _alternatives(result: ClusterResult) -> str:
+    """Compare the scores of the recommended k, its runners-up and the k in use."""
+    recommended = result.recommendation
+    if recommended.k == 1 or not recommended.runners_up or "score" not in result.sweep:
+        return ""
+    ks = dict.fromkeys([recommended.k, *recommended.runners_up, result.k])
+    scores = result.sweep.set_index("k")["score"].reindex(ks).dropna()
+    best, *others = (f"{score:.3f} at k = {k}" for k, score in scores.items())
+    return (
+        f"The choice of k is based on a score, the silhouette times the stability. It is {best}, "
+        f"compared with {listed(others)}."
+    )
+
+
+def _next_steps(result: ClusterResult) -> str:
+    if result.k == 1:
+        return ""
+    recommended = result.recommendation
+    is_weak = recommended.confidence == "low" or recommended.k == 1
+    return (
+        "The evidence is weak, so confirm these clusters in independent data before you rely on "
+        "them. "
+        * is_weak
+        + "Each sample's cluster, at every k that was tried, is in assignments.csv, and the ranked "
+        "markers are in markers.csv. To assign new samples to these clusters, use kmbench predict."
+    )
 
 
 def _depths(depths: Mapping[str, list[float]]) -> str:
     return " ".join(
-        f"{name.capitalize()}: {whole(low)} to {whole(high)}, with a median of {whole(median)}."
+        f"{name.capitalize()} per sample: median {whole(median)}, "
+        f"range {whole(low)} to {whole(high)}."
         for name, (low, median, high) in depths.items()
     )
 
@@ -133,19 +154,23 @@ def _sweep_table(result: ClusterResult) -> Table:
         "k": map(str, curves["k"]),
         "SSE": map(precise, curves["sse"]),
         "BIC": map(precise, curves["bic"]),
-        "Silhouette": map(decimals, curves["silhouette"]),
+        "Mean silhouette": map(decimals, curves["silhouette"]),
         "Stability": map(decimals, curves["stability"]),
         "Score": map(decimals, curves.get("score", ())),
     }
     notes = [
-        "Higher is better, except for SSE. Stability is the mean ARI with subsamples' partitions.",
-        "The score, which chooses k, is the silhouette times the stability." * ("score" in curves),
-        "A k without a stability had too low a silhouette to be chosen, and had a quicker search."
-        * _was_screened(result),
-        f"Test against a single Gaussian: {result.null_test.statement}, "
-        f"at the level of {100 * result.null_test.alpha:g}%.",
+        "SSE is the within-cluster sum of squares. For the other measures, including this form of "
+        "the BIC, higher is better.",
+        "Stability is the mean adjusted Rand index between the clusters of all the samples and "
+        "those of random subsamples.",
+        "The score, which selects k, is the mean silhouette times the stability."
+        * ("score" in curves),
+        "Where the stability is blank, a quick search found the silhouette too low for that k to "
+        "be selected." * _was_screened(result),
+        f"Test against a single Gaussian distribution: {result.null_test.statement} "
+        f"(significance level {result.null_test.alpha:g}).",
     ]
-    return Table.of("The clusters at each k", columns, notes)
+    return Table.of("Quality of the partition at each k", columns, notes)
 
 
 def _was_screened(result: ClusterResult) -> bool:
@@ -158,70 +183,78 @@ def _clusters_table(result: ClusterResult) -> Table:
     summary = result.summary
     columns = {
         "Cluster": map(str, summary["cluster"]),
-        "Marked by": [markers or "no single feature" for markers in summary["top_markers"]],
+        "Top markers": [markers or "none" for markers in summary["top_markers"]],
         "Samples": map(whole, summary["size"]),
         "Mean confidence": map(decimals, summary["mean_confidence"]),
     }
-    note = "Markers describe the clusters. They do not confirm them, as both come from one table."
-    return Table.of("Sizes and markers", columns, [note], text_columns=2)
+    notes = [
+        "Markers are the features that differ most between a cluster and the other samples. They "
+        "come from the same data, so they do not confirm the clusters.",
+        "A sample's confidence is the fraction of subsamples that keep it in its cluster.",
+    ]
+    return Table.of("Cluster sizes and markers", columns, notes, text_columns=2)
 
 
-def _sample_sheet(result: ClusterResult) -> Iterator[Block]:
+def _annotations(result: ClusterResult) -> Iterator[Block]:
     """Yield the associations, the most relevant contingency tables, and the others folded."""
     tables = dict(_contingency_tables(result.crosstabs))
     leading: list[str | None] = list(tables)
+    others: list[str] = []
     if result.associations is not None:
         found = significant(result.associations)
+        leading = [result.data.class_column, *found["column"][found["with"] == CLUSTERS]]
+        others = sorted(set(result.associations["column"]) - set(found["column"]))
         if len(found):
             yield _associations_table(found)
-        if others := sorted(set(result.associations["column"]) - set(found["column"])):
-            # Whether a column is censored cannot be told from its values, so none is cleared.
-            yield Text(
-                f"associations.csv also has the tests of {listing(others, 12)}. These tests are "
-                "not valid for censored times, which need --survival, or for repeated samples of a "
-                "patient, which need --subject."
-            )
-        leading = [result.data.class_column, *found["column"][found["with"] == CLUSTERS]]
-    for name in leading[:MAX_SHOWN_CROSSTABS]:
-        if name is not None and name in tables:
-            yield tables.pop(name)
-    yield Section("The clusters by other columns", list(tables.values()), folded=True)
+    shown = [name for name in dict.fromkeys(leading) if name is not None and name in tables]
+    for position, name in enumerate(shown[:MAX_SHOWN_CROSSTABS]):
+        yield replace(tables.pop(name), verbose_only=position >= MAX_PRINTED_CROSSTABS)
+    if others:
+        # The values do not reveal whether a column is censored, so none is declared unrelated.
+        yield Text(
+            f"The association tests for {listed(others, 12)} are in associations.csv. They are not "
+            "valid for censored survival times (use --survival) or for repeated samples from one "
+            "patient (use --subject)."
+        )
+    yield Section("Clusters by other annotations", list(tables.values()), folded=True)
 
 
 def _associations_table(associations: pd.DataFrame) -> Table:
-    by_column = associations.groupby("column", sort=False)
+    """Tabulate each column's test against the clusters or, failing that, its best component."""
+    clusters_first = associations.sort_values(
+        "with", key=lambda target: target != CLUSTERS, kind="stable"
+    )
+    tests = clusters_first.drop_duplicates("column")
     columns = {
-        "Column": list(by_column.groups),
-        "Associated with (strength)": [
-            ", ".join(
-                f"{target} ({value:.2f})" for target, value in tests[["with", "strength"]].values
-            )
-            for _, tests in by_column
+        "Annotation": tests["column"],
+        "Associated with": [
+            "the clusters" if target == CLUSTERS else target.replace("PC", "principal component ")
+            for target in tests["with"]
         ],
-        "Lowest adjusted p": [
-            f"{p:.2g}" if p > MIN_PRINTED_P else f"<{MIN_PRINTED_P:g}"
-            for p in by_column["adjusted_p"].min()
+        "Strength": [f"{strength:.2f}" for strength in tests["strength"]],
+        "Adjusted p": [
+            f"{p:.2g}" if p > MIN_PRINTED_P else f"<{MIN_PRINTED_P:g}" for p in tests["adjusted_p"]
         ],
     }
-    note = "Strength runs from 0 to 1. PC1 is the first principal component."
-    return Table.of("Columns that are associated with the data", columns, [note], text_columns=2)
+    note = "Strength ranges from 0 (none) to 1 (perfect). The p-values are Bonferroni-adjusted."
+    return Table.of("Significant associations", columns, [note], text_columns=2)
 
 
 def _contingency_tables(crosstabs: pd.DataFrame) -> Iterator[tuple[str, Table]]:
     for column, cells in crosstabs.groupby("column", sort=False):
         counts = cells.pivot_table("samples", "value", "cluster", aggfunc="sum", sort=False)
         ari = ari_of_counts(counts.drop(index=MISSING, errors="ignore").to_numpy(int))
-        notes = [f"ARI {ari:z.2f}, where 0 is chance and 1 is the same grouping."]
-        notes += ["The ARI omits the samples with a missing value."] * (MISSING in counts.index)
-        yield str(column), contingency_table(f"Clusters by {column}", str(column), counts, notes)
+        notes = [f"Adjusted Rand index: {ari:z.2f} ({ARI_SCALE})."]
+        notes += ["The index omits the samples with a missing value."] * (MISSING in counts.index)
+        yield str(column), contingency_table(str(column), counts, notes)
 
 
-def contingency_table(
-    title: str, heading: str, counts: pd.DataFrame, notes: Sequence[str] = ()
-) -> Table:
-    """Return a table of `counts`, which are categories x clusters."""
+def contingency_table(annotation: str, counts: pd.DataFrame, notes: Sequence[str]) -> Table:
+    """Return a table of `counts`, which are the annotation's categories x clusters."""
     rows = [[str(category), *map(whole, row)] for category, row in counts.iterrows()]
-    return Table(title, [heading, *(f"Cluster {cluster}" for cluster in counts)], rows, notes)
+    clusters = [f"Cluster {cluster}" if cluster >= 0 else "Unassigned" for cluster in counts]
+    title = f"Number of samples by {annotation} and cluster"
+    return Table(title, [annotation, *clusters], rows, notes)
 
 
 def methods_paragraph(result: ClusterResult) -> Section:
@@ -235,62 +268,65 @@ def methods_paragraph(result: ClusterResult) -> Section:
         parameters = (f"{key} = {value}" for key, value in procedure.parameters.items())
         algorithm += f" ({', '.join(parameters)})"
     sentences = [
-        f"We clustered {procedure.shape} with kmbench {procedure.version} (seed {procedure.seed}).",
-        f"It {procedure.preprocessing}.",
+        f"We used kmbench {procedure.version} (seed {procedure.seed}) to cluster "
+        f"{procedure.shape}.",
+        f"In preprocessing, kmbench {procedure.preprocessing}.",
         f"The samples were partitioned by {algorithm}, for each k from 2 to {procedure.k_max}.",
-        "Stability was the mean adjusted Rand index (Hubert and Arabie 1985) between each "
-        f"partition and those of {procedure.n_subsamples} random subsets of "
+        "The stability of each partition was measured as its mean adjusted Rand index (Hubert and "
+        f"Arabie 1985) with the partitions of {procedure.n_subsamples} random subsamples of "
         f"{counted(procedure.subsample_size, 'sample')}.",
         _subjects(procedure),
-        "A rotation test (Langsrud 2005) against a single Gaussian, with "
-        f"{null_test.n_simulations} null data sets, gave {null_test.statement}.",
+        "The null hypothesis of a single Gaussian distribution was tested with a rotation test "
+        f"(Langsrud 2005) on {null_test.n_simulations} simulated data sets "
+        f"({null_test.statement}; significance level {null_test.alpha:g}).",
     ]
     if _was_screened(result):
         sentences.append(
-            "The values of k were first screened by the silhouette of a quicker search, and only "
-            "those that could have the best score had the full search and a stability."
+            "The values of k were first screened by the silhouette after a shorter search; the "
+            "full search and the subsampling were run only for those that could be selected."
         )
     if recommended.k == 1:
-        sentences.append("kmbench found no evidence of distinct clusters.")
+        sentences.append("No distinct clusters were found.")
     else:
         sentences.append(
-            "From the product of the mean silhouette (Rousseeuw 1987) and the stability, kmbench "
-            f"recommended k = {recommended.k}."
+            "Based on the product of the mean silhouette (Rousseeuw 1987) and the stability, "
+            f"kmbench recommended k = {recommended.k}."
         )
         sentences += [each for each in recommended.reasons if each.startswith(RARE_GROUPS)]
     if result.k != recommended.k:
         sentences.append(f"We chose k = {result.k}.")
     if result.k > 1:
         sentences += [
-            _quality(result, result.k),
-            "Markers were ranked by the standardised difference between their mean in a cluster "
-            f"and in the other samples, on {procedure.marker_scale}.",
+            _quality(result),
+            "Features were ranked as markers by the standardised difference between their mean in "
+            f"a cluster and their mean in the other samples, on {procedure.marker_scale}.",
         ]
     if len(result.associations):
         n_components = len(result.plot_data.explained_variance_ratio)
-        exact = " (Fisher's test for small counts)" * (result.manifest["format_version"] > 2)
+        fisher = " Fisher's exact," * (result.manifest["format_version"] > 2)
         sentences.append(
-            "Sample annotations were tested against the clusters and the first "
-            f"{counted(n_components, 'principal component')} by Pearson's chi-squared{exact}, "
-            "Kruskal-Wallis or Spearman tests, with Bonferroni's correction."
+            "Sample annotations were tested for association with the clusters and the first "
+            f"{counted(n_components, 'principal component')} by Pearson's chi-squared,{fisher} "
+            "Kruskal-Wallis or Spearman tests, as appropriate, with Bonferroni correction."
         )
     if result.survival:
-        sentences.append(
-            "Survival curves (Kaplan and Meier 1958) were compared by the log-rank test "
-            "(Mantel 1966)."
-        )
+        test = " and compared by the log-rank test (Mantel 1966)" * (result.survival.p is not None)
+        sentences.append(f"Survival curves were estimated (Kaplan and Meier 1958){test}.")
     text = " ".join(filter(None, sentences))
     cited = [reference for citation, reference in _REFERENCES.items() if citation in text]
-    return Section("For a Methods section", [Text(text), Lines(cited)])
+    return Section("Text for a Methods section", [Text(text), Lines(cited)])
 
 
 def _subjects(procedure: Procedure | None) -> str:
     if not (procedure and procedure.n_subjects):
         return ""
-    tests = "The tests of association and of clustering"
+    tests = "The association tests and the test for clusters used one random sample per subject."
     if procedure.n_subjects < MIN_SUBJECTS:
-        tests = "The tests of association, but not the test of clustering,"
+        tests = (
+            "The association tests used one random sample per subject. With so few subjects, the "
+            "test for clusters used all the samples, so its p-value may be too small."
+        )
     return (
-        f"The samples came from {counted(procedure.n_subjects, 'subject')} ({procedure.subject}). "
-        f"Subsamples kept a subject's samples together. {tests} used one random sample of each."
+        f"The samples came from {counted(procedure.n_subjects, 'subject')} (column "
+        f"{procedure.subject!r}), and subsampling was done by subject. {tests}"
     )

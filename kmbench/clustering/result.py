@@ -59,9 +59,8 @@ class Procedure:
 class PlottedSamples:
     """The samples that a figure shows, in order of cluster."""
 
-    rows: (
-        np.ndarray
-    )  # row numbers in `assignments`; for a scatter plot, of any sample of the cluster
+    # Row numbers in `assignments`. A scatter plot stores the first row of each sample's cluster.
+    rows: np.ndarray
     codes: np.ndarray  # samples x plotted columns of the sample sheet: indices of the categories
 
 
@@ -115,12 +114,16 @@ class ClusterResult:
         return summary.assign(top_markers=list(map(self._top_markers, summary["cluster"])))
 
     def _top_markers(self, cluster: int) -> str:
+        """Return text such as "high: ESR1, GATA3; low: FOXC1", which names each gene once."""
         markers = self.markers[self.markers["cluster"] == cluster]
-        markers = leading_markers(markers, prefer_high=bool(self.data.scale))
-        return ", ".join(
-            f"{each.get('symbol') or each['feature']} ({'high' if each['effect'] > 0 else 'low'})"
-            for each in markers.head(TOP_MARKERS).to_dict("records")
-        )
+        effects: dict[str, float] = {}
+        for marker in leading_markers(markers, bool(self.data.scale)).to_dict("records"):
+            # Several probes can measure one gene. The first is the strongest.
+            effects.setdefault(str(marker.get("symbol") or marker["feature"]), marker["effect"])
+        top = list(effects)[:TOP_MARKERS]
+        high, low = ([name for name in top if sign * effects[name] > 0] for sign in (1, -1))
+        lists = {"high": high, "low": low}
+        return "; ".join(f"{level}: {', '.join(names)}" for level, names in lists.items() if names)
 
     def figure(self, name: str) -> "Figure":
         """Return a figure of the report, such as "pca", "curves", "markers" or "consensus"."""

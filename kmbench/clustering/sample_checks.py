@@ -18,6 +18,7 @@ from kmbench.numerics.matrices import is_sparse, stored_values, with_values
 LIBRARY_SIZE = "library size"
 GENES_DETECTED = "genes detected"
 MISSING_VALUES = "missing values"
+QUALITY_MEASURES = LIBRARY_SIZE, GENES_DETECTED, MISSING_VALUES
 MIN_SAMPLES = 3  # that are not empty
 MIN_ZERO_FRACTION = 0.05  # with more zeros than this, a zero means that a gene was not detected
 LOW_DEPTH_RATIO = 0.1  # a sample is reported if its depth is below this fraction of the median
@@ -50,8 +51,10 @@ def preprocess_cohort(dataset: Dataset, settings: ClusterSettings) -> Cohort:
 
     def cohort_of(mask: np.ndarray) -> Cohort:
         if len(rows := np.flatnonzero(mask)) < MIN_SAMPLES:
-            message = f"clustering needs at least {MIN_SAMPLES} samples with values"
-            raise InputError(f"{dataset.name}: {message}, not {len(rows)}")
+            raise InputError(
+                f"{dataset.name} has {counted(len(rows), 'non-empty sample')}, and clustering "
+                f"needs at least {MIN_SAMPLES}"
+            )
         raw = dataset if mask.all() else dataset.take(rows)
         design = Design.read(raw, settings.subject, settings.survival)
         design.require_several_subjects()
@@ -107,22 +110,27 @@ def sample_warnings(
     """Return a sentence for each kind of suspect sample: empty, of low depth, or outlying."""
     names = np.array(cohort.raw.samples, object)
     empty = np.delete(np.array(cohort.all_samples, object), cohort.nonempty)
-    suspect = {"with no counts or no values, left out and given the cluster -1": empty}
+    suspect = {"Samples with no counts or no values were left out, and have cluster -1": empty}
     for measure, values in sample_depths.items():
         is_low = values < LOW_DEPTH_RATIO * values.median()
-        suspect[f"with under a tenth of the median {measure}"] = names[is_low]
+        quantity = f"number of {measure}" if measure == GENES_DETECTED else measure
+        suspect[f"Some samples have less than a tenth of the median {quantity}"] = names[is_low]
     if batches := cohort.preprocessed.fitted_step(BatchCentring):
-        problem = f"with a missing or unique value of {batches.column}, left uncorrected"
+        problem = f"Samples with a missing or unique {batches.column!r} were not batch-corrected"
         suspect[problem] = names[batches.codes(cohort.raw) < 0]
     outlying = outliers(cohort.preprocessed.components[0], labels)
     for number, group in enumerate(rare_groups, 1):
         outlying = outlying[~np.isin(outlying, group)]
         if np.isin(labels, labels[group]).sum() > len(group):
-            problem = "far from all others but similar to each other, and perhaps of a rare type"
-            suspect[problem + f" (group {number})" * (len(rare_groups) > 1)] = names[group]
-    suspect["far from all others, and perhaps faulty"] = names[outlying]
+            which = (
+                f"Group {number} of the outliers" if len(rare_groups) > 1 else "A group of outliers"
+            )
+            suspect[f"{which} consists of similar samples, and may be a rare type"] = names[group]
+    suspect["Check the quality of the outliers, which lie far from all other samples"] = names[
+        outlying
+    ]
     return [
-        f"{counted(len(samples), 'sample')} {problem}: {listing(samples, 10)}."
+        f"{problem} ({counted(len(samples), 'sample')}): {listing(samples, 10)}."
         for problem, samples in suspect.items()
         if len(samples)
     ]

@@ -58,7 +58,10 @@ class ClusterSettings:
             parameters.pop(key, None)
         method = Catalogue(plugins).find(name).configure(parameters)
         if method.chooses_k:
-            raise InputError(f"{name} would choose its own k, but cluster must try each k in turn")
+            raise InputError(
+                f"{name} chooses its own k, but cluster compares several values of k; "
+                "name an algorithm that takes k, such as kmeans"
+            )
         return method
 
 

@@ -17,7 +17,7 @@ from kmbench.numerics.matrices import to_dense
 
 Adjust = Literal["auto", "center", "none"]
 
-SHIFT_RATIO = 4  # a shift is significant from this multiple of its expectation by chance
+SHIFT_RATIO = 4  # a shift is detected above this multiple of its expectation by chance
 MIN_CENTRED_SAMPLES = 10  # for `auto`
 MIN_TYPICAL_FRACTION = 0.2  # so many samples that fit without adjustment can refute a shift
 
@@ -53,7 +53,11 @@ def adjust_model(
 
     `data` is aligned with the model, and `reference` is restricted to its features."""
     if adjust == "center" and (reference is None or len(data.samples) == 1):
-        need = "more than one sample" if reference else "a new model; run 'kmbench cluster' again"
+        need = (
+            "more than one sample"
+            if reference
+            else "a model in the current format; run 'kmbench cluster' again"
+        )
         raise InputError(f"{option('adjust', 'center')} needs {need}")
     if reference is None:
         return model, Shift(adjust)

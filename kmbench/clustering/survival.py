@@ -53,14 +53,17 @@ def read_outcome(data: Dataset, time: str, status: str) -> Outcome:
     times = pd.to_numeric(time_text, errors="coerce").to_numpy(float, na_value=np.nan)
     if len(invalid := time_text[~(np.isfinite(times) & (times >= 0))].dropna()):
         raise InputError(
-            f"the survival times in {time_text.name!r} must be numbers of at least 0, "
-            f"not {listing(map(repr, invalid.unique()), 3)}"
+            f"the survival times in {time_text.name!r} must be non-negative numbers, "
+            f"but the column holds {listing(map(repr, invalid.unique()), 3)}"
         )
     values = sorted(codes.dropna().unique())
     event_codes = _event_codes(str(codes.name), values, event_code)
     events = np.where(codes.isna(), np.nan, codes.isin(event_codes))
     if np.isnan(times + events).all():
-        raise InputError(f"no sample has both {time_text.name!r} and {codes.name!r}")
+        raise InputError(
+            f"no sample has both a time in {time_text.name!r} and a status in {codes.name!r}; "
+            "check these columns of the sample sheet"
+        )
     return Outcome(str(time_text.name), str(codes.name), event_codes, times, events)
 
 
@@ -88,8 +91,9 @@ def _event_codes(column: str, values: list[str], stated: str | None) -> list[str
     if not is_known:
         raise InputError(
             f"cannot tell which value of the status column {column!r} marks an event: it holds "
-            f"{listing(map(repr, values))}. Give the time first and then the status, and state "
-            f"the value of an event as in '{column}={values[-1] if values else 1}'"
+            f"{listing(map(repr, values))}. Name the time column first and the status column "
+            f"second, and append the value that marks an event, as in "
+            f"'{column}={values[-1] if values else 1}'"
         )
     return [value for value in values if keys[value] in events]
 
@@ -101,7 +105,7 @@ def _normalised(code: str) -> str:
 def analyse_survival(outcome: Outcome, labels: np.ndarray, subjects: np.ndarray) -> Survival:
     """Compare the survival of the clusters, counting each subject once.
 
-    A subject belongs to the commonest cluster of its samples that have an outcome. The earlier
+    A subject belongs to the most frequent cluster of its samples that have an outcome. The earlier
     sample wins a tie."""
     from statsmodels.duration.survfunc import survdiff
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from kmbench.clustering.associations import SIGNIFICANCE_LEVEL
 from kmbench.clustering.survival import Survival
-from kmbench.errors import counted, listing
+from kmbench.errors import counted
 from kmbench.report.blocks import Block, LazyFigure, Table, Text
 from kmbench.report.figures import style
 from kmbench.report.formatting import whole
@@ -25,36 +26,42 @@ def survival_blocks(survival: Survival | None, subject: str | None) -> Iterator[
         return
     curves, unit = survival.curves, "subject" if subject else "sample"
     totals = curves.groupby("cluster").agg(size=("at_risk", "max"), events=("events", "sum"))
-    test = "The log-rank test needs events, and at least two clusters at risk."
+    test = "The log-rank test was not possible: it needs events, and two or more clusters at risk."
     if survival.p is not None:
+        verb = "differs" if survival.p < SIGNIFICANCE_LEVEL else "does not differ"
         test = (
-            f"Log-rank test: chi-squared = {survival.statistic:.2f} on "
-            f"{counted(survival.dof, 'degree')} of freedom, p = {survival.p:.3g}."
+            f"Survival {verb} significantly between the clusters (log-rank test: "
+            f"p = {survival.p:.3g}, chi-squared = {survival.statistic:.2f} on "
+            f"{counted(survival.dof, 'degree')} of freedom)."
         )
         if totals["events"].mean() < MIN_EVENTS_PER_CLUSTER:
             test += " There are few events, so this p-value is approximate."
-    codes = listing(survival.event_codes)
-    coding = f"An event is {survival.status_column} = {codes}; any other value is censored."
-    sentences = [
-        test,
-        coding if codes else f"No value of {survival.status_column} marks an event.",
-        f"Each subject ({subject}) counts once, in its samples' most frequent cluster."
-        * bool(subject),
-        f"Omitted for lack of a time, a status or a cluster: {counted(survival.n_omitted, unit)}."
-        * bool(survival.n_omitted),
-    ]
-    yield Text(" ".join(filter(None, sentences)))
+    status, codes = f"the status column {survival.status_column!r}", survival.event_codes
+    coding = f"No value in {status} was read as an event."
+    if codes:
+        coding = f"In {status}, {' or '.join(codes)} was read as an event and the rest as censored."
+    counting = "Each sample was counted as a separate patient; if that is wrong, use --subject."
+    if subject:
+        counting = (
+            f"Each subject (column {subject!r}) was counted once, in the most frequent cluster "
+            "among that subject's samples."
+        )
+    omitted = (
+        f"The analysis omits {counted(survival.n_omitted, unit)} without a time, a status or a "
+        "cluster."
+    )
+    yield Text(" ".join([test, coding, counting, *[omitted] * bool(survival.n_omitted)]))
     medians = {cluster: _median(curve) for cluster, curve in curves.groupby("cluster")}
     columns = {
         "Cluster": map(str, totals.index),
         f"{unit.capitalize()}s": map(whole, totals["size"]),
         "Events": map(whole, totals["events"]),
-        "Median time": [
+        "Median survival": [
             "not reached" if np.isnan(each) else f"{each:g}" for each in medians.values()
         ],
     }
     if len(totals):
-        yield Table.of(f"Survival by cluster ({survival.time_column})", columns)
+        yield Table.of(f"Survival by cluster (time: {survival.time_column})", columns)
 
 
 def _median(curve: pd.DataFrame) -> float:
@@ -90,7 +97,7 @@ def survival_figures(survival: Survival | None) -> Iterator[LazyFigure]:
                     tick, row, whole(at_risk), color=shade, ha="center", va="center_baseline"
                 )
         limits, label = (-0.04 * end, 1.04 * end), style.shorten(survival.time_column, 60)
-        axes.set(xlim=limits, xticks=ticks, xlabel=label, ylim=(0, 1.03))
+        axes.set(xlim=limits, xticks=ticks, xlabel=f"Time ({label})", ylim=(0, 1.03))
         axes.set(ylabel="Survival probability")
         if survival.p is not None:
             axes.set_title(f"Log-rank p = {survival.p:.3g}")
@@ -100,5 +107,5 @@ def survival_figures(survival: Survival | None) -> Iterator[LazyFigure]:
         style.name_rows(table, [f"Cluster {cluster}" for cluster in curves])
         return figure
 
-    caption = "Kaplan-Meier curves by cluster. The vertical marks are censored times."
+    caption = "Kaplan-Meier curves by cluster. Tick marks show censored observations."
     yield LazyFigure("survival", caption, draw)

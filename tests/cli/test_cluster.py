@@ -40,8 +40,8 @@ def test_files_figures_and_a_batch_effect(table, tmp_path, capsys):
         "Recommended",
         "Warning",
         "<figure>",
-        "How this was decided",
-        "10 random subsets of 48",
+        "Choice of k",
+        "10 random subsamples of 48",
     ]
     assert sorted(parts, key=page.index) == parts
     drawn = {path.stem for path in out.glob("figures/*.svg")}
@@ -63,6 +63,12 @@ def test_it_resumes_and_is_drawn_again_like_any_run(tmp_path, capsys):
     assert capsys.readouterr().out.partition("Saved")[0] == printed.partition("Saved")[0]
     assert files() == first
     assert (tmp_path / "out" / "figures" / "consensus.svg").exists()
+
+
+@pytest.mark.parametrize("verbose", [False, True])
+def test_the_table_of_all_k_is_printed_on_request(verbose, capsys):
+    assert invoke(["cluster", "t.csv", *QUICK, "--no-figures", *["--verbose"] * verbose]) == 0
+    assert ("Quality of the partition at each k" in capsys.readouterr().out) == verbose
 
 
 @pytest.mark.parametrize("k", [1, 7])
@@ -161,7 +167,7 @@ def test_predict_from_the_folder_or_the_model_alone(table, capsys):
     frame.iloc[:, ::-1].to_csv("new.csv", index=False)
     assert invoke(["predict", "out", "new.csv", "--samples-in", "rows"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    assert "Found 3 of the 3 features" in printed and "% right" in printed
+    assert "has 3 of the 3 features" in printed and "The accuracy is" in printed
     found = pd.read_csv("results/new.csv-predicted/assignments.csv")
     assert list(found) == ["sample", "cluster", "confidence", "typicality"]
     assert found["typicality"][0] == 0

@@ -85,7 +85,7 @@ def test_the_shared_genes_must_reproduce_the_clusters(result):
     assert found.features_found < 500 and found.reproduced > 0.95 and found.agreement["ari"] > 0.8
     effects = result.tables["markers"].groupby("feature")["effect"].agg(lambda x: x.abs().max())
     noise = pd.Index(SECOND.features).get_indexer(effects.nsmallest(300).index)
-    with pytest.raises(InputError, match=r"would keep only about \d+% of the samples"):
+    with pytest.raises(InputError, match=r"only about \d+% of the samples"):
         kmbench.predict(result, SECOND.take_features(noise))
     with pytest.raises(InputError, match=r"has \d+ of the 1,000 features .* needs 20"):
         kmbench.predict(result, SECOND.take_features(np.arange(10)))
@@ -139,7 +139,7 @@ def test_typicality_is_uniform_in_the_first_cohorts_population():
 @pytest.mark.parametrize(
     ("first", "second", "n_classes", "note"),
     [
-        ("first-symbols.tsv", "second-zero-filled.tsv", 3, "Counted as absent"),
+        ("first-symbols.tsv", "second-zero-filled.tsv", 3, "treated as absent"),
         ("first-symbols.tsv", "second-repeated.tsv", 3, "averaged for 90 features"),
         ("first-z.tsv", "second-z.tsv", 3, ""),
         ("first-ids-and-symbols.tsv", "second-symbols.tsv", 3, "column 'symbol'"),

@@ -11,6 +11,7 @@ from kmbench.clustering.report import cluster_report, methods_paragraph
 from kmbench.clustering.result import ClusterResult
 
 FROZEN = Path(__file__).parents[1] / "frozen"
+COMPUTED_SECTIONS = "Clusters", "Choice of k"
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +37,12 @@ def test_a_result_is_loaded_as_it_was_saved(saved):
 def test_format_2_is_read_as_the_same_run_is_computed(saved):
     new, old = saved[0], kmbench.load_result(FROZEN / "format-2" / "cluster")
     assert set(old.manifest) <= set(new.manifest)
-    # The last two sections hold stored sentences, and p-values from before Fisher's test was used.
-    assert cluster_report(old)[:-2] == cluster_report(new)[:-2]
+    # The other blocks hold stored sentences, and p-values from before Fisher's test was used.
+    computed = [
+        [each for each in cluster_report(result) if getattr(each, "title", "") in COMPUTED_SECTIONS]
+        for result in (old, new)
+    ]
+    assert computed[0] == computed[1] and len(computed[0]) == len(COMPUTED_SECTIONS)
     pd.testing.assert_series_equal(
         *(each.associations["strength"].sort_values(ignore_index=True) for each in (old, new))
     )
@@ -50,7 +55,7 @@ def test_format_2_is_read_as_the_same_run_is_computed(saved):
     # Format 2 has the exact scores, in another order.
     exact, stored = (np.sort(each.plot_data.components, axis=0) for each in (old, new))
     assert (abs(exact - stored) < np.ptp(exact, axis=0) / 500).all()
-    assert "10 random subsets of 58 samples" in methods_paragraph(old).blocks[0].text
+    assert "10 random subsamples of 58 samples" in methods_paragraph(old).blocks[0].text
 
 
 @pytest.mark.parametrize(("version", "sizes"), [(1, [97, 53]), (2, [42, 30])])
@@ -61,7 +66,7 @@ def test_the_summary_describes_each_cluster(version, sizes):
     assert summary["size"].tolist() == sizes
     confidence = assignments["confidence"][assignments["cluster"] == 1].mean()
     assert summary["mean_confidence"][1] == pytest.approx(confidence)
-    assert summary["top_markers"].str.contains("(high)", regex=False).all()
+    assert summary["top_markers"].str.startswith("high: ").all()
     assert f"{sum(sizes)} samples, k = 2" in repr(result) and len(repr(result)) < 100
 
 

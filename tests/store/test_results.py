@@ -90,7 +90,7 @@ def test_a_cluster_folder_of_format_1_opens_and_stays(tmp_path, capsys):
     assert result.tables["assignments"]["cluster"].value_counts().tolist() == [97, 53]
     assert invoke(["report", str(tmp_path)]) == 0
     printed = capsys.readouterr().out
-    assert "Recommended: k = 2" in printed and "152.348" in printed and "ARI 0.54" in printed
+    assert "Recommended: k = 2" in printed and "152.348" in printed and "index: 0.54" in printed
     for old in (FORMAT_1 / "cluster").glob("*.*"):
         assert old.is_dir() or (tmp_path / old.name).read_bytes() == old.read_bytes()
     assert invoke(["cluster", "iris", "--out", str(tmp_path), "--no-figures", "--k-max=3"]) == 0
