@@ -1,4 +1,4 @@
-"""Benchmark k-means algorithms. Names load on first use, so that start-up stays quick."""
+"""Benchmark k-means algorithms. Each name is imported on first use, to keep start-up fast."""
 
 from importlib import import_module
 from typing import Any

@@ -1,6 +1,7 @@
 """Opening and reporting the stored result of any command.
 
-Opening a benchmark needs no kernels, so `cluster`, which imports them, is imported on demand."""
+The package `clustering` is imported on demand, since it loads kernels that a benchmark's result
+does not need."""
 
 from itertools import chain
 from pathlib import Path
@@ -34,7 +35,9 @@ def load_result(folder: str | Path, *, measure: str | None = None) -> StoredResu
     if (command := command_that_wrote(folder)) not in ("cluster", "predict"):
         return _load_benchmark(folder, measure)
     if measure:
-        raise InputError(f"{folder} is from 'kmbench {command}', which has no measure to choose")
+        raise InputError(
+            f"{folder} is from 'kmbench {command}', so a measure cannot be chosen; omit that option"
+        )
     from kmbench.clustering.storage import read_cluster_result, read_prediction
 
     return read_cluster_result(folder) if command == "cluster" else read_prediction(folder)
@@ -50,13 +53,13 @@ def write_report(
     from kmbench.benchmark.exports import comparison_files
 
     folder = Path(folder)
-    if not (parts := compared_folders(folder)):
+    if not (subfolders := compared_folders(folder)):
         result = load_result(folder, measure=measure)
         _write_exports(folder, result, export)
         return result
-    results = {part.name: _load_benchmark(part, measure) for part in parts}
-    for part in parts:
-        _write_exports(part, results[part.name], export)
+    results = {each.name: _load_benchmark(each, measure) for each in subfolders}
+    for subfolder in subfolders:
+        _write_exports(subfolder, results[subfolder.name], export)
     with claim_folder(folder, "compare") as locked:
         locked.write_parts(comparison_files(results, export, None))
     return results
@@ -84,7 +87,7 @@ def _write_exports(folder: Path, result: StoredResult, export: Export) -> None:
 
         parts = run_files(result, export, None)
         if result.manifest["config"].get("measure") != _reported_measure(folder):
-            # In one part with the tables, so that neither is written without the other.
+            # The manifest is written with the tables, so that their measures always agree.
             parts = chain([{**manifest_file(result.manifest), **next(parts, {})}], parts)
         with claim_folder(folder, "run") as locked:
             locked.write_parts(parts, keep=STORED_RESULT)

@@ -79,7 +79,7 @@ def _descriptions(kind: ListKind, plugin: Plugins) -> dict[str, str]:
         }
     return {
         name: _describe(method.summary, method.definition.declared)
-        for name, method in catalogue.everything().items()
+        for name, method in catalogue.all_methods().items()
     }
 
 

@@ -122,7 +122,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
                 dict[str, Any], given.pop("init_params"), "init_params"
             )
             if clashes := sorted(seeding_parameters.keys() & self._defaults.keys()):
-                raise InputError(f"init_params: give {clashes[0]} as the estimator's own parameter")
+                raise InputError(f"pass {clashes[0]} directly to the estimator, not in init_params")
             given |= seeding_parameters
         if callable(init := given.get("init")):
             seeding = centres_from(init, samples)
@@ -140,7 +140,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _validate_samples(self, X: Any, reset: bool = False) -> Matrix:
         """Return X as a float array or CSR matrix. Record its features if `reset`, or check them.
 
-        Values that are not finite pass, because the kernels detect them at no cost.
+        Non-finite values are not checked here, because the kernels detect them at no cost.
         """
         # scikit-learn's checks would take as long as a small fit.
         is_plain = type(X) is np.ndarray and X.dtype in _FLOATS and X.ndim == 2 and X.size
@@ -171,9 +171,9 @@ def as_dense(X: Matrix) -> np.ndarray:
         return X
     if math.prod(X.shape) > MAX_CELLS:
         raise InputError(
-            f"{' x '.join(f'{size:,}' for size in X.shape)} cells are too many for a dense matrix "
-            f"(the limit is {MAX_CELLS:,}); use KMeans with its default init, put TruncatedSVD(50) "
-            "before the estimator in a Pipeline or, for single cells, use kmbench.cluster"
+            f"this estimator needs dense data, but X has {X.shape[0]:,} x {X.shape[1]:,} entries "
+            f"and the limit is {MAX_CELLS:,}; use KMeans with its default init, reduce X with "
+            "TruncatedSVD(50) first, or use kmbench.cluster for single-cell data"
         )
     return X.toarray()
 

@@ -89,10 +89,12 @@ class KMeans(FastClusterer):
         method, k, trials = self._settings(samples)
         self._check_options(k, samples.shape[0])
         if weights is None or weights.all():
-            fit = self._fit_positive(samples, weights, method, k, trials)
+            fit = self._fit_positive_weights(samples, weights, method, k, trials)
         else:
             positive = weights > 0
-            fit = self._fit_positive(samples[positive], weights[positive], method, k, trials)
+            fit = self._fit_positive_weights(
+                samples[positive], weights[positive], method, k, trials
+            )
             labels = np.empty(len(weights), np.int32)
             labels[positive] = fit.labels
             labels[~positive] = nearest_centres(samples[~positive], self.cluster_centers_)
@@ -135,7 +137,7 @@ class KMeans(FastClusterer):
             return unrounded
         return self.cluster_centers_
 
-    def _fit_positive(
+    def _fit_positive_weights(
         self, samples: Matrix, weights: np.ndarray | None, method: Method, k: int, trials: int
     ) -> Fit:
         """Fit samples whose weights are all positive, and set the attributes in float64."""

@@ -1,1 +1,1 @@
-"""Users' algorithms and seedings: how they are declared, found, called and tested."""
+"""Users' algorithms, seedings and measures: how they are declared, found, called and tested."""

@@ -1,4 +1,4 @@
-"""A user's function as a method, a seeding or a measure: its arguments and checked results."""
+"""Adapters that call a user's function as a method, seeding or measure, and validate its result."""
 
 import random
 import reprlib
@@ -28,7 +28,7 @@ class UserMeasure:
     """A user's function that scores one trial."""
 
     plugin: Declaration
-    code: str  # identifies its code
+    code: str  # a hash of the source, or another identifier of the function
     load: Callable[[], "UserMeasure"]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,14 +41,16 @@ class UserMeasure:
     def __call__(self, X: np.ndarray, labels: np.ndarray, classes: np.ndarray | None) -> float:
         """Return the trial's value. Samples without a class in labelled data are left out."""
         rows = slice(None) if classes is None or classes.min() >= 0 else classes >= 0
-        own_classes = None if classes is None else classes[rows].astype(np.int64)
+        labelled_classes = None if classes is None else classes[rows].astype(np.int64)
         # The function may use the global generators, as scikit-learn does to subsample.
         np.random.seed(0)  # noqa: NPY002
         random.seed(0)
-        returned = self.plugin.function(X[rows], labels[rows].astype(np.int64), own_classes)
+        returned = self.plugin.function(X[rows], labels[rows].astype(np.int64), labelled_classes)
         value = np.asarray(returned)
         if value.ndim or value.dtype.kind not in "biuf" or not np.isfinite(value):
-            raise ValueError(f"it should return a finite number, not {reprlib.repr(returned)}")
+            raise ValueError(
+                f"a measure should return a finite number, not {reprlib.repr(returned)}"
+            )
         return float(value)
 
 
@@ -74,6 +76,7 @@ def adapt(
 
 
 def _samples(plugin: Declaration, problem: Problem) -> np.ndarray:
+    """Return the X that the plug-in receives."""
     return problem.coords_in_units if plugin.euclidean else problem.X
 
 
@@ -113,6 +116,7 @@ def _starts(
 def _as_starts(
     plugin: Declaration, problem: Problem, X: np.ndarray, starts: list[np.ndarray]
 ) -> Starts:
+    """Convert each trial's sample indices or centres to the coordinates of the problem."""
     if all(start.ndim == 1 for start in starts):
         return Starts(problem.coords[np.array(starts)])
     centres = np.array([X[start] if start.ndim == 1 else start for start in starts])
@@ -122,7 +126,7 @@ def _as_starts(
 
 
 def _as_indices(centres: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """Return the indices of the centres in X if all are samples, and else the centres."""
+    """Return the indices of the centres in X if all are samples, and otherwise the centres."""
     indices = []
     for centre in centres:
         distinctive = abs(centre).argmax()  # a feature that few other samples will share
@@ -162,7 +166,9 @@ def _checked_centres(returned: Any, name: str, X: np.ndarray, k: int) -> np.ndar
     if start.shape == (k,) and start.dtype.kind in "iu":
         if start.min() < 0 or start.max() >= n:
             outside = start[(start < 0) | (start >= n)][0]
-            raise ValueError(f"{name} returned the index {outside}; they run from 0 to {n - 1}")
+            raise ValueError(
+                f"{name} returned the index {outside}, but sample indices run from 0 to {n - 1}"
+            )
         return start.astype(np.int64)
     if start.shape == (k, d) and start.dtype.kind in "biuf":
         if not np.isfinite(start).all():
@@ -172,7 +178,7 @@ def _checked_centres(returned: Any, name: str, X: np.ndarray, k: int) -> np.ndar
         return _as_indices(centres, X) if d > n else centres
     found = f"{start.dtype} of shape {start.shape}" if start.ndim else type(returned).__name__
     raise ValueError(
-        f"{name} should return {k} x {d} centres, or the whole-number indices of {k} samples, "
+        f"{name} should return {k} x {d} centres, or the integer indices of {k} samples, "
         f"not {found}"
     )
 
@@ -196,29 +202,31 @@ def _checked_fit(returned: Any, seconds: float, n: int) -> Fit:
 
 def _checked_count(name: str, count: Any) -> Any:
     if count is not None and not (0 <= count < _LARGEST_COUNT and count == int(count)):
-        raise ValueError(f"{name} should be a non-negative integer, not {count!r}")
+        raise ValueError(f"the reported {name} should be a non-negative integer, not {count!r}")
     return count
 
 
 def _checked_seconds(seconds: Any, measured: float) -> float:
     if seconds is not None and not 0 <= seconds < np.inf:
-        raise ValueError(f"seconds should be a non-negative number, not {seconds!r}")
+        raise ValueError(f"the reported seconds should be a non-negative number, not {seconds!r}")
     return measured if seconds is None else float(seconds)
 
 
 def _encode_labels(returned: Any, n: int) -> np.ndarray:
-    """Encode integers or names as clusters from 0. Only -1 keeps its meaning."""
+    """Renumber integer or string labels from 0. The label -1 still marks an outlier."""
     labels = np.asarray(returned)
     if labels.shape != (n,):
-        found = f"shape {labels.shape}" if labels.ndim else type(returned).__name__
-        raise ValueError(f"expected one label for each of {n} samples, but got {found}")
+        found = f"an array of shape {labels.shape}" if labels.ndim else type(returned).__name__
+        raise ValueError(
+            f"the algorithm should return one label for each of {n} samples, not {found}"
+        )
     if labels.dtype == object:
         labels = np.array(labels.tolist())
     kind = labels.dtype.kind
-    whole = kind == "f" and np.all(np.isfinite(labels) & (labels == labels.round()))
-    if kind not in "biuUS" and not whole:
-        raise ValueError("labels should be whole numbers or names, with none missing")
+    integral = kind == "f" and np.all(np.isfinite(labels) & (labels == labels.round()))
+    if kind not in "biuUS" and not integral:
+        raise ValueError("the labels should be integers or strings, with no missing values")
     clustered = labels != -1 if kind in "if" else np.ones(n, bool)
     if not clustered.any():
-        raise ValueError("every sample is labelled -1, an outlier")
+        raise ValueError("the algorithm labelled every sample as an outlier (-1)")
     return np.where(clustered, np.searchsorted(np.unique(labels[clustered]), labels), -1)

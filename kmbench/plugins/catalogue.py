@@ -15,9 +15,11 @@ from kmbench.stats.measures import MEASURES, find_measure
 
 PluginFiles = str | Path | Iterable[str | Path]
 
+_PLUGIN_HINT = "(to use a plug-in, add --plugin FILE)"
+
 
 class Catalogue:
-    """The built-ins, with the plug-ins of these files, the running script and any packages."""
+    """The built-in names, and the plug-ins of given files, the running script and packages."""
 
     def __init__(self, files: PluginFiles = ()) -> None:
         in_files: discovery.Plugins = {}
@@ -25,7 +27,9 @@ class Catalogue:
         for path in map(Path, [files] if isinstance(files, str | Path) else files):
             for key, plugin in discovery.from_file(path).items():
                 if not file_of.setdefault(key, path).samefile(path):
-                    raise InputError(f"both {file_of[key]} and {path} declare {key[1]!r}")
+                    raise InputError(
+                        f"both {file_of[key]} and {path} declare {key[1]!r}; rename one of the two"
+                    )
                 in_files[key] = plugin
         self.seedings: Mapping[str, Seeding] = _Lookup("seeding", registry.seedings(), in_files)
         self._methods: Mapping[str, Method] = _Lookup("algorithm", registry.methods(), in_files)
@@ -33,10 +37,9 @@ class Catalogue:
         self._measures_in_files = [name for kind, name in in_files if kind == "measure"]
 
     def find(self, name: str) -> Method:
-        """Return a method at its defaults. Its `init` may name any of the catalogue's seedings."""
+        """Return a method with default parameters. Its `init` may name any seeding here."""
         if name not in self._methods:
-            hint = "(for one of your own, add --plugin FILE)"
-            raise InputError(f"{unknown('algorithm', name, sorted(self._methods))} {hint}")
+            raise InputError(f"{unknown('algorithm', name, sorted(self._methods))} {_PLUGIN_HINT}")
         return Method(self._methods[name].definition, self.seedings)
 
     def measure_name(self, name: object) -> str:
@@ -45,8 +48,7 @@ class Catalogue:
             return find_measure(name).name
         if str(name) not in self._measures:
             known = [*(key for key, each in MEASURES.items() if each.better), *self._measures]
-            hint = "(for one of your own, add --plugin FILE)"
-            raise InputError(f"{unknown('measure', name, known)} {hint}", key="measure")
+            raise InputError(f"{unknown('measure', name, known)} {_PLUGIN_HINT}", key="measure")
         return str(name)
 
     def user_measures(self, named: Iterable[str]) -> list[UserMeasure]:
@@ -56,8 +58,8 @@ class Catalogue:
         names = dict.fromkeys([*named, *self._measures_in_files])
         return [self._measures[name] for name in names if name not in MEASURES]
 
-    def everything(self) -> dict[str, Method]:
-        """Return every method by name, at its defaults."""
+    def all_methods(self) -> dict[str, Method]:
+        """Return every method by name, with default parameters."""
         return {name: self.find(name) for name in self._methods}
 
 

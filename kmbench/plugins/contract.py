@@ -1,6 +1,6 @@
-"""The contract that every method must meet. It tests correct behaviour, not clustering quality.
+"""The checks that every method must pass. They test correct behaviour, not clustering quality.
 
-A seeding is tested as the start of k-means."""
+A seeding is tested as the initialisation of k-means."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -66,7 +66,7 @@ def methods_in(file: Path) -> dict[str, Method]:
         if kind == "algorithm":
             methods[name] = catalogue.find(name).configure({})
         else:
-            title = f"{name}, as the start of kmeans"
+            title = f"{name}, as the seeding of kmeans"
             methods[title] = catalogue.find("kmeans").configure({"init": name})
     if not methods:
         raise InputError(f"{file} declares only measures; verify tests algorithms and seedings")
@@ -96,73 +96,74 @@ def _labels(method: Method, X: np.ndarray, k: int, trials: range = range(3)) -> 
     method.check(problem, k)
     labels = np.asarray(method.fit(problem, k, trial_seeds(0, trials.start, trials.stop)).labels)
     _require(labels.shape == (len(trials), len(X)), f"the labels have shape {labels.shape}")
-    _require(labels.min() >= -1, f"it returned the label {labels.min()}, which is below -1")
+    _require(labels.min() >= -1, f"the label {labels.min()} is below -1")
     found = clusters_found(labels)
-    message = f"its trials returned {found.tolist()} clusters for k = {k}"
+    message = f"with k = {k}, the numbers of clusters in the trials were {found.tolist()}"
     _require(found.min() >= 1 and found.max() <= k, message)
     return labels
 
 
 def _require_invariant(method: Method, changed: np.ndarray) -> None:
-    """Require that a method that finds two distant groups still does after a harmless change."""
+    """Require that a method that separates two distant groups also does so in `changed`."""
 
-    def agreement(X: np.ndarray) -> np.ndarray:
+    def accuracy(X: np.ndarray) -> np.ndarray:
         return score(_labels(method, X, 2), _GROUPS)["accuracy"]
 
-    before, after = agreement(_two_groups()), agreement(changed)
-    message = "it fails to find two well-separated groups that it finds in ordinary data"
+    before, after = accuracy(_two_groups()), accuracy(changed)
+    message = "the method finds two well-separated groups in ordinary data, but not in this data"
     _require(before.min() < 1 or after.max() > _MIN_ACCURACY, message)
 
 
-@_check("a label for each sample, in at most k clusters")
+@_check("returns a label for each sample, in at most k clusters")
 def _well_formed(method: Method) -> None:
     for k in 2, 5:
         _labels(method, _noise(), k)
 
 
-@_check("a trial depends only on its seed")
+@_check("gives the same labels for the same seed")
 def _repeatable(method: Method) -> None:
     together = _labels(method, _noise(), 5, range(4))
-    apart = [_labels(method, _noise(), 5, range(t, t + 1))[0] for t in reversed(range(4))]
+    separately = [_labels(method, _noise(), 5, range(t, t + 1))[0] for t in reversed(range(4))]
     message = "the same seed gave different labels; take all random numbers from rng"
-    _require(np.array_equal(together, apart[::-1]), message)
+    _require(np.array_equal(together, separately[::-1]), message)
     if method.deterministic:
-        _require((together == together[0]).all(), "it is declared deterministic but uses the seed")
+        message = "the method is declared deterministic, but different seeds gave different labels"
+        _require((together == together[0]).all(), message)
 
 
-@_check("the data is left untouched")
-def _untouched(method: Method) -> None:
+@_check("does not modify the data")
+def _data_unmodified(method: Method) -> None:
     X = _noise()
     _labels(method, X, 2)
-    _require(np.array_equal(X, _noise()), "it changed X")
+    _require(np.array_equal(X, _noise()), "the method modified X; work on a copy")
 
 
-@_check("k = 1")
+@_check("handles k = 1")
 def _one_cluster(method: Method) -> None:
     _labels(method, _noise(), 1)
 
 
-@_check("duplicate samples")
+@_check("handles duplicate samples")
 def _duplicates(method: Method) -> None:
     _require_invariant(method, _two_groups()[::4].repeat(4, axis=0))
 
 
-@_check("constant features")
+@_check("handles constant features")
 def _constant_features(method: Method) -> None:
     _labels(method, np.column_stack([_noise(), np.zeros(40), np.full(40, 7.0)]), 2)
 
 
-@_check("far more features than samples")
+@_check("handles far more features than samples")
 def _wide(method: Method) -> None:
     _labels(method, _two_groups(d=600), 2)
 
 
-@_check("data far from the origin")
-def _far(method: Method) -> None:
+@_check("handles data far from the origin")
+def _far_from_origin(method: Method) -> None:
     _require_invariant(method, _two_groups() + 1e8)
 
 
-@_check("k up to the number of distinct samples, and no further")
+@_check("handles as many clusters as there are distinct samples")
 def _largest_k(method: Method) -> None:
     three_samples = _noise(3).repeat(8, axis=0)
     _labels(method, three_samples, 3)
@@ -170,4 +171,4 @@ def _largest_k(method: Method) -> None:
         method.check(Problem(three_samples), 4)
     except InputError:
         return
-    raise ContractViolation("it accepted k = 4 for 3 distinct samples")
+    raise ContractViolation("the method accepted k = 4 for 3 distinct samples")

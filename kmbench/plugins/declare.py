@@ -18,11 +18,8 @@ from kmbench.validation import Declared, declared_by, validate_value
 
 PluginKind = Literal["algorithm", "seeding", "measure"]
 
-_CONFIG_KEYS = {
-    "name",
-    "label",
-    "trials",
-}  # a config gives these in the same mapping as the parameters
+# A config gives these keys in the same mapping as an algorithm's parameters.
+_CONFIG_KEYS = {"name", "label", "trials"}
 _IMPLIED_TYPES = {bool: bool, int: int | float, float: float, str: str}
 
 
@@ -44,13 +41,13 @@ class Declaration:
     function: Callable[..., Any]
     deterministic: bool = False
     euclidean: bool = False
-    measure_options: Mapping[str, Any] = field(default_factory=dict)  # those of `user_measure`
+    measure_options: Mapping[str, Any] = field(default_factory=dict)  # see `user_measure`
     # Identifies a function declared in the running script, which has no file to hash.
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @cached_property
     def declared(self) -> Declared:
-        """The parameters. One with no annotation has the type of its default."""
+        """The function's parameters. An unannotated parameter has the type of its default."""
         declared = declared_by(self.function, skip=3)
         for name, each in declared.items():
             if each.annotation is each.empty:
@@ -81,15 +78,16 @@ def algorithm(
     """Make `function(X, k, rng, **parameters)` an algorithm that configs can name.
 
     It returns a label for each row of X (-1 for an outlier), or a `kmbench.Fit`.
-    A `deterministic` one runs once, however many trials a config asks for. A `euclidean` one
-    uses only the distances between samples, and gets the built-ins' reduced coordinates as X."""
+    A `deterministic` algorithm runs once, however many trials a config asks for. A `euclidean`
+    algorithm uses only Euclidean geometry, so X may be reduced to fewer columns that preserve
+    the distances between the samples."""
     return _decorator("algorithm", name, deterministic, euclidean)
 
 
 def seeding(
     name: str, *, deterministic: bool = False, euclidean: bool = False
 ) -> Callable[[Function], Function]:
-    """Make `function(X, k, rng, **parameters)` a start that `init` can name.
+    """Make `function(X, k, rng, **parameters)` a seeding that `init` can name.
 
     It returns k centres with the columns of X, the indices of k rows of X, or a `kmbench.Start`.
     `deterministic` and `euclidean` are as for `algorithm`."""
@@ -127,7 +125,9 @@ def measure(
         try:
             inspect.signature(function).bind("X", "labels", "classes")
         except TypeError:
-            raise InputError(f"the measure {name} must take (X, labels, classes)") from None
+            raise InputError(
+                f"the measure {name} must take the arguments (X, labels, classes)"
+            ) from None
         _register(Declaration("measure", name, function, measure_options=options))
         return function
 
@@ -136,14 +136,16 @@ def measure(
 
 def _require_name(kind: PluginKind, name: object) -> None:
     if not isinstance(name, str) or not name.strip():
-        raise InputError(f'name the {kind}, as in @kmbench.{kind}("my-{kind}")')
+        raise InputError(f'the {kind} needs a name, as in @kmbench.{kind}("my-{kind}")')
 
 
 def _register(plugin: Declaration) -> None:
     key = plugin.kind, plugin.name
     # A script may declare a name again, as a notebook does when a cell is run twice.
     if _being_loaded and key in _being_loaded[-1]:
-        raise InputError(f"{plugin.name!r} is declared twice")
+        raise InputError(
+            f"the {plugin.kind} {plugin.name!r} is declared twice; rename one of the two"
+        )
     (_being_loaded[-1] if _being_loaded else in_script)[key] = plugin
 
 
@@ -159,7 +161,9 @@ def _decorator(
         try:
             signature.bind_partial("X", "k", "rng")
         except TypeError:
-            raise InputError(f"{name} must take (X, k, rng) before its parameters") from None
+            raise InputError(
+                f"the {kind} {name} must take (X, k, rng) before its parameters"
+            ) from None
         if taken := sorted(_CONFIG_KEYS & signature.parameters.keys()):
             raise InputError(f"{name}: {taken[0]!r} is a reserved config key; rename the parameter")
         _register(Declaration(kind, name, function, deterministic, euclidean))

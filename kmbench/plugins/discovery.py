@@ -69,7 +69,7 @@ def _package_hash(name: str) -> str:
 
 @dataclass(frozen=True)
 class _ByValue:
-    """The `load` of a plug-in with no file of its own. Pickling it sends the function along."""
+    """The `load` of a plug-in with no file of its own. It is pickled with its function."""
 
     plugin: Declaration
     code: str
@@ -80,7 +80,7 @@ class _ByValue:
     def __reduce__(self) -> tuple[Any, ...]:
         from joblib import wrap_non_picklable_objects
 
-        # `adapt` has read the annotations by now, here where the names in them are known.
+        # `adapt` has already evaluated the annotations, whose names a worker could not resolve.
         try:
             pickled = pickle.dumps(wrap_non_picklable_objects(self.plugin, keep_wrapper=False))
         except (pickle.PicklingError, TypeError) as error:
@@ -98,7 +98,7 @@ def _received(pickled: bytes, code: str) -> _ByValue:
 
 @contextmanager
 def _loading(origin: str) -> Iterator[Declarations]:
-    """Collect the declarations of a user's code as it loads. Raises InputError if it fails."""
+    """Collect the declarations of a user's code as it loads. Raise InputError if it fails."""
     try:
         with declare.collecting() as declared:
             yield declared
@@ -126,8 +126,8 @@ def _execute(path: str, source: bytes) -> Plugins:
         exec(compile(tree, path, "exec"), vars(module))
         if not declared:
             raise InputError(
-                'no function is marked @kmbench.algorithm("its-name"), @kmbench.seeding(...) '
-                "or @kmbench.measure(...)"
+                "the file declares no plug-in; decorate a function with "
+                '@kmbench.algorithm("NAME"), @kmbench.seeding("NAME") or @kmbench.measure("NAME")'
             )
     return {
         key: adapt(plugin, code, partial(_from_source, path, source, key))
@@ -152,4 +152,6 @@ def _refuse_shadowed_imports(path: Path, tree: ast.Module) -> None:
             if sibling != path and sibling.is_file():
                 spec = find_spec(name)
                 if spec and spec.origin and not sibling.samefile(spec.origin):
-                    raise InputError(f"another module called {name!r} hides {sibling}; rename it")
+                    raise InputError(
+                        f"another module called {name!r} hides {sibling}; rename that file"
+                    )

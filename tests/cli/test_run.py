@@ -186,7 +186,7 @@ def test_verify(capsys):
         "import kmbench\nkmbench.algorithm('bad')(lambda X, k, r: X[:, 0] > 0)"
     )
     assert invoke(["verify", "bad.py"]) == 1
-    assert "FAILED  k = 1" in capsys.readouterr().out
+    assert "FAILED  handles k = 1" in capsys.readouterr().out
 
 
 def test_list(capsys):

@@ -123,7 +123,7 @@ def test_new_samples(iris):
         ({"n_init": 0}, "n_init"),
         ({"n_init": 10**9}, "n_init"),
         ({"init_params": 3}, "init_params"),
-        ({"init_params": {"max_iter": 3}}, "estimator's own"),
+        ({"init_params": {"max_iter": 3}}, "directly to the estimator"),
         ({"init": "forgy", "n_local_trials": 3}, "no effect unless init is"),
         ({"random_state": -1}, "random_state"),
         ({"init": "forgi"}, "forgy"),

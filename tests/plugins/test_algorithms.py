@@ -74,7 +74,7 @@ def test_parameters_are_validated_by_annotation_or_default(tmp_path):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("x = 1", "no function is marked"),
+        ("x = 1", "declares no plug-in"),
         ("\nimport no_such_module", "line 2: ModuleNotFoundError"),
         ("def f(:", "SyntaxError"),
         (HEAD.replace("mine", "kmeans") + "def f(X, k, rng): ...", "is a built-in"),

@@ -8,19 +8,19 @@ from kmbench.methods import registry
 from kmbench.plugins import contract
 
 
-def breaches(method):
-    found = {clause: contract.run_check(method, clause) for clause in contract.CHECKS}
-    return {clause: text for clause, text in found.items() if text}
+def failures(method):
+    found = {check: contract.run_check(method, check) for check in contract.CHECKS}
+    return {check: text for check, text in found.items() if text}
 
 
 @pytest.mark.parametrize("name", [x for x in registry.methods() if not registry.find(x).chooses_k])
-def test_every_algorithm_keeps_the_contract(name):
-    assert breaches(registry.find(name)) == {}
+def test_every_algorithm_passes_the_checks(name):
+    assert failures(registry.find(name)) == {}
 
 
 @pytest.mark.parametrize("name", registry.seedings())
-def test_every_seeding_keeps_the_contract(name):
-    assert breaches(registry.find("kmeans").configure({"init": name})) == {}
+def test_every_seeding_passes_the_checks(name):
+    assert failures(registry.find("kmeans").configure({"init": name})) == {}
 
 
 def nearest_sample(X, k, rng):
@@ -47,25 +47,25 @@ def dividing_by_the_spread(X, k, rng):
 
 
 def test_a_sound_plugin_passes(plug_in):
-    assert breaches(plug_in(nearest_sample, deterministic=True)) == {}
+    assert failures(plug_in(nearest_sample, deterministic=True)) == {}
 
 
 @pytest.mark.parametrize(
-    ("function", "clause"),
+    ("function", "check"),
     [
-        (unseeded, "a trial depends only on its seed"),
-        (in_single_precision, "data far from the origin"),
-        (centring_in_place, "the data is left untouched"),
-        (dividing_by_the_spread, "constant features"),
-        (lambda X, k, rng: nearest_sample(X, max(k, 2), rng), "k = 1"),
+        (unseeded, "gives the same labels for the same seed"),
+        (in_single_precision, "handles data far from the origin"),
+        (centring_in_place, "does not modify the data"),
+        (dividing_by_the_spread, "handles constant features"),
+        (lambda X, k, rng: nearest_sample(X, max(k, 2), rng), "handles k = 1"),
     ],
 )
-def test_each_fault_is_caught(plug_in, function, clause):
-    assert clause in breaches(plug_in(function))
+def test_each_fault_is_caught(plug_in, function, check):
+    assert check in failures(plug_in(function))
 
 
-def test_a_plugin_that_only_raises_passes_no_clause(plug_in):
-    assert breaches(plug_in(lambda X, k, rng: 1 / 0)).keys() == contract.CHECKS.keys()
+def test_a_plugin_that_only_raises_passes_no_check(plug_in):
+    assert failures(plug_in(lambda X, k, rng: 1 / 0)).keys() == contract.CHECKS.keys()
 
 
 def test_verify_tests_seedings(tmp_path):
@@ -78,7 +78,7 @@ def test_verify_tests_seedings(tmp_path):
     app = typer.Typer()
     app.command()(verify)
     result = CliRunner().invoke(app, [str(file)])
-    sound, pair = result.output.split("pair, as the start of kmeans")
+    sound, pair = result.output.split("pair, as the seeding of kmeans")
     assert result.exit_code == 1
     assert sound.count("  ok  ") == len(contract.CHECKS)
-    assert "FAILED  k = 1" in pair and "ok      constant features" in pair
+    assert "FAILED  handles k = 1" in pair and "ok      handles constant features" in pair

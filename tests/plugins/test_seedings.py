@@ -87,8 +87,8 @@ def test_indices_centres_and_reduced_centres_give_one_result(name, d, scale):
     ("returned", "message"),
     [
         (None, "not NoneType"),
-        ([0.0, 1.0], "whole-number indices"),
-        ([True, False], "whole-number indices"),
+        ([0.0, 1.0], "integer indices"),
+        ([True, False], "integer indices"),
         ([0, 1, 2], "indices of 2 samples"),
         (np.zeros((4, 2)), "2 x 4 centres"),
         ([0, 150], "the index 150"),
