@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PAPER := configs/leukemia50.yaml configs/leukemia3859.yaml configs/colon2000.yaml configs/optimum.yaml
 
-.PHONY: run test test-slow lint regression test-widths bench readme
+.PHONY: run test test-slow lint regression test-widths bench readme docs
 
 run: .venv/installed
 	$(BIN)/kmbench compare $(PAPER)
@@ -34,6 +34,11 @@ bench: .venv/installed-dev
 readme: .venv/installed
 	$(BIN)/kmbench compare --all --fresh --no-figures
 	$(BIN)/python benchmarks/readme.py
+
+# Rewrites the output and the figures in the tutorials, docs/python.md and docs/plugins.md.
+docs: export KMBENCH_UPDATE_DOCS = 1
+docs: .venv/installed-dev
+	$(BIN)/pytest -q tests/test_tutorials.py
 
 # venv does not repair an environment that another version of Python made, so that one is cleared.
 .venv/installed: pyproject.toml

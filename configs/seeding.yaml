@@ -1,4 +1,4 @@
-# Which seeding starts k-means best? A results section in small; see docs/seeding-study.md.
+# Which seeding starts k-means best? To add your own, see docs/tutorials/own-method.md.
 # The data varies what Fränti and Sieranoja vary: overlap, dimension, k and balance.
 dataset:
   - {name: gaussians, overlap: 0.01}

@@ -1,4 +1,4 @@
-# A plug-in against built-in methods and Ward; needs --plugin examples/macqueen.py
+# Compares a plug-in with built-in methods and Ward's method. Run it with --plugin examples/macqueen.py
 dataset: leukemia-50
 trials: 100
 algorithms:

@@ -5,18 +5,24 @@ from pathlib import Path
 import pytest
 
 import kmbench
+from tests.test_tutorials import PAGES as RUN_AS_A_WHOLE
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
     page: page.read_text("utf-8")
-    for page in [ROOT / "README.md", ROOT / "datasets/README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [
+        ROOT / "README.md",
+        ROOT / "datasets/README.md",
+        *sorted(ROOT.glob("docs/**/*.md")),
+    ]
 }
 
 
-def examples(language):
+def examples(language, skip=()):
     return [
         pytest.param(code, id=f"{page.stem}-{number}")
         for page, text in PAGES.items()
+        if page not in skip
         for number, code in enumerate(re.findall(f"```{language}\n(.*?)```", text, re.DOTALL))
     ]
 
@@ -27,7 +33,7 @@ def test_a_config_runs(config, tmp_path):
     assert set(kmbench.run(tmp_path / "example.yaml", trials=2).trials.status) == {"ok"}
 
 
-@pytest.mark.parametrize("code", examples("python"))
+@pytest.mark.parametrize("code", examples("python", skip=RUN_AS_A_WHOLE))
 def test_python_runs(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (script := tmp_path / "example.py").write_text(code, "utf-8")
@@ -36,7 +42,7 @@ def test_python_runs(code, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", PAGES[page])
+    targets = re.findall(r"\]\((?!https?:)([^)# ]+)", PAGES[page])
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 

@@ -1,7 +1,6 @@
 """The example notebook, run in a Jupyter kernel."""
 
 import ast
-import re
 from pathlib import Path
 
 import nbformat
@@ -34,7 +33,7 @@ def test_the_notebook_shows_a_finding_a_table_and_a_figure(tmp_path, monkeypatch
 def test_the_manual_shows_the_notebooks_code():
     manual = (ROOT / "docs/python.md").read_text("utf-8")
     cells = code_cells(nbformat.read(NOTEBOOK, as_version=4))
-    assert re.findall("```ipython\n(.*?)\n```", manual, re.DOTALL) == [x.source for x in cells]
+    assert [cell.source for cell in cells if cell.source not in manual] == []
 
 
 def test_dir_and_the_stub_for_editors_list_the_public_names():
