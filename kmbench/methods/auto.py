@@ -32,7 +32,7 @@ class NearestCentre:
 
 @register(
     "auto",
-    "Preprocesses as suits the data, above all gene expression, then searches for the lowest SSE",
+    "Automatic preprocessing, designed for gene expression, followed by swap-kmeans",
     source="kmbench",
     deterministic=True,
     all_features=True,
@@ -45,7 +45,7 @@ def auto(problem: Problem, k: int, rng: np.random.Generator) -> Fit:
     rounded = Problem(prepared.X.round(9)) if preprocessed.name == "expression" else prepared
     if rounded.count_distinct(k) < k:
         prepared, fitted = problem, []
-        note = "Preprocessing left too few distinct samples, so they were clustered as they are."
+        note = "Preprocessing left fewer than k distinct samples, so the raw data was clustered."
     labels = best_of(find("swap-kmeans"), prepared, k, 0, trials_for(prepared)).labels
     predictor = NearestCentre(fitted, prepared.centres(labels))
     return Fit(labels, notes=[note], model=lambda: {"predictor": predictor})

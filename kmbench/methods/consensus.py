@@ -14,7 +14,7 @@ from kmbench.methods.registry import register
 
 @register(
     "consensus",
-    "Average linkage on how often k-means runs put two samples together",
+    "Consensus clustering: average linkage on the co-association matrix of many k-means runs",
     source="Fred and Jain 2005",
     precondition=check_ensemble,
 )

@@ -129,13 +129,13 @@ def _predict(centres: np.ndarray, merged_into: np.ndarray, X: np.ndarray) -> np.
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
     if (k_prime := parameters["k_prime"]) is not None:
         if k_prime <= k:
-            raise InputError(f"efficient-kmeans: k_prime = {k_prime} must exceed k = {k}")
+            raise InputError(f"k_prime = {k_prime} must exceed k = {k}; raise k_prime or omit it")
         problem.require_distinct(k_prime, "k_prime")
 
 
 @register(
     "efficient-kmeans",
-    "Starts from the best subsample's centres, then merges the extra clusters",
+    "Fits more than k clusters, initialised from the best of several subsamples, and merges to k",
     source="Zhang, Mao and Xiong 2003",
     batched=True,
     compiled=True,

@@ -20,7 +20,7 @@ from kmbench.numerics.nearest import nearest_centres
 
 @register(
     "epcahk",
-    "Lloyd's iteration on principal components, from a consensus of divisive H-K levels",
+    "k-means on principal components, initialised by a consensus of hk-divisive partitions",
     source="He et al. 2013",
     batched=True,
     precondition=check_levels,

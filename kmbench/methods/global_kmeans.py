@@ -197,7 +197,8 @@ def _unique_rows(rows: np.ndarray) -> np.ndarray:
 
 
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
-    require_memory(problem.n, k, f"global k-means, which keeps every solution up to k = {k},")
+    # The labels of every solution from 1 to k clusters are kept.
+    require_memory(problem.n, k, f"global k-means with k = {k}")
 
 
 _SHARED_TRAITS: dict[str, Any] = {
@@ -213,21 +214,21 @@ _SHARED_TRAITS: dict[str, Any] = {
 
 @register(
     "global-kmeans++",
-    "Global k-means from 25 candidates drawn by D^2 sampling",
+    "Global k-means that tries 25 candidates for each centre, sampled as in k-means++",
     source="Vardakas and Likas 2024",
     defaults={"candidates": "sampled"},
     **_SHARED_TRAITS,
 )
 @register(
     "fast-global-kmeans",
-    "Global k-means from only the most promising candidate",
+    "Global k-means that tries only the sample with the largest guaranteed decrease in SSE",
     source="Likas, Vlassis and Verbeek 2003",
     defaults={"fast": True},
     **_SHARED_TRAITS,
 )
 @register(
     "global-kmeans",
-    "Adds one centre at a time, trying every sample as its start",
+    "Adds one centre at a time, trying every sample as its initial position",
     source="Likas, Vlassis and Verbeek 2003",
     **_SHARED_TRAITS,
 )

@@ -35,7 +35,7 @@ def _refine(
 
 @register(
     "hartigan",
-    "Moves one sample at a time whenever that lowers the SSE",
+    "Hartigan's k-means, which reassigns one sample at a time whenever that lowers the SSE",
     source="Hartigan 1975",
     batched=True,
     compiled=True,

@@ -108,14 +108,14 @@ _SHARED_TRAITS: dict[str, Any] = {
 
 @register(
     "hk-agglomerative",
-    "Lloyd's iteration from the means of an agglomerative clustering",
+    "Hierarchical k-means (H-K): k-means initialised by agglomerative clustering",
     source="Chen et al. 2005",
     defaults={"hierarchy": "agglomerative"},
     **_SHARED_TRAITS,
 )
 @register(
     "hk-divisive",
-    "Divides the widest cluster between its farthest points, with Lloyd's iteration each time",
+    "Hierarchical k-means (H-K): repeatedly splits the cluster of largest SSE and runs k-means",
     source="Paithankar and Tidke",
     **_SHARED_TRAITS,
 )

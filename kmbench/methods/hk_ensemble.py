@@ -228,7 +228,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
 
 @register(
     "hk-ensemble",
-    "ORCLUS, then divisive H-K, splitting by size and guarded merging, in an ensemble",
+    "The H-K ensemble model: ORCLUS, followed by divisive, splitting and merging stages",
     source="Paithankar and Tidke",
     batched=True,
     shared_stage="orclus",

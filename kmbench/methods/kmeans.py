@@ -87,7 +87,7 @@ def _run_from_labels(
 
 @register(
     "kmeans++",
-    "Lloyd's iteration from centres drawn by D^2 sampling",
+    "Lloyd's k-means algorithm, initialised by k-means++ seeding",
     source="Arthur and Vassilvitskii 2007",
     batched=True,
     compiled=True,
@@ -96,7 +96,7 @@ def _run_from_labels(
 )
 @register(
     "kmeans",
-    "Lloyd's iteration from a random partition",
+    "Lloyd's k-means algorithm, initialised by a random partition",
     source="Lloyd 1957; MacQueen 1967",
     batched=True,
     compiled=True,

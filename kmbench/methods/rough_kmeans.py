@@ -255,7 +255,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
 
 @register(
     "rough-kmeans",
-    "Centres from lower approximations and, with less weight, boundary samples",
+    "Rough k-means, in which a sample near several centres belongs to the boundary of each cluster",
     source="Peters 2006; Lingras and West 2004",
     batched=True,
     deterministic=True,

@@ -50,9 +50,12 @@ def _for_mixture(problem: Problem, parameters: Parameters) -> np.ndarray:
 
 
 def _check_pairwise(problem: Problem, k: int, parameters: Parameters) -> None:
-    require_pairwise(problem.n, "this method")
+    require_pairwise(problem.n, "this scikit-learn method")
     if parameters.get("linkage") == "ward" and parameters["metric"] != "euclidean":
-        raise InputError("Ward's linkage needs the euclidean metric", key="metric")
+        raise InputError(
+            "Ward's linkage needs the euclidean metric; omit metric, or choose another linkage",
+            key="metric",
+        )
 
 
 def _fit(
@@ -124,7 +127,7 @@ def _register_estimator(
 
 _register_estimator(
     "cluster.KMeans",
-    "scikit-learn's k-means, with greedy k-means++ starts",
+    "scikit-learn's k-means, with greedy k-means++ seeding",
     {
         "init": (Start, "k-means++"),
         "n_init": (Tries | Literal["auto"], 1),
@@ -135,7 +138,7 @@ _register_estimator(
 )
 _register_estimator(
     "cluster.MiniBatchKMeans",
-    "scikit-learn's k-means on small random batches",
+    "scikit-learn's mini-batch k-means",
     {
         "init": (Start, "k-means++"),
         "n_init": (Tries | Literal["auto"], 1),
@@ -146,7 +149,7 @@ _register_estimator(
 )
 _register_estimator(
     "cluster.BisectingKMeans",
-    "scikit-learn's k-means by repeated splits",
+    "scikit-learn's bisecting k-means, which splits one cluster at a time",
     {
         "init": (Start, "random"),
         "n_init": (Tries, 1),
@@ -155,7 +158,7 @@ _register_estimator(
 )
 _register_estimator(
     "cluster.AgglomerativeClustering",
-    "scikit-learn's hierarchical clustering; Ward's by default",
+    "scikit-learn's agglomerative clustering, by default with Ward's linkage",
     {
         "linkage": (Literal["ward", "complete", "average", "single"], "ward"),
         "metric": (Literal["euclidean", "manhattan", "cosine", "correlation"], "euclidean"),
@@ -183,7 +186,7 @@ _register_estimator(
 )
 _register_estimator(
     "mixture.GaussianMixture",
-    "scikit-learn's mixture of Gaussians, by EM",
+    "scikit-learn's Gaussian mixture model, fitted by the EM algorithm",
     {
         "covariance_type": (Literal["full", "tied", "diag", "spherical"], "full"),
         "reg_covar": (NonNegativeFloat, 1e-6),
@@ -197,7 +200,7 @@ _register_estimator(
 )
 _register_estimator(
     "cluster.Birch",
-    "scikit-learn's BIRCH: a tree of subclusters, then Ward",
+    "scikit-learn's BIRCH, which builds a tree of subclusters and merges them by Ward's linkage",
     {
         "threshold": (PositiveFloat, 0.5),
         "branching_factor": (Annotated[int, Field(ge=2, le=10_000)], 50),
@@ -208,7 +211,7 @@ _register_estimator(
 )
 _register_estimator(
     "cluster.DBSCAN",
-    "scikit-learn's DBSCAN: dense regions, and outliers. It ignores k",
+    "scikit-learn's density-based clustering, which ignores k and can label outliers",
     {"eps": (PositiveFloat, 0.5), "min_samples": (Count, 5)},
     samples=_centred,
     k_name=None,
@@ -218,7 +221,7 @@ _register_estimator(
 )
 _register_estimator(
     "cluster.HDBSCAN",
-    "scikit-learn's HDBSCAN: DBSCAN over all densities. It ignores k",
+    "scikit-learn's hierarchical DBSCAN, which ignores k and can label outliers",
     {
         "min_cluster_size": (Annotated[int, Field(ge=2, le=10**9)], 5),
         "min_samples": (Count | None, None),

@@ -226,7 +226,7 @@ def _run_trials(X: np.ndarray, k: int, swaps: int, arrays: TrialArrays) -> None:
 
 @register(
     "swap-kmeans",
-    "Searches for the lowest SSE by moving centres; raise effort for more",
+    "Local search for the lowest SSE by relocating centres; a higher effort searches for longer",
     source="after Fränti 2018 and Fritzke 2020",
     batched=True,
     compiled=True,

@@ -218,13 +218,13 @@ def _chooses_k(parameters: Parameters) -> bool:
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
     k_min, k_max = parameters["k_min"], parameters["k_max"]
     if k_min and k_max and k_min > k_max:
-        raise InputError(f"xmeans: k_min = {k_min} exceeds k_max = {k_max}")
+        raise InputError(f"k_min = {k_min} exceeds k_max = {k_max}; lower k_min or raise k_max")
     problem.require_distinct(k_min or 1, "k_min")
 
 
 @register(
     "xmeans",
-    "Splits clusters while BIC or AIC rises; chooses k if given k_min or k_max",
+    "Splits clusters while the BIC or AIC improves; estimates k if k_min or k_max is given",
     source="Pelleg and Moore 2000",
     batched=True,
     compiled=True,

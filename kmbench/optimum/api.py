@@ -16,10 +16,10 @@ def lower_bound(X: ArrayLike, k: int, seconds: float = 30) -> Proof:
     with the best partition found. It stops once that is proved optimal, or after `seconds`."""
     k, seconds = validate_value(Count, k, "k"), validate_value(Seconds, seconds, "seconds")
     if not can_prove():
-        raise InputError(f"lower_bound needs SCS: {HOW_TO_PROVE}")
+        raise InputError(f"lower_bound needs the SCS solver; run {HOW_TO_PROVE}")
     values = np.asarray(to_dense(X))
     if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
-        raise InputError("X should be a matrix of numbers, samples by features")
+        raise InputError("X must be a matrix of numbers, with one row for each sample")
     problem = Problem(values.astype(float))
     prover().check(problem, k)
     return prove(problem, k, seconds)

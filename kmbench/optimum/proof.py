@@ -51,7 +51,10 @@ def can_prove() -> bool:
 
 def require_provable(problem: Problem, k: int, parameters: Parameters) -> None:
     if problem.n > MAX_SAMPLES:
-        raise InputError(f"a lower bound takes at most {MAX_SAMPLES} samples, not {problem.n:,}")
+        raise InputError(
+            f"the lower bound can be computed for at most {MAX_SAMPLES} samples, "
+            f"but the data has {problem.n:,}"
+        )
 
 
 def prove(problem: Problem, k: int, seconds: float) -> Proof:

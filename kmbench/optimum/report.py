@@ -21,7 +21,7 @@ def optimality(comparison: Comparison) -> str:
         return "optimal (proved)"
     gap = gap_above(comparison.lowest_found, comparison.lower_bound)
     if not isfinite(gap):
-        return "not bounded within the time limit"
+        return "no bound within the time limit"
     return f"within {Context(2, ROUND_CEILING).create_decimal(100 * gap):f}% of the optimum"
 
 
@@ -30,17 +30,21 @@ def optimum_table(comparisons: Sequence[Comparison]) -> Table:
     round_down = Context(SSE_DIGITS, ROUND_FLOOR).create_decimal
     columns = {
         "Data set": [each.title for each in bounded],
-        "Best partition found": [optimality(each) for each in bounded],
-        "SSE": [f"{each.lowest_found:.{SSE_DIGITS}g}" for each in bounded],
+        "Optimality": [optimality(each) for each in bounded],
+        "Lowest SSE": [f"{each.lowest_found:.{SSE_DIGITS}g}" for each in bounded],
         "Lower bound": [f"{float(round_down(x.lower_bound)):.{SSE_DIGITS}g}" for x in bounded],
-        "Samples correct": [whole(each.value_at_lowest_sse("correct")) for each in bounded],
+        "Correct samples": [whole(each.value_at_lowest_sse("correct")) for each in bounded],
         "Accuracy": [percent(each.value_at_lowest_sse("accuracy")) for each in bounded],
     }
     notes = ["No partition into k clusters has an SSE below the lower bound."]
+    if any(each.labelled for each in bounded):
+        notes.append("The accuracy is that of the partition with the lowest SSE.")
     if unreached := [each.title for each in bounded if not _reached_by_a_trial(each)]:
-        notes.append(f"On {listed(unreached)}, the solver found this partition, but no trial did.")
+        notes.append(f"On {listed(unreached)}, the solver found a lower SSE than any trial.")
     if refuted := [each.title for each in bounded if _refutes_best_sse(each)]:
-        notes.append(f"On {listed(refuted)}, best_sse must be wrong: it is below the bound.")
+        notes.append(
+            f"On {listed(refuted)}, the config's best_sse must be wrong: it is below the bound."
+        )
     return Table.of("Lowest SSE found and its lower bound", columns, notes, text_columns=2)
 
 
@@ -51,21 +55,27 @@ def conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> 
     bounded = [each for each in comparisons if each.proof]
     proved = [each for each in bounded if each.is_proved]
     if len(bounded) > MAX_NAMED:
-        return f"The lowest SSE is proved optimal in {len(proved)} of {len(bounded)} problems."
+        return (
+            f"The lowest SSE found is proved optimal in {len(proved)} of the {len(bounded)} "
+            "combinations of data set, preprocessing and k."
+        )
     sentences = []
     if proved:
         titles = listed([each.title for each in proved])
-        sentences.append(f"On {titles}, the lowest sum of squared errors (SSE) is proved optimal.")
+        sentences.append(
+            f"On {titles}, the lowest sum of squared errors (SSE) found is proved optimal."
+        )
         if scores := [
-            f"{whole(x.value_at_lowest_sse('correct'))} of {x.data.n_labelled:,} on {x.title}"
+            f"{whole(x.value_at_lowest_sse('correct'))} of {x.data.n_labelled:,} samples "
+            f"on {x.title}"
             for x in proved
             if x.labelled
         ]:
-            sentences.append(
-                f"The optimal partition's count of correct samples is {listed(scores)}."
-            )
+            sentences.append(f"The optimal partition correctly clusters {listed(scores)}.")
     for each in bounded:
-        if not each.is_proved:
+        if not isfinite(gap_above(each.lowest_found, each.lower_bound)):
+            sentences.append(f"On {each.title}, the solver found no lower bound in the time given.")
+        elif not each.is_proved:
             sentences.append(f"On {each.title}, the lowest SSE found is {optimality(each)}.")
     return " ".join(sentences)
 
@@ -77,7 +87,11 @@ def new_records(comparisons: Sequence[Comparison]) -> str:
         for each in comparisons
         if (given := each.best_sse) and each.lowest_found < given.sse * (1 - given.precision)
     ]
-    return f"The lowest SSE found is below best_sse on {listed(beaten)}." if beaten else ""
+    return (
+        f"The lowest SSE found is below the config's best_sse on {listed(beaten)}."
+        if beaten
+        else ""
+    )
 
 
 def _reached_by_a_trial(comparison: Comparison) -> bool:

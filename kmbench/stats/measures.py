@@ -137,7 +137,7 @@ MEASURES = {
     for measure in (
         Measure(
             "correct",
-            "samples correct",
+            "correct samples",
             ",.1f",
             from_classes=lambda table: table.correct,
             counts_correct_samples=True,
@@ -224,7 +224,7 @@ MEASURES = {
             scale_dependent=True,
         ),
         Measure("distances", "distance count", ",.0f", better="lower", scale_dependent=True),
-        Measure("converged", "share converged", ".1f", "%", extremes=_zero_to_one),
+        Measure("converged", "proportion converged", ".1f", "%", extremes=_zero_to_one),
         Measure("seconds", "time", None, "ms", better="lower", scale_dependent=True),
         Measure("seeding_seconds", "seeding time", None, "ms"),
     )
@@ -292,7 +292,11 @@ def find_measure(name: object, measures: Mapping[str, Measure] = MEASURES) -> Me
 
 def require_measurable(name: str | None, any_labelled: bool) -> None:
     if name in MEASURES and MEASURES[name].needs_classes and not any_labelled:
-        raise InputError(f"measure: {name} needs labels, and the data has none", key="measure")
+        raise InputError(
+            f"the measure {name} needs labels, but the data has none; add labels, or use the "
+            "measure sse",
+            key="measure",
+        )
 
 
 def measure_for(name: str | None, labelled: bool, measures: Mapping[str, Measure]) -> Measure:

@@ -114,7 +114,8 @@ class _DefaultFolder(OutputFolder):
         self._output.chosen = self.path
         if self.path != self._usual and self._usual.exists():
             self._output.notes.append(
-                f"{self._usual} holds a result of other inputs, so {self.path} is used instead."
+                f"{self._usual} holds a result from different inputs, so this result is saved "
+                f"in {self.path}."
             )
         return self
 
@@ -165,8 +166,8 @@ class _DefaultFolder(OutputFolder):
                 self.path, copy, symlinks=True, ignore=ignored, copy_function=shutil.copy
             )
             self._output.notes.append(
-                f"The earlier result in {self.path} may be from another version of the input, "
-                f"so it is kept in {copy}."
+                f"The input may have changed since the earlier result in {self.path} was "
+                f"computed, so that result is kept in {copy}."
             )
         super()._commit(drafts, keep)
 

@@ -77,7 +77,7 @@ class OutputFolder:
             if not (digest and name in written and (name in STORED_RESULT or not written[name])):
                 raise InputError(
                     f"{path} was not written by kmbench, or has been edited since, so it will "
-                    "not be overwritten; move it, or choose another --out"
+                    "not be overwritten; move the file, or choose another --out"
                 )
             unverified.append(path)
         return unverified
@@ -187,7 +187,10 @@ class OutputFolder:
 
 def _refuse_link(path: Path) -> None:
     if path.is_symlink():
-        raise InputError(f"{path} is a link, and kmbench writes only inside its output folder")
+        raise InputError(
+            f"{path} is a symbolic link, and kmbench writes only inside its output folder; "
+            "remove the link, or choose another --out"
+        )
 
 
 def _require_replaceable(path: Path) -> None:

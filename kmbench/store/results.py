@@ -100,7 +100,10 @@ def open_result(folder: Path) -> Iterator[tuple[Archive, dict[str, Any]]]:
     if not path.is_file() and any((folder / PRIVATE).glob(CHECKPOINTS)):
         raise InputError(f"the run in {folder} is unfinished; repeat its command to resume it")
     if not path.is_file():
-        raise InputError(f"{folder} holds no result of kmbench ({ARCHIVE} is missing)")
+        raise InputError(
+            f"{folder} holds no result of kmbench ({ARCHIVE} is missing); give the output folder "
+            "of an earlier command"
+        )
     with reporting_damage(path), closing(Archive(path)) as archive:
         yield archive, _checked_index(archive, path)
 
@@ -111,7 +114,7 @@ def reporting_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except Damaged:
-        raise InputError(f"{path} is damaged; run the command that wrote it again") from None
+        raise InputError(f"{path} is damaged; repeat the command that wrote it") from None
 
 
 def _checked_index(archive: Archive, path: Path) -> dict[str, Any]:
@@ -202,10 +205,13 @@ def compared_folders(folder: Path) -> list[Path]:
         return []
     names = read_manifest(folder / COMPARISON).get("results")
     if not isinstance(names, list):
-        raise InputError(f"{folder / COMPARISON} is damaged")
+        raise InputError(f"{folder / COMPARISON} is damaged; repeat 'kmbench compare'")
     present = [path.name.casefold() for path in folder.iterdir()]  # a file system may ignore case
     if missing := [name for name in names if str(name).casefold() not in present]:
-        raise InputError(f"{folder} lacks {missing[0]!r}, one of the results that it compares")
+        raise InputError(
+            f"{folder} lacks {missing[0]!r}, the subfolder of one of the compared results; "
+            "restore it, or repeat 'kmbench compare'"
+        )
     return [folder / name for name in names]
 
 
@@ -225,7 +231,7 @@ def _refuse_newer(version: int, path: Path) -> None:
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, from a newer kmbench; "
-            f"this one reads up to version {FORMAT_VERSION}, so upgrade it"
+            f"this kmbench reads versions up to {FORMAT_VERSION}, so upgrade kmbench to open it"
         )
 
 

@@ -117,7 +117,7 @@ def test_a_run_reports_the_optimum_that_its_trials_missed_and_stores_it(tmp_path
     assert line["optimum_accuracy"] == 33 / 62
     assert len(result.trials) == 2
     text = markdown(kmbench.load_result(tmp_path).report)
-    assert "optimal (proved)" in text and "no trial did" in text
+    assert "optimal (proved)" in text and "a lower SSE than any trial" in text
     X, labels = kmbench.load_dataset("colon-2000").X, exports.assignments(result)["proof"]
     sse = sum(X[labels == j].var(axis=0).sum() * (labels == j).sum() for j in range(2))
     assert sse == pytest.approx(line["reference_sse"])

@@ -71,7 +71,8 @@ def test_failures_name_their_pipeline_and_k():
 def test_a_trial_below_best_sse_is_news(best_sse, beaten):
     made = result(row("a", sse=[12.3456]), classes=None)
     made = replace(made, rows=[replace(made.rows[0], known_sse=best_sse)])
-    assert ("is below best_sse on toy (12.3456 against 12.35)." in prose(made.report)) == beaten
+    sentence = "is below the config's best_sse on toy (12.3456 against 12.35)."
+    assert (sentence in prose(made.report)) == beaten
 
 
 def test_latex_keeps_dashes_and_decomposed_accents():

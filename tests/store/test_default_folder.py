@@ -58,7 +58,7 @@ def test_cluster_and_predict_keep_the_results_of_each_input(capsys):
     for cohort in "ABB":
         assert invoke(["cluster", f"{cohort}/t.csv", *CLUSTER]) == 0
     printed = capsys.readouterr()
-    assert "t.csv-clusters holds a result of other inputs" in printed.out
+    assert "t.csv-clusters holds a result from different inputs" in printed.out
     assert "trials are stored" in printed.err
     assert [first_sample(name) for name in folders()] == ["A0", "B0"]
 

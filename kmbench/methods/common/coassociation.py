@@ -125,7 +125,7 @@ def draw_levels(rng: np.random.Generator, k: int, members: int) -> np.ndarray:
 
 def check_ensemble(problem: Problem, k: int, parameters: Parameters) -> None:
     """Raise InputError if there are too many samples for `combine`."""
-    require_pairwise(problem.n, "an ensemble")
+    require_pairwise(problem.n, "consensus clustering")
 
 
 def check_levels(problem: Problem, k: int, parameters: Parameters) -> None:
@@ -134,4 +134,7 @@ def check_levels(problem: Problem, k: int, parameters: Parameters) -> None:
     members = parameters["members"]
     levels = k + EXTRA_CLUSTERS - 1
     if members > levels:
-        raise InputError(f"members = {members}, but k = {k} gives only {levels} levels to draw")
+        raise InputError(
+            f"members = {members}, but each member needs its own level of the hierarchy, and "
+            f"k = {k} gives only {levels} levels; set members to at most {levels}"
+        )

@@ -52,8 +52,8 @@ def require_pairwise(n: int, what: str) -> None:
     _required_values.get([]).append(n * n)
     if n > MAX_PAIRWISE_SAMPLES:
         raise InputError(
-            f"{what} needs a table of all pairs of samples, so it takes at most "
-            f"{MAX_PAIRWISE_SAMPLES:,} samples, not {n:,}"
+            f"{what} compares all pairs of samples, so it accepts at most "
+            f"{MAX_PAIRWISE_SAMPLES:,} samples, not {n:,}; use a subsample or another algorithm"
         )
 
 
@@ -62,6 +62,6 @@ def require_memory(n: int, per_sample: int, what: str) -> None:
     _required_values.get([]).append(n * per_sample)
     if n * per_sample > MAX_WORKING_VALUES:
         raise InputError(
-            f"{what} would need {8e-9 * n * per_sample:,.1f} GB for {n:,} samples; "
-            f"the limit is {8e-9 * MAX_WORKING_VALUES:.1f} GB"
+            f"{what} would need {8e-9 * n * per_sample:,.1f} GB for {n:,} samples, but the limit "
+            f"is {8e-9 * MAX_WORKING_VALUES:.1f} GB; lower that setting, or use a subsample"
         )

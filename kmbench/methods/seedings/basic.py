@@ -29,7 +29,7 @@ def _fill_partitions(streams: np.ndarray, k: int, labels: np.ndarray) -> None:
         random_partition(streams[trial], labels[trial], k)
 
 
-@register_seeding("partition", "The means of a random partition", source="MacQueen 1967")
+@register_seeding("partition", "The cluster means of a random partition", source="MacQueen 1967")
 def partition(problem: Problem, k: int, streams: np.ndarray) -> Starts:
     labels = np.empty((len(streams), problem.n), np.int32)
     _fill_partitions(streams, k, labels)
@@ -72,7 +72,10 @@ def draw_distinct(
 
 
 @register_seeding(
-    "forgy", "Distinct samples, drawn at random", source="Forgy 1965", handles_weights=True
+    "forgy",
+    "k distinct samples, chosen uniformly at random",
+    source="Forgy 1965",
+    handles_weights=True,
 )
 def random_samples(problem: Problem, k: int, streams: np.ndarray) -> Starts:
     X = problem.compact
@@ -103,12 +106,13 @@ def greedy_local_trials(k: int) -> int:
 
 def _check_local_trials(problem: Problem, k: int, parameters: Parameters) -> None:
     if count := parameters["n_local_trials"]:
-        require_memory(problem.n, count, f"n_local_trials = {count}")
+        require_memory(problem.n, count, f"k-means++ with n_local_trials = {count}")
 
 
 @register_seeding(
     "kmeans++",
-    "Each centre drawn in proportion to its squared distance from those before",
+    "Samples each centre with probability proportional to its squared distance from the nearest "
+    "earlier centre",
     source="Arthur and Vassilvitskii 2007",
     handles_weights=True,
     precondition=_check_local_trials,
@@ -128,7 +132,7 @@ def kmeans_plus_plus(
 
 @register_seeding(
     "greedy-kmeans++",
-    "k-means++ with the best of 2 + ln k draws for each centre, as in scikit-learn",
+    "k-means++ that keeps the best of 2 + ln k candidates for each centre, as scikit-learn does",
     source="Arthur and Vassilvitskii 2007",
     handles_weights=True,
     precondition=_check_local_trials,
@@ -159,7 +163,7 @@ def _farthest_first(X: np.ndarray, stream: np.ndarray, centres: np.ndarray) -> N
 
 @register_seeding(
     "maximin",
-    "A random sample, and then each time the sample farthest from those before",
+    "Farthest-first traversal: each centre is the sample farthest from the earlier centres",
     source="Gonzalez 1985",
 )
 def maximin(problem: Problem, k: int, streams: np.ndarray) -> Starts:

@@ -49,7 +49,7 @@ def _refine(X: np.ndarray, stream: np.ndarray, subsamples: int, size: int, best:
 
 @register_seeding(
     "bradley-fayyad",
-    "Clusters small subsamples from one random start, and then their pooled centres",
+    "Runs k-means on small subsamples, and then clusters the resulting centres",
     source="Bradley and Fayyad 1998",
 )
 def bradley_fayyad(

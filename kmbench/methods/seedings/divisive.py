@@ -76,7 +76,7 @@ def _leading_eigenvector(matrix: np.ndarray) -> np.ndarray:
 
 @register_seeding(
     "var-part",
-    "Splits the cluster of largest SSE along its feature of most variance",
+    "Repeatedly splits the cluster of largest SSE along its highest-variance feature",
     source="Su and Dy 2007",
     deterministic=True,
     all_features=True,
@@ -87,7 +87,7 @@ def var_part(problem: Problem, k: int, streams: np.ndarray) -> Starts:
 
 @register_seeding(
     "pca-part",
-    "Splits the cluster of largest SSE along its first principal component",
+    "Repeatedly splits the cluster of largest SSE along its first principal component",
     source="Su and Dy 2007",
     deterministic=True,
 )

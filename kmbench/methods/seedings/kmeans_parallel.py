@@ -98,7 +98,7 @@ def _recluster(
 
 @register_seeding(
     "kmeans-parallel",
-    "k-means||: rounds of D^2 sampling draw many candidates, which k-means++ then clusters",
+    "k-means||, which samples many candidates in a few rounds and clusters them into k centres",
     source="Bahmani et al. 2012",
 )
 def kmeans_parallel(

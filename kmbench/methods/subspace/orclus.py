@@ -165,24 +165,25 @@ def check_orclus(problem: Problem, k: int, parameters: Parameters) -> None:
     """Raise InputError if `k0` or `subspace_dim` is invalid for the data, or exceeds memory."""
     k0 = _initial_cluster_count(problem.n, k, parameters.get("k0"))
     if k0 < k:
-        raise InputError(f"k0 = {k0} is the number of clusters to start from; it is below k = {k}")
+        raise InputError(f"k0 = {k0} initial clusters is below k = {k}; raise k0 or omit it")
     width = min(problem.d, max(2, problem.n // (_MIN_SAMPLES_PER_AXIS * k)))
     if k0 * max(k0, width**2) > MAX_WORKING_VALUES:
+        to_lower = "k0" if parameters.get("k0") else "k"  # hk-ensemble has no parameter k0
         raise InputError(
-            f"ORCLUS would need over 3 GB to start from {k0:,} clusters in {width:,} dimensions; "
-            "lower k or k0, or add a pca step"
+            f"ORCLUS would need over 3 GB for {k0:,} initial clusters in {width:,} dimensions; "
+            f"lower {to_lower}, or reduce the dimension with a pca step"
         )
     dim = parameters["subspace_dim"]
     if dim != "auto" and dim > (d := OrclusSearch(problem, k).d):
         raise InputError(
-            f"subspace_dim = {dim}, but with k = {k} ORCLUS works in only {d} principal "
-            "components of this data"
+            f"subspace_dim = {dim}, but with k = {k} ORCLUS keeps only {d} principal "
+            f"components of this data; set subspace_dim to at most {d}"
         )
 
 
 @register(
     "orclus",
-    "Clusters of low variance in their own arbitrarily oriented subspaces",
+    "Projected clustering, in which each cluster has its own arbitrarily oriented subspace",
     source="Aggarwal and Yu 2000",
     batched=True,
     shared_stage="orclus",

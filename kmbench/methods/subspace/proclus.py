@@ -296,14 +296,17 @@ def _with_medoids(problem: Problem, previous: _Solution, rows: np.ndarray, dim: 
 
 def _check(problem: Problem, k: int, parameters: Parameters) -> None:
     if k * k > MAX_WORKING_VALUES:
-        raise InputError(f"proclus would need over 3 GB to compare {k:,} medoids; lower k")
+        raise InputError(f"PROCLUS would need over 3 GB to compare {k:,} medoids; lower k")
     if (dim := parameters["subspace_dim"] or 0) > problem.d:
-        raise InputError(f"subspace_dim = {dim}, but the number of features is {problem.d}")
+        raise InputError(
+            f"subspace_dim = {dim}, but the number of features is {problem.d}; "
+            "lower subspace_dim or omit it"
+        )
 
 
 @register(
     "proclus",
-    "Medoids that each measure distance on their own subset of the features",
+    "Projected k-medoids, in which each cluster has its own subset of the features",
     source="Aggarwal et al. 1999",
     all_features=True,
     precondition=_check,
