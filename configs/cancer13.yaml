@@ -1,5 +1,5 @@
-# The k-means family ranked on 13 cancer studies, each at its number of classes.
-# Some studies hold intensities and others log ratios, so no logarithm suits them all.
+# Ranks the k-means variants on 13 cancer studies, with k equal to the number of classes.
+# No logarithm is taken, because some studies hold intensities and others hold log ratios.
 dataset: cancer-13
 preprocess: [{standardize: samples}]
 trials: 100

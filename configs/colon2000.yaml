@@ -1,4 +1,4 @@
-# Kumar and Wasan's five algorithms on colon cancer, 2,000 genes
+# Repeats Kumar & Wasan's comparison of five algorithms on colon cancer with 2,000 genes.
 dataset: colon-2000
 k: 2
 trials: 1000

@@ -1,4 +1,4 @@
-# The whole k-means family on Kumar & Wasan's three data sets.
+# Compares twelve k-means variants on Kumar & Wasan's three data sets.
 dataset: [leukemia-50, leukemia-3859, colon-2000]
 k: 2
 trials: 1000

@@ -1,9 +1,10 @@
-# What each stage of the H-K ensemble model adds to ORCLUS, with and without kmbench's additions.
-# A trial has the same ORCLUS result in every row. The first three may return more than k clusters.
+# Measures what each stage of the H-K ensemble model adds to ORCLUS.
+# In each trial, all the variants start from the same ORCLUS result. Those labelled `paper` omit
+# kmbench's consensus and refinement steps, and may return more than k clusters.
 dataset: [breast-wisconsin, breast-ljubljana, leukemia-50, leukemia-3859, colon-2000, subspaces]
 preprocess: [{impute: zero}, onehot]
 trials: 10
-resamples: 20  # half the default, since these methods are slow
+resamples: 20  # half the default number, because these methods are slow
 seed: 0
 baseline: orclus
 algorithms:

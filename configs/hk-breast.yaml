@@ -1,9 +1,10 @@
-# The H-K ensemble model against other methods, on the two data sets that its paper names.
+# Compares the H-K ensemble model with other methods on two breast cancer data sets.
+# These are the data sets that its paper names.
 dataset: [breast-wisconsin, breast-ljubljana]
 preprocess: [{impute: zero}, onehot]
 k: 2
 trials: 20
-resamples: 20  # half the default, since these methods are slow
+resamples: 20  # half the default number, because these methods are slow
 seed: 0
 baseline: hk-divisive
 algorithms:

@@ -1,4 +1,4 @@
-# How does the cost of H-K grow with the number of features?
+# Measures how the cost of divisive H-K grows with the number of features.
 dataset: {name: subspaces, n: 1000, d: [10, 40, 160, 640]}
 measure: distances
 seed: 0

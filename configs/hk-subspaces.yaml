@@ -1,7 +1,7 @@
-# The H-K ensemble model against other methods, on clusters that lie in rotated subspaces.
+# Compares the H-K ensemble model with other methods on clusters in rotated subspaces.
 dataset: subspaces
 trials: 30
-resamples: 20  # half the default, since these methods are slow
+resamples: 20  # half the default number, because these methods are slow
 seed: 0
 baseline: hk-divisive
 algorithms:

@@ -1,5 +1,5 @@
-# Does a kd-tree speed up X-means and global k-means, as Kumar & Wasan say?
-# Their data is wide, so points in a plane, where such trees do best, stand beside it.
+# Tests Kumar & Wasan's claim that a kd-tree speeds up X-means and global k-means.
+# Their data has many features, so two-dimensional data, which suits kd-trees best, is added.
 dataset: [leukemia-50, leukemia-3859, colon-2000, {name: blobs, n: 2000, d: 2, k: 8}]
 trials: 200
 seed: 0

@@ -1,4 +1,4 @@
-# Kumar and Wasan's five algorithms on leukemia, 3,859 genes
+# Repeats Kumar & Wasan's comparison of five algorithms on leukemia with 3,859 genes.
 dataset: leukemia-3859
 k: 2
 trials: 1000

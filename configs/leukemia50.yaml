@@ -1,4 +1,4 @@
-# Kumar and Wasan's five algorithms on leukemia, 50 genes
+# Repeats Kumar & Wasan's comparison of five algorithms on leukemia with 50 genes.
 dataset: leukemia-50
 k: 2
 trials: 1000

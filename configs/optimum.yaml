@@ -1,4 +1,4 @@
-# Proves which partition has the lowest SSE on Kumar and Wasan's three sets. Needs the extra `prove`
+# Proves which partition has the lowest SSE on Kumar & Wasan's data sets (needs the extra `prove`).
 dataset: [leukemia-50, leukemia-3859, colon-2000]
 k: 2
 trials: 200

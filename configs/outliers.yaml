@@ -1,4 +1,4 @@
-# Does rough k-means handle outliers best, as Kumar & Wasan say?
+# Tests Kumar & Wasan's claim that rough k-means handles outliers best.
 dataset: {name: blobs, outliers: 25}
 trials: 200
 seed: 0

@@ -1,4 +1,4 @@
-# Preprocessing moves the result more than the algorithm does: six pipelines on Golub and colon
+# Compares six preprocessing pipelines on the leukemia and colon data sets.
 dataset: [golub, colon-2000]
 k: 2
 trials: 200

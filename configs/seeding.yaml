@@ -1,5 +1,6 @@
-# Which seeding starts k-means best? To add your own, see docs/tutorials/own-method.md.
-# The data varies what Fränti and Sieranoja vary: overlap, dimension, k and balance.
+# Compares seven seedings of k-means on synthetic data.
+# To add your own seeding, see docs/tutorials/own-method.md.
+# As in Fränti and Sieranoja's study, the data sets vary in overlap, dimension, k and imbalance.
 dataset:
   - {name: gaussians, overlap: 0.01}
   - {name: gaussians, d: 4, overlap: [0.01, 0.2]}
