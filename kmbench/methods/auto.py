@@ -1,4 +1,4 @@
-"""The pipeline of `kmbench cluster` at a given k: the steps that suit the data, then k-means."""
+"""The pipeline of `kmbench cluster` at a given k: automatic preprocessing, then `swap-kmeans`."""
 
 from dataclasses import dataclass
 
@@ -52,7 +52,7 @@ def auto(problem: Problem, k: int, rng: np.random.Generator) -> Fit:
 
 
 def trials_for(problem: Problem) -> int:
-    """Return how many trials `auto` and `cluster` keep the best of."""
+    """Return the number of trials from which `auto` and `cluster` choose the best."""
     return MIN_TRIALS if problem.coords.size > LARGE_DATA_VALUES else MAX_TRIALS
 
 

@@ -122,7 +122,7 @@ def _run_trials(
 
 
 def _predict(centres: np.ndarray, merged_into: np.ndarray, X: np.ndarray) -> np.ndarray:
-    """Return the cluster into which each sample's nearest centre (of k' x d) was merged."""
+    """Return the cluster into which each sample's nearest centre (k' x d) was merged."""
     return merged_into[nearest_centres(X, centres)]
 
 

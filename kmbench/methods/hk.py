@@ -1,4 +1,4 @@
-"""Hierarchical k-means (H-K): a hierarchy supplies the initial centres for Lloyd's iteration."""
+"""Hierarchical k-means (H-K): a hierarchy supplies the initial centres for Lloyd's algorithm."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -80,7 +80,7 @@ def divide(X: np.ndarray) -> Iterator[tuple[LloydState, Outcome]]:
 
 
 def divisive_levels(X: np.ndarray, max_k: int) -> tuple[np.ndarray, int]:
-    """Return the labels for 1 to `max_k` clusters (top x n), and the number of iterations.
+    """Return the labels for 1 to `max_k` clusters (max_k x n), and the number of iterations.
 
     If the data has too few distinct rows, the last level is repeated."""
     levels = np.zeros((max_k, len(X)), np.int32)

@@ -76,7 +76,7 @@ def _run_from_labels(
     arrays: TrialArrays,
     first: int,
 ) -> None:
-    """Finish trials whose first pass gave these labels (trials x n) and distances (trials)."""
+    """Finish trials from their first iteration's labels (trials x n) and distance counts."""
     run = new_state(X, k, weights)
     for index in range(len(labels)):
         start_at_labels(X, run, labels[index])

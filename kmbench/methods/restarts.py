@@ -13,17 +13,15 @@ from kmbench.engine.threads import iteration_work, thread_map, thread_team, thre
 
 _COSTS = {"seconds", "seeding_seconds", "distances", "total_iterations"}
 _BATCH_LABELS = 1_000_000  # the maximum number of labels in one thread's batch of trials
-_LONG_FIT_ITERATIONS = (
-    32  # a method with a Python loop takes at least as long as this many iterations
-)
+# A method with a Python loop takes at least as long as this many iterations of Lloyd's algorithm.
+_LONG_FIT_ITERATIONS = 32
 
 
 def best_of(method: Method, problem: Problem, k: int, seed: int, trials: int) -> Fit:
-    """Run trials 0 to `trials` of this seed, and return the best by the method's own objective."""
+    """Run this seed's first `trials` trials, and return the best by the method's objective."""
     work = iteration_work(problem.n, problem.d, k)
-    with thread_team(
-        threads_for(work if method.definition.compiled else _LONG_FIT_ITERATIONS * work)
-    ):
+    team_work = work if method.definition.compiled else _LONG_FIT_ITERATIONS * work
+    with thread_team(threads_for(team_work)):
         method.check(problem, k)
         if method.deterministic:  # deriving a seed would add a tenth to a small fit
             return method.fit(problem, k, np.zeros(1, np.uint64)).fits[0]
@@ -48,12 +46,12 @@ def best_start(
     """
     parallel_trials = len(seeds) - len(seeds) % threads
     # A batch keeps the models of all its trials in memory, so only `batched` methods use batches.
-    size = (
-        max(1, min(_BATCH_LABELS // problem.n, parallel_trials // threads)) if method.batched else 1
-    )
+    size = 1
+    if method.batched:
+        size = max(1, min(_BATCH_LABELS // problem.n, parallel_trials // threads))
 
-    def best_of_batch(some_seeds: np.ndarray) -> tuple[float, Trials]:
-        batch = fit(some_seeds)
+    def best_of_batch(batch_seeds: np.ndarray) -> tuple[float, Trials]:
+        batch = fit(batch_seeds)
         objectives = batch.columns.get("objective")
         if objectives is None:
             objectives = problem.sse(np.asarray(batch.labels))

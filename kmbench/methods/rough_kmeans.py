@@ -86,13 +86,13 @@ def _closest_untaken(
     X: np.ndarray, centres: np.ndarray, j: int, rows: Any, taken: np.ndarray
 ) -> tuple[int, float]:
     """Return the closest sample to centre j among the untaken `rows`, and its squared distance."""
-    closest, min_distances = 0, np.inf
+    closest, min_distance = 0, np.inf
     for i in rows:
         squared = squared_distance(X, i, centres, j)
-        if squared < min_distances and not taken[i]:
-            closest, min_distances = i, squared
+        if squared < min_distance and not taken[i]:
+            closest, min_distance = i, squared
     checkpoint(len(rows) * (X.shape[1] + ROW_WORK))
-    return closest, min_distances
+    return closest, min_distance
 
 
 @kernel
@@ -216,12 +216,12 @@ def _trial(problem: Problem, k: int, start: Fit, rule: _Rule, max_iter: int) -> 
     """Run rough k-means from a k-means fit, until an assignment repeats."""
     X = problem.coords
     centres, _ = means(X, start.labels, k)
-    states: list[int] = []
+    hashes: list[int] = []
     for last in track(islice(_iterate(X, centres, rule), max_iter), max_iter):
-        states.append(last[2])
-        if states[-1] in states[:-1]:
+        hashes.append(last[2])
+        if hashes[-1] in hashes[:-1]:
             break
-    iterations = len(states)
+    iterations = len(hashes)
     upper, boundary, _ = last
 
     def model() -> dict[str, Any]:
@@ -243,7 +243,7 @@ def _trial(problem: Problem, k: int, start: Fit, rule: _Rule, max_iter: int) -> 
         iterations=iterations,
         total_iterations=iterations + (start.iterations or 0),
         distances=(iterations + 1) * problem.n * k + (start.distances or 0),
-        converged=iterations > 1 and states[-1] == states[-2],
+        converged=iterations > 1 and hashes[-1] == hashes[-2],
         details={"boundary": boundary / problem.n},
         model=model,
     )

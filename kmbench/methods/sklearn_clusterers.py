@@ -23,8 +23,8 @@ from kmbench.methods.common.parameters import Tries, require_pairwise
 from kmbench.methods.registry import register
 from kmbench.validation import Count
 
-Samples = Callable[[Problem, Parameters], np.ndarray]
-Start = Literal["k-means++", "random"]
+SamplesFunction = Callable[[Problem, Parameters], np.ndarray]
+InitName = Literal["k-means++", "random"]
 
 _AUTO_RESTARTS = {"KMeans": 10, "MiniBatchKMeans": 3}  # `n_init: auto` with random starts
 _DEVELOPER_WARNINGS = DeprecationWarning, FutureWarning
@@ -61,7 +61,7 @@ def _check_pairwise(problem: Problem, k: int, parameters: Parameters) -> None:
 def _fit(
     path: str,
     k_name: str | None,
-    samples: Samples,
+    samples: SamplesFunction,
     problem: Problem,
     k: int,
     rng: np.random.Generator,
@@ -97,7 +97,7 @@ def _fit(
 
 
 def _restarts(name: str, parameters: Parameters) -> int:
-    """Return the number of runs of which a fit keeps the best."""
+    """Return the number of runs from which a fit chooses the best."""
     if parameters.get("assign_labels", "kmeans") != "kmeans":
         return 1
     if parameters.get("n_init") == "auto":
@@ -109,7 +109,7 @@ def _register_estimator(
     path: str,
     summary: str,
     allowed: Mapping[str, tuple[Any, Any]],
-    samples: Samples = _as_given,
+    samples: SamplesFunction = _as_given,
     k_name: str | None = "n_clusters",
     **traits: Any,
 ) -> None:
@@ -129,7 +129,7 @@ _register_estimator(
     "cluster.KMeans",
     "scikit-learn's k-means, with greedy k-means++ seeding",
     {
-        "init": (Start, "k-means++"),
+        "init": (InitName, "k-means++"),
         "n_init": (Tries | Literal["auto"], 1),
         "max_iter": (Count, 300),
         "tol": (NonNegativeFloat, 1e-4),
@@ -140,7 +140,7 @@ _register_estimator(
     "cluster.MiniBatchKMeans",
     "scikit-learn's mini-batch k-means",
     {
-        "init": (Start, "k-means++"),
+        "init": (InitName, "k-means++"),
         "n_init": (Tries | Literal["auto"], 1),
         "max_iter": (Count, 100),
         "batch_size": (Count, 1024),
@@ -151,7 +151,7 @@ _register_estimator(
     "cluster.BisectingKMeans",
     "scikit-learn's bisecting k-means, which splits one cluster at a time",
     {
-        "init": (Start, "random"),
+        "init": (InitName, "random"),
         "n_init": (Tries, 1),
         "bisecting_strategy": (Literal["biggest_inertia", "largest_cluster"], "biggest_inertia"),
     },

@@ -177,7 +177,7 @@ _SEEDINGS: dict[str, Callable[..., np.ndarray]] = {
     "kmeans++": _plus_plus,
     "greedy-kmeans++": _greedy_plus_plus,
 }
-# The last two never read the samples through the problem, so their dense versions serve.
+# The seedings `given` and `callable` need no sparse version, since they compute no distances.
 SPARSE_SEEDINGS = {*_SEEDINGS, "given", "callable"}
 
 
@@ -238,7 +238,7 @@ def sparse_kmeans(
     max_iter: int,
     tol: float,
 ) -> Trials:
-    """Do the work of `kmeans_with_tolerance` on sparse samples. `assignment` has no effect."""
+    """Run `kmeans_with_tolerance` on sparse samples. `assignment` has no effect."""
     tol = tol and tol * problem.mean_variance()
     streams = np.array(seeds, np.uint64)[:, None]
     starts = (_initial_centres(problem, k, stream, init) for stream in streams)

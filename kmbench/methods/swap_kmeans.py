@@ -37,8 +37,8 @@ _CENTRES_PER_GUIDED_SWAP = 5  # the first guided round moves k / 5 centres
 _MIN_GUIDED_GAIN = 1e-4  # a round fails if it lowers the SSE by a smaller fraction
 # A moved centre starts at this fraction of the way from the target's centre to a member.
 _INSERTION_OFFSET = 0.01
-# A descent stops when an iteration gains less than the first fraction of the SSE or, while the SSE
-# is above its threshold, less than the second fraction of the excess.
+# A descent stops when an iteration gains less than _STALL_FRACTION of the SSE or, while the SSE is
+# above its threshold, less than _CATCH_UP_FRACTION of the excess.
 _STALL_FRACTION = 1e-3
 _CATCH_UP_FRACTION = 0.1
 # After this many random swaps per centre, the search may accept a worse solution. The allowed
@@ -59,7 +59,7 @@ def _descend(
     arrays: TrialArrays,
     trial: int,
 ) -> float:
-    """Run Lloyd's iteration until it stalls or is unlikely to reach `threshold`. Return the SSE."""
+    """Run Lloyd's algorithm until it stalls or is unlikely to reach `threshold`. Return the SSE."""
     sse = np.inf
     for _ in range(MAX_ITER):
         outcome = lloyd(X, run, workspace, None, 2, 0.0)
@@ -78,7 +78,7 @@ def _descend(
 def _refine(
     X: np.ndarray, run: LloydState, workspace: Workspace, arrays: TrialArrays, trial: int
 ) -> Outcome:
-    """Finish a run with Lloyd's iteration and then Hartigan's method, whose outcome is returned."""
+    """Finish a run with Lloyd's algorithm and then Hartigan's method, whose outcome is returned."""
     count_discarded_run(arrays, trial, lloyd(X, run, workspace, None, MAX_ITER, 0.0))
     return hartigan(X, run, workspace, MAX_ITER)
 

@@ -12,8 +12,10 @@ from kmbench.validation import Count, validate_value
 
 
 def lower_bound(X: ArrayLike, k: int, seconds: float = 30) -> Proof:
-    """Return a lower bound on the SSE of any partition of X (samples x features) into k clusters,
-    with the best partition found. It stops once that is proved optimal, or after `seconds`."""
+    """Return a lower bound on the SSE of any partition of X (samples x features) into k clusters.
+
+    The result also holds the best partition found. The search stops once that partition is proved
+    optimal, or after `seconds`."""
     k, seconds = validate_value(Count, k, "k"), validate_value(Seconds, seconds, "seconds")
     if not can_prove():
         raise InputError(f"lower_bound needs the SCS solver; run {HOW_TO_PROVE}")

@@ -20,8 +20,8 @@ from kmbench.methods.restarts import best_of
 from kmbench.stats.reference import PROVED_GAP, gap_above
 from kmbench.validation import declared_by
 
-MAX_SAMPLES = 600  # an iteration's cost grows with the cube of their number
-SEARCHES = 10  # trials of swap-kmeans for the first partition
+MAX_SAMPLES = 600  # the cost of an iteration grows with the cube of the number of samples
+INITIAL_TRIALS = 10  # the number of trials of swap-kmeans that supply the first partition
 # Pairwise costs are clipped at this multiple of a known SSE, as no good partition joins such a
 # pair. The bound stays valid, and avoids the rounding errors of very large distances.
 MAX_COST = 4
@@ -36,16 +36,18 @@ class Proof:
     """A lower bound on the SSE, and the best partition found."""
 
     bound: float  # no partition into k clusters has a lower SSE
-    sse: float  # of `labels`
+    sse: float  # the SSE of `labels`
     labels: np.ndarray  # the best partition found
     gap: float  # sse / bound - 1
 
     @property
     def optimal(self) -> bool:
+        """Whether the bound proves that the partition is optimal."""
         return self.gap < PROVED_GAP
 
 
 def can_prove() -> bool:
+    """Return whether the optional solver, SCS, is installed."""
     return find_spec("scs") is not None
 
 
@@ -68,7 +70,7 @@ def prove(problem: Problem, k: int, seconds: float) -> Proof:
         return float(np.vdot(costs, partition_matrix(labels)))
 
     with single_threaded():  # SCS has a BLAS of its own, which more threads only slow down
-        labels = best_of(find("swap-kmeans"), problem, k, 0, SEARCHES).labels
+        labels = best_of(find("swap-kmeans"), problem, k, 0, INITIAL_TRIALS).labels
         labels = min(labels, _rounded(partition_matrix(labels), problem, k), key=sse)
         deadline = perf_counter() + seconds  # the kernels are compiled by this point
         relaxation = Relaxation(np.minimum(costs, MAX_COST * sse(labels)), k, labels)
@@ -87,8 +89,8 @@ def _rounded(Z: np.ndarray, problem: Problem, k: int) -> np.ndarray:
     mean of its cluster."""
     samples = Problem(problem.coords, reduce=False)
     shrunk = Problem(Z @ samples.X, reduce=False)
-    guide = shrunk if shrunk.count_distinct(k) == k else samples
-    centres = samples.centres(best_of(find("swap-kmeans"), guide, k, 0, 1).labels)
+    to_cluster = shrunk if shrunk.count_distinct(k) == k else samples
+    centres = samples.centres(best_of(find("swap-kmeans"), to_cluster, k, 0, 1).labels)
     return best_of(find("hartigan").configure({"init": centres}), samples, k, 0, 1).labels
 
 

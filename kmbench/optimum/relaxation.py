@@ -16,21 +16,24 @@ import scs
 from scipy import sparse
 from scipy.linalg import eigvalsh, helmert
 
-CUTS_PER_SAMPLE = 15  # added in each round; more make the iterations slower and no fewer
-MIN_VIOLATION = 1e-4  # of a cut that is worth adding, relative to a typical 1 / size
+# The number of cuts added in each round. More cuts slow the iterations without saving any.
+CUTS_PER_SAMPLE = 15
+MIN_VIOLATION = 1e-4  # a cut is added only if violated by this fraction of a typical 1 / size
 ITERATIONS_PER_ROUND = 60
-FIRST_ITERATIONS = 10  # with each of SCS's linear solvers, to measure the time of an iteration
+# The length of the first round with each of SCS's linear solvers, which times an iteration.
+FIRST_ITERATIONS = 10
 # SCS's `scale`. Where the objective is nearly flat, Z moves slowly and violates no cut for
 # thousands of iterations. So a round that has stalled is followed by one of longer steps.
 USUAL_SCALE = 0.1
 LONG_STEP_SCALE = 0.01
-STALLED = 0.9  # a round that leaves more than this fraction of the gap
-_SIGNS = np.array([1, 1, -1, -1])  # of the entries that `_entries` gives
+STALLED_FRACTION = 0.9  # a round has stalled if it leaves more than this fraction of the gap
+_SIGNS = np.array([1, 1, -1, -1])  # the coefficients of a cut, in the order of `_entries`
 # A factor on the usual error bounds of a sum and of LAPACK's eigenvalues, with constants near 1.
 _ROUNDING = 8 * np.finfo(float).eps
 
 
 def partition_matrix(labels: np.ndarray) -> np.ndarray:
+    """Return the matrix Z (n x n) of a partition."""
     return (labels[:, None] == labels) / np.bincount(labels)[labels]
 
 
@@ -58,7 +61,7 @@ def safe_bound(
     if not np.isfinite(allowance):
         return 0.0
     lagrangian = (lagrangian + lagrangian.T)[:n, :n] / 2
-    basis = helmert(n)  # of the vectors orthogonal to the ones vector
+    basis = helmert(n)  # spans the vectors orthogonal to the ones vector
     lowest = eigvalsh(basis @ lagrangian @ basis.T)[: k - 1]
     return max(float(lagrangian.sum() / n + lowest.sum() - allowance), 0.0)
 
@@ -85,7 +88,7 @@ def violated_cuts(Z: np.ndarray, k: int, known: np.ndarray) -> np.ndarray:
 
 
 class Relaxation:
-    """The relaxation as SCS takes it, with the point and the multipliers reached so far.
+    """The relaxation in SCS's standard form, with the current primal and dual solutions.
 
     SCS's variables are the upper triangle of Z, times sqrt(2) off the diagonal. Its rows are
     the equations, the signs, the cuts and the semidefinite cone, in that order."""
@@ -96,9 +99,8 @@ class Relaxation:
         self._upper = rows, columns = np.triu_indices(n)
         self._weights = np.where(rows == columns, 1, np.sqrt(0.5))  # from a variable to its entry
         self._variable_index = np.zeros((n, n), int)
-        self._variable_index[rows, columns] = self._variable_index[columns, rows] = np.arange(
-            len(rows)
-        )
+        variables = np.arange(len(rows))
+        self._variable_index[rows, columns] = self._variable_index[columns, rows] = variables
         basis = helmert(n)
         # SCS is fastest when the norm of the multipliers is about that of Z, which is sqrt(k).
         self._scale = np.sqrt(k) / (np.linalg.norm(basis @ costs @ basis.T) or 1)
@@ -112,7 +114,7 @@ class Relaxation:
         self._x = partition_matrix(labels)[self._upper] / self._weights
         self._y = np.zeros(self._fixed.shape[0] + len(rows))
         self._step_scale, self._linear_solver = USUAL_SCALE, "qdldl"
-        self.bound = 0.0  # the highest so far
+        self.bound = 0.0  # the highest lower bound so far
 
     @property
     def Z(self) -> np.ndarray:
@@ -131,8 +133,9 @@ class Relaxation:
             yield
             if not self._renew_cuts() and solved:
                 return  # the relaxation cannot be tightened further
-            stalled = sse - self.bound > STALLED * gap and self._step_scale == USUAL_SCALE
-            self._step_scale = LONG_STEP_SCALE if stalled else USUAL_SCALE
+            stalled = sse - self.bound > STALLED_FRACTION * gap
+            use_long_steps = stalled and self._step_scale == USUAL_SCALE
+            self._step_scale = LONG_STEP_SCALE if use_long_steps else USUAL_SCALE
             overhead = perf_counter() - began - solving
             affordable = iterations * (deadline - perf_counter() - overhead) / solving
             # A factorisation fills in as cuts are added, and cannot be stopped in time.
@@ -181,7 +184,7 @@ class Relaxation:
         return solution["info"]["status_val"] == scs.SOLVED
 
     def _renew_cuts(self) -> int:
-        """Drop the cuts that are slack, and add some that are violated. Return how many."""
+        """Drop the slack cuts and add violated ones. Return the number of cuts added."""
         equation_duals, sign_duals, cut_duals, cone_duals = self._multipliers()
         kept = cut_duals > 0
         new = violated_cuts(self.Z, self._k, self._cuts[kept])

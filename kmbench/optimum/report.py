@@ -11,7 +11,7 @@ from kmbench.stats.comparison import Comparison
 from kmbench.stats.intervals import ROUNDING
 from kmbench.stats.reference import HOW_TO_PROVE, gap_above, sse_at_k
 
-MAX_NAMED = 4  # data sets in the opening sentence
+MAX_NAMED_DATASETS = 4  # with more, the opening sentence gives only a count
 SSE_DIGITS = 8  # enough to show the gap of a proof
 
 
@@ -26,6 +26,7 @@ def optimality(comparison: Comparison) -> str:
 
 
 def optimum_table(comparisons: Sequence[Comparison]) -> Table:
+    """Return a table with a line for each comparison that has a lower bound."""
     bounded = [each for each in comparisons if each.proof]
     round_down = Context(SSE_DIGITS, ROUND_FLOOR).create_decimal
     columns = {
@@ -54,7 +55,7 @@ def conclusion(results: Sequence[Result], comparisons: Sequence[Comparison]) -> 
         return f"Proving that the lowest SSE is optimal needs a solver; run {HOW_TO_PROVE}."
     bounded = [each for each in comparisons if each.proof]
     proved = [each for each in bounded if each.is_proved]
-    if len(bounded) > MAX_NAMED:
+    if len(bounded) > MAX_NAMED_DATASETS:
         return (
             f"The lowest SSE found is proved optimal in {len(proved)} of the {len(bounded)} "
             "combinations of data set, preprocessing and k."

@@ -9,14 +9,12 @@ from kmbench.stats.reference import sse_at_k
 
 
 def trials_needed(probability: float) -> float:
-    """Return the number of trials after which an outcome has occurred, with 95% confidence."""
+    """Return the number of trials in which an outcome occurs with a probability of 95%."""
     if not probability > 0:
         return np.nan
-    return (
-        1.0
-        if probability >= 1
-        else float(np.ceil(np.log(ALPHA) / np.log1p(-probability) - ROUNDING))
-    )
+    if probability >= 1:
+        return 1.0
+    return float(np.ceil(np.log(ALPHA) / np.log1p(-probability) - ROUNDING))
 
 
 def expected_best(values: np.ndarray, restarts: np.ndarray) -> np.ndarray:

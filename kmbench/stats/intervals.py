@@ -30,8 +30,8 @@ class Interval(NamedTuple):
 class TrialValues(NamedTuple):
     """One measure of one method, trial by trial."""
 
-    values: np.ndarray  # none is NaN
-    trials: np.ndarray  # their numbers: trial t of every method has the same seed
+    values: np.ndarray  # without NaN
+    trials: np.ndarray  # the trial numbers; trial t of every method has the same seed
     extremes: tuple[float, float]  # plausible limits of an unobserved trial
     deterministic: bool = False
 
@@ -115,12 +115,10 @@ def subsample_difference(a: np.ndarray, b: np.ndarray, comparisons: int = 1) -> 
     by_subsample = differences.mean(axis=1)
     variance = by_subsample.var(ddof=1)
     seed_variance = differences.var(axis=1, ddof=1).mean() / seeds if seeds > 1 else 0.0
-    sampling_error = stdtrit(subsamples - 1, 1 - ALPHA / 2) * np.sqrt(
-        max(variance - seed_variance, 0)
-    )
-    monte_carlo_error = stdtrit(subsamples - 1, 1 - ALPHA / comparisons / 2) * np.sqrt(
-        variance / subsamples
-    )
+    t_quantile = stdtrit(subsamples - 1, 1 - ALPHA / 2)
+    corrected_quantile = stdtrit(subsamples - 1, 1 - ALPHA / comparisons / 2)
+    sampling_error = t_quantile * np.sqrt(max(variance - seed_variance, 0))
+    monte_carlo_error = corrected_quantile * np.sqrt(variance / subsamples)
     mean, half_width = by_subsample.mean(), np.hypot(sampling_error, monte_carlo_error)
     widest = max(1.0, abs(differences).max())  # scores of agreement differ by about 1 at most
     return Interval(mean, max(mean - half_width, -widest), min(mean + half_width, widest))

@@ -37,10 +37,10 @@ def _fixed_margin(row: Row, mean: float) -> float:
 class Measure:
     """A number for each trial: how it is computed, formatted and compared."""
 
-    name: str  # of its column
+    name: str  # the name of its column
     title: str  # as it is written inside a sentence
     digits: str | None = ".3f"  # its format in tables; None for three significant digits
-    unit: Literal["", "%", "ms"] = ""  # in which tables show it
+    unit: Literal["", "%", "ms"] = ""  # the unit in which tables show it
     better: Literal["higher", "lower"] | None = None  # None if verdicts cannot be based on it
 
     # Whether its magnitude depends on the data set, so that only ratios compare across data sets.
@@ -58,7 +58,7 @@ class Measure:
     from_both: Callable[["Problem", np.ndarray, np.ndarray], np.ndarray] | None = None
     # These values are never stored, since the reference depends on the other rows.
     from_reference: Callable[[Reference, Row], np.ndarray] | None = None
-    # A user's function computes the measure, and this is how its differences are tested.
+    # For a user's measure, how its differences are tested. None for a built-in measure.
     user_defined: Literal["seeds", "subsamples"] | None = None
 
     # The smallest difference of practical importance, given a row and its mean.
@@ -256,7 +256,7 @@ def is_reserved(name: str) -> bool:
     return name in MEASURES or name in _OTHER_COLUMNS or has_affix or is_quantile
 
 
-@cache  # so that results with the same measure compare equal in it
+@cache  # so that several results share one object for the same measure
 def user_measure(
     name: str,
     title: str,

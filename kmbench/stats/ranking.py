@@ -13,7 +13,7 @@ from kmbench.stats.comparison import Comparison
 from kmbench.stats.intervals import ALPHA, ROUNDING
 from kmbench.stats.measures import Measure
 
-_DIGITS = 9  # gains that agree in this many significant digits have the same size
+_DIGITS = 9  # gains that agree in this many significant digits are tied
 
 
 @dataclass(frozen=True)

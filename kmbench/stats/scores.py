@@ -8,8 +8,8 @@ import numpy as np
 if TYPE_CHECKING:
     from kmbench.core.problem import Problem
 
-SILHOUETTE_SAMPLES = 3000  # it needs all pairwise distances, so larger data is subsampled
-CELLS_AT_ONCE = 2**21  # of the contingency tables, to bound their memory
+SILHOUETTE_SAMPLES = 3000  # larger data is subsampled, since all pairwise distances are needed
+CELLS_AT_ONCE = 2**21  # the number of contingency table cells that are in memory at a time
 _MAX_SUBSET_STEPS = 256  # beyond this, SciPy's solver is faster than dynamic programming
 
 
@@ -126,19 +126,19 @@ def centroid_index(problem: "Problem", labels: np.ndarray, classes: np.ndarray) 
     from kmbench.engine.starts import means_of_each  # here, so that reports load no kernels
 
     X = problem.compact
-    truth = means_of_each(X, classes.astype(np.int32)[None], int(classes.max()) + 1)[0]
-    origin = truth.mean(axis=0)  # near the data, to avoid cancellation in the products below
-    truth -= origin
+    class_means = means_of_each(X, classes.astype(np.int32)[None], int(classes.max()) + 1)[0]
+    origin = class_means.mean(axis=0)  # near the data, to avoid cancellation in the products below
+    class_means -= origin
     k = max(int(labels.max()), 0) + 1
-    step = max(1, CELLS_AT_ONCE // (k * max(truth.shape)))
+    step = max(1, CELLS_AT_ONCE // (k * max(class_means.shape)))
     indices = []
     for part in np.split(labels, range(step, len(labels), step)):
         centres = means_of_each(X, part, k) - origin
-        squared = np.square(centres).sum(axis=2, keepdims=True) + np.square(truth).sum(axis=1)
-        squared -= 2 * centres @ truth.T  # trials x clusters x classes
+        squared = np.square(centres).sum(axis=2, keepdims=True) + np.square(class_means).sum(axis=1)
+        squared -= 2 * centres @ class_means.T  # trials x clusters x classes
         used = cluster_sizes(part, k) > 0
         squared[~used] = np.inf
-        nearest_class = squared.argmin(axis=2)[..., None] == np.arange(len(truth))
+        nearest_class = squared.argmin(axis=2)[..., None] == np.arange(len(class_means))
         nearest_cluster = squared.argmin(axis=1)[..., None] == np.arange(k)
         orphan_classes = ~(nearest_class & used[..., None]).any(axis=1)
         orphan_clusters = used & ~nearest_cluster.any(axis=1)

@@ -73,7 +73,7 @@ def row_scores(
     ]
     lowest = np.fmin.reduce(np.concatenate([[np.inf], *comparable]))
     highest = np.fmax.reduce(np.concatenate([[-np.inf], *comparable]))
-    found = {}
+    scores = {}
     for label, row in comparison.rows.items():
         known = ~np.isnan(values[label])
         low, high = lowest, highest
@@ -82,8 +82,8 @@ def row_scores(
         extremes = min(low, lowest), high
         trials = row.values("trial")[known]
         sample = TrialValues(values[label][known], trials, extremes, row.method.deterministic)
-        found[label] = RowScores(row, measure, sample)
-    return found
+        scores[label] = RowScores(row, measure, sample)
+    return scores
 
 
 def compare(a: RowScores, b: RowScores, comparisons: int = 1) -> Difference:
@@ -95,9 +95,9 @@ def compare(a: RowScores, b: RowScores, comparisons: int = 1) -> Difference:
         across_seeds = time_difference(a.sample.values, b.sample.values)
     else:
         across_seeds = seed_difference(a.sample, b.sample, comparisons)
-    on_these_samples = _verdict(across_seeds, b)
+    seed_verdict = _verdict(across_seeds, b)
     if not measure.judged_on_subsamples:
-        return Difference(on_these_samples, across_seeds, Interval(), on_these_samples)
+        return Difference(seed_verdict, across_seeds, Interval(), seed_verdict)
 
     subsamples = a.row.subsample_values(measure.name), b.row.subsample_values(measure.name)
     resampled = subsample_difference(*subsamples, comparisons)
@@ -106,7 +106,7 @@ def compare(a: RowScores, b: RowScores, comparisons: int = 1) -> Difference:
         verdict = "untested"
     elif verdict in ("better", "worse") and resampled.sign * across_seeds.value < b.margin:
         verdict = "undecided"  # the difference must also appear on the full data
-    return Difference(verdict, across_seeds, resampled, on_these_samples)
+    return Difference(verdict, across_seeds, resampled, seed_verdict)
 
 
 def _verdict(difference: Interval, other: RowScores) -> Verdict:
@@ -144,11 +144,11 @@ def against_first_pipeline(group: Sequence[Comparison]) -> dict[Row, Difference]
     """Return, for a `by_pipeline` group, each row's difference from the same method under the
     first pipeline."""
     first, *others = map(row_scores, group)
-    found = {each.row: Difference("baseline") for each in first.values()}
+    differences = {each.row: Difference("baseline") for each in first.values()}
     for rows in others:
         for label, each in rows.items():
-            found[each.row] = compare(each, first[label], len(others) * len(first))
-    return found
+            differences[each.row] = compare(each, first[label], len(others) * len(first))
+    return differences
 
 
 class BestRows(NamedTuple):

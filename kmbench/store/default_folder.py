@@ -1,4 +1,4 @@
-"""Choosing a default output folder that holds no result of other inputs.
+"""The choice of a default output folder, so that no result from different inputs is replaced.
 
 A result's manifest lists its inputs. A default folder is reused only if the new run has all of
 them; otherwise the run goes to NAME-2, NAME-3 and so on."""
@@ -30,7 +30,7 @@ class Input:
 
     role: Role
     location: str  # the resolved path of a file, or the name of something built in
-    sha256: str | None = None  # of a file's content
+    sha256: str | None = None  # the hash of a file's content
     selection: str = ""  # the part of the file that was read
 
     @classmethod
@@ -67,7 +67,7 @@ class DefaultOutput:
 
     parent: Path
     chosen: Path | None = None
-    notes: list[str] = field(default_factory=list)  # for the user, on any choice but the usual one
+    notes: list[str] = field(default_factory=list)  # messages that explain an unusual choice
 
 
 Output = str | Path | DefaultOutput

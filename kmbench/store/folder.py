@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from kmbench.errors import InputError
 
-Content = bytes | Callable[[BinaryIO], None]  # a function writes what is too large to hold
+Content = bytes | Callable[[BinaryIO], None]  # a function streams content that is large
 Item = TypeVar("Item")
 
 ARCHIVE = "result.npz"
@@ -34,7 +34,7 @@ class OutputFolder:
     """A context manager that locks the folder. A ledger holds the hash of each file written, so
     that a file which the user has added or edited is never overwritten.
 
-    `holds_result` says that the folder has kmbench's output in it. If its ledger is damaged, or
+    `holds_result` is true if the folder contains kmbench's output. If its ledger is damaged, or
     was not copied with it, its files are moved to the private folder before they are replaced."""
 
     def __init__(self, path: str | Path, holds_result: bool = False) -> None:

@@ -16,7 +16,7 @@ _CONSENSUS_PREFIX = "consensus "  # followed by k
 def decode_dataset(stored: Mapping[str, Any], manifest: Mapping[str, Any]) -> DatasetInfo:
     """Return a data set of `run`. Version 2 stored the plotted features of every sample."""
     plot, key = stored["plot"], (stored["name"], stored["pipeline"])
-    first, share = plot["components"][:, 0], plot["explained"][0]
+    first, variance_ratio = plot["components"][:, 0], plot["explained"][0]
     is_planar = stored["n_features"] == len(plot["features"]) == 2
     plane = (plot["features"], plot["values"]) if is_planar else None
     hashes = {(each["dataset"], each["preprocess"]): each["sha256"] for each in manifest["data"]}
@@ -24,7 +24,7 @@ def decode_dataset(stored: Mapping[str, Any], manifest: Mapping[str, Any]) -> Da
     return DatasetInfo(
         **{name: stored[name] for name in unchanged},
         sha256=hashes[key],
-        total_sse=float(first @ first / share) if share > 0 else 0.0,
+        total_sse=float(first @ first / variance_ratio) if variance_ratio > 0 else 0.0,
         plot=PlotData(rows=np.arange(len(first)), plane=plane, **plot),
     )
 

@@ -13,7 +13,7 @@ from kmbench.core.problem import Problem
 from kmbench.engine.kdtree import Tree, build_tree
 from kmbench.errors import InputError
 
-# How Lloyd's iteration finds the nearest centres.
+# How Lloyd's algorithm finds the nearest centres.
 Assignment = Literal["bounds", "kdtree", "plain"]
 # The number of runs within one trial: members, subsamples, starts, split_trials.
 Repeats = Annotated[int, Field(ge=1, le=10_000)]
@@ -38,7 +38,9 @@ def tree_for(problem: Problem, assignment: Assignment) -> Tree | None:
 
 
 def working_memory(method: Method, problem: Problem, k: int) -> int:
-    """Return the bytes of the largest table that the method's precondition checks below."""
+    """Return the size in bytes of the method's largest working array.
+
+    The method's precondition reports each array through `require_pairwise` or `require_memory`."""
     token = _required_values.set(counts := [0])
     try:
         method.check(problem, k)

@@ -16,9 +16,9 @@ from kmbench.memory import available_memory
 from kmbench.methods.common.stages import charge_reuse, is_sharing
 
 MIN_SHARED_VALUES = 2**23
-# A larger fraction of the available memory is left to the trials, and a temporary file is used.
+# A packed copy that needs a larger fraction of the available memory is kept in a temporary file.
 MAX_MEMORY_FRACTION = 0.25
-_ORIGIN_SAMPLES = 16
+_ORIGIN_SAMPLES = 16  # the mean of this many samples approximates the centre of the data
 
 _lock = threading.Lock()
 _shared: WeakKeyDictionary[Problem, tuple[Workspace, float]] = WeakKeyDictionary()
@@ -63,7 +63,7 @@ def _packed(problem: Problem) -> Workspace:
         samples = np.empty(shape, np.float32)
     else:
         with tempfile.TemporaryFile() as file:
-            # Writing it fails cleanly on a full disk, where a sparse mapping would crash.
+            # On a full disk, writing zeros raises an error, but filling a sparse file would crash.
             for start in range(0, shape[0], 2**14):
                 file.write(bytes(4 * shape[1] * min(2**14, shape[0] - start)))
             file.flush()

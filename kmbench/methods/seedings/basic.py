@@ -19,7 +19,8 @@ from kmbench.methods.registry import register_seeding
 
 LocalTrials = Annotated[int, Field(ge=1, le=1000)]
 
-_MAX_REJECTIONS = 1000  # in a row, after which weighted sampling excludes the rejected samples
+# After this many consecutive rejections, weighted sampling excludes the rejected samples.
+_MAX_REJECTIONS = 1000
 
 
 @kernel(allocates=False)
@@ -92,11 +93,15 @@ def random_samples(problem: Problem, k: int, streams: np.ndarray) -> Starts:
 
 @kernel
 def _fill_plus_plus(
-    X: np.ndarray, weights: np.ndarray | None, streams: np.ndarray, draws: int, centres: np.ndarray
+    X: np.ndarray,
+    weights: np.ndarray | None,
+    streams: np.ndarray,
+    n_candidates: int,
+    centres: np.ndarray,
 ) -> None:
     """Fill centres (trials x k x d) by D^2 sampling for each trial."""
     for trial in range(len(streams)):
-        kmeans_plusplus(X, weights, streams[trial], centres[trial], draws)
+        kmeans_plusplus(X, weights, streams[trial], centres[trial], n_candidates)
 
 
 def greedy_local_trials(k: int) -> int:
@@ -122,11 +127,11 @@ def kmeans_plus_plus(
 ) -> Starts:
     X = problem.compact
     centres = np.empty((len(streams), k, X.shape[1]))
-    draws = n_local_trials or 1
-    _fill_plus_plus(X, problem.weights, streams, draws, centres)
+    n_candidates = n_local_trials or 1
+    _fill_plus_plus(X, problem.weights, streams, n_candidates, centres)
     # Each candidate takes one pass over the samples, unless it is the only candidate for the last
     # centre.
-    passes = 1 + (k - 1) * draws if draws > 1 and k > 1 else k - 1
+    passes = 1 + (k - 1) * n_candidates if n_candidates > 1 and k > 1 else k - 1
     return Starts(centres, distances=passes * problem.n)
 
 

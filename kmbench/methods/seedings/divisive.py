@@ -61,9 +61,8 @@ def _along_first_component(X: np.ndarray, cluster: _Cluster) -> np.ndarray:
     centred = X.take(cluster.rows, axis=0)
     centred -= X[cluster.rows[0]]
     centred -= cluster.offset
-    if len(centred) < len(
-        cluster.feature_sse
-    ):  # the Gram matrix is smaller, and gives the same signs
+    n_samples, n_features = centred.shape
+    if n_samples < n_features:  # the Gram matrix is smaller, and gives the same signs
         scores = _leading_eigenvector(centred @ centred.T)
     else:
         scores = centred @ _leading_eigenvector(centred.T @ centred)

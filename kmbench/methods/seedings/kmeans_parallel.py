@@ -15,7 +15,7 @@ from kmbench.engine.rows import ROW_WORK, copy_row, squared_distance
 from kmbench.engine.seeds import random_index, uniform
 from kmbench.methods.registry import register_seeding
 
-_MAX_ITERATIONS = 30  # Lloyd's iteration on the candidates only refines the initial centres
+_MAX_ITERATIONS = 30  # for clustering the candidates, which need not converge
 
 
 @kernel
@@ -68,7 +68,7 @@ def _oversample(
 def _recluster(
     points: np.ndarray, weights: np.ndarray, stream: np.ndarray, centres: np.ndarray
 ) -> int:
-    """Fill centres (k x d) by k-means++ and Lloyd's iteration on weighted points (m x d).
+    """Fill centres (k x d) by k-means++ and Lloyd's algorithm on weighted points (m x d).
 
     Return the number of distances evaluated."""
     (m, d), k = points.shape, len(centres)

@@ -34,9 +34,9 @@ SubspaceDim = Count | Literal["auto"]
 DEFAULT_STARTS = 3
 _ALPHA = 0.5  # the fraction of the clusters that each round keeps, as in the paper
 _INITIAL_CLUSTERS_PER_K = 10  # the default k0, as a multiple of k
-# With few samples per dimension, a cluster has zero variance in spurious directions. If the mean
-# cluster has fewer samples per component than the first constant, components are dropped until it
-# has the second.
+# With few samples per dimension, a cluster has zero variance in spurious directions. If an average
+# cluster has fewer than _MIN_SAMPLES_PER_AXIS samples per principal component, components are
+# dropped until it has _TARGET_SAMPLES_PER_AXIS.
 _MIN_SAMPLES_PER_AXIS = 2
 _TARGET_SAMPLES_PER_AXIS = 5
 _MAX_SPARSITY = 0.05  # "auto" accepts a subspace only up to this sparsity coefficient

@@ -200,9 +200,8 @@ def _assign_rows(
         for lane in range(_TILE):
             for t in range(d):
                 tile[t, lane] = X[order[first + min(lane, count - 1)], t]
-            min_distances[lane] = (
-                np.inf if lane < count else 0.0
-            )  # a limit of 0 excludes the unused lanes
+            # A limit of 0 excludes the unused lanes.
+            min_distances[lane] = np.inf if lane < count else 0.0
         current = np.int64(-1)
         for lane in range(count):
             if labels[order[first + lane]] != current:
