@@ -97,7 +97,7 @@ def _run_from_labels(
 @register(
     "kmeans",
     "Lloyd's k-means algorithm, initialised by a random partition",
-    source="Lloyd 1957; MacQueen 1967",
+    source="Lloyd 1982; MacQueen 1967",
     batched=True,
     compiled=True,
     deterministic=True,

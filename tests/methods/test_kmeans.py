@@ -59,7 +59,7 @@ def test_the_history_is_the_sse_after_each_pass(run_trials, iris):
 
 
 def plain_kmeans(X, init, rng):
-    """Return the SSE and the passes of one textbook 2-means."""
+    """Return the SSE and the iterations of one textbook 2-means."""
     if init == "partition":
         labels = rng.integers(2, size=len(X))
         centres = [X[labels == j].mean(axis=0) for j in range(2)]
@@ -70,10 +70,10 @@ def plain_kmeans(X, init, rng):
         )
         centres = [first, rng.choice(X, p=weights / weights.sum())]
     labels = None
-    for passes in range(1, 301):
+    for iterations in range(1, 301):
         squared = cdist(X, centres, "sqeuclidean")
         if np.array_equal(labels, squared.argmin(axis=1)):
-            return squared.min(axis=1).sum(), passes
+            return squared.min(axis=1).sum(), iterations
         labels = squared.argmin(axis=1)
         centres = [X[labels == j].mean(axis=0) for j in range(2)]
 
@@ -83,10 +83,10 @@ def plain_kmeans(X, init, rng):
 def test_sse_and_passes_are_distributed_as_in_the_textbook_method(run_trials, dataset, init):
     X, rng = kmbench.load_dataset(dataset).X, np.random.default_rng(0)
     rotated = PCA().fit_transform(X)
-    sse, passes = np.transpose([plain_kmeans(rotated, init, rng) for _ in range(1000)])
+    sse, iterations = np.transpose([plain_kmeans(rotated, init, rng) for _ in range(1000)])
     columns = run_trials("kmeans", X, 2, 5000, init=init).columns
     assert ttest_ind(columns["objective"], sse, equal_var=False).pvalue > 1e-3
-    assert ttest_ind(columns["iterations"], passes, equal_var=False).pvalue > 1e-3
+    assert ttest_ind(columns["iterations"], iterations, equal_var=False).pvalue > 1e-3
 
 
 def test_greedy_seeding_tries_more_candidates_as_k_grows(run_trials, iris):

@@ -58,6 +58,15 @@ def test_impossible_parameters_are_refused(parameters, message):
         orclus.configure(parameters).check(wide, 2)
 
 
+def test_the_memory_error_names_a_parameter_that_the_method_has(monkeypatch):
+    problem = Problem(np.random.default_rng(0).normal(size=(2000, 500)))
+    with pytest.raises(InputError, match="lower k0,"):
+        find("orclus").configure({"k0": 2000}).check(problem, 2)
+    monkeypatch.setattr("kmbench.methods.subspace.orclus.MAX_WORKING_VALUES", 100)
+    with pytest.raises(InputError, match="lower k,"):
+        find("hk-ensemble").check(problem, 2)
+
+
 @pytest.mark.parametrize("name", PREDICTORS)
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1, 1e9), (1e-200, 0), (1e200, 0)])
 @pytest.mark.parametrize("wide", [False, True])

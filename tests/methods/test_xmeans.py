@@ -80,7 +80,7 @@ def test_aic_differs_from_bic_by_its_penalty():
 
 
 def test_the_best_model_seen_is_returned_and_ranks_the_trials(run_trials):
-    # Halving the narrow pair pays on its own samples, but not beside the broad cluster's variance.
+    # Splitting the narrow pair improves the criterion on its own samples, but not on all the data.
     X = np.vstack([blobs([[0, 0], [20, 0]]) / 1000, blobs([[50, 0]], 200)])
     fit = run_trials("xmeans", X, 2, k_max=3).fits[0]
     assert "k_max = 3" in fit.notes[0] and fit.labels.max() == 1

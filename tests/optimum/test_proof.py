@@ -136,6 +136,13 @@ def test_an_open_gap_is_rounded_up_and_a_wrong_best_sse_is_named():
     assert "must be wrong: it is below the bound" in markdown(result.report)
 
 
+def test_the_report_says_when_there_is_no_bound(monkeypatch):
+    monkeypatch.setattr("kmbench.optimum.relaxation.safe_bound", lambda *arguments: 0.0)
+    text = markdown(kmbench.run(COLON | {"prove": 1e-9}, jobs=1).report)
+    assert "On colon-2000, the solver found no lower bound in the time given." in text
+    assert "no bound within the time limit" in text
+
+
 def test_a_run_refuses_too_many_samples_and_goes_on_without_the_extra(monkeypatch):
     config = COLON | {"dataset": {"name": "blobs", "n": 601}}
     with pytest.raises(kmbench.InputError, match=r"at most 600 samples.*remove 'prove'"):

@@ -1,4 +1,4 @@
-"""A default output folder never replaces the result of other inputs."""
+"""A default output folder never replaces a result from different inputs."""
 
 import json
 import shutil

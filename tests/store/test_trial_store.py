@@ -171,7 +171,7 @@ def test_damaged_trials_are_run_again(run, interrupted, tmp_path, where):
 def test_the_rerun_that_is_advised_for_a_truncated_result_works(run, tmp_path, fresh):
     first, _ = run()
     (tmp_path / "result.npz").write_bytes((tmp_path / "result.npz").read_bytes()[:999])
-    with pytest.raises(kmbench.InputError, match="damaged; run"):
+    with pytest.raises(kmbench.InputError, match="damaged; repeat"):
         kmbench.load_result(tmp_path)
     assert untimed(run(fresh=fresh)[0]).equals(untimed(first))
 
