@@ -165,7 +165,9 @@ def check_orclus(problem: Problem, k: int, parameters: Parameters) -> None:
     """Raise InputError if `k0` or `subspace_dim` is invalid for the data, or exceeds memory."""
     k0 = _initial_cluster_count(problem.n, k, parameters.get("k0"))
     if k0 < k:
-        raise InputError(f"k0 = {k0} initial clusters is below k = {k}; raise k0 or omit it")
+        raise InputError(
+            f"k0 = {k0}, the number of initial clusters, is below k = {k}; raise k0 or omit it"
+        )
     width = min(problem.d, max(2, problem.n // (_MIN_SAMPLES_PER_AXIS * k)))
     if k0 * max(k0, width**2) > MAX_WORKING_VALUES:
         to_lower = "k0" if parameters.get("k0") else "k"  # hk-ensemble has no parameter k0
