@@ -17,7 +17,7 @@ CLUSTERS = "clusters"  # the value of `with` in a test against the clusters
 KNOWN_CLASS = "known class"
 MISSING = "(missing)"
 SIGNIFICANCE_LEVEL = 0.05  # for the adjusted p-values
-MIN_STRENGTH = 0.2  # among many samples, even a weaker association is significant
+MIN_STRENGTH = 0.2  # a weaker association causes no warning, even if it is significant
 MAX_CATEGORIES = 30  # in a contingency table
 MAX_NUMERIC_CATEGORIES = 12  # a numeric column with more distinct values is continuous
 MIN_TESTED_SAMPLES = 5
@@ -88,8 +88,8 @@ def association(a: pd.Series, b: pd.Series) -> tuple[float, float] | None:
     """Return the strength, from 0 to 1, and the p-value; None if there is nothing to test.
 
     One formula gives Pearson's chi-squared test and Cramér's V for two categorical columns, the
-    Kruskal-Wallis test for one, and Spearman's test for none. `b` must have few categories.
-    A contingency table with small expected counts gets Fisher's exact test."""
+    Kruskal-Wallis test for a categorical and a numeric column, and Spearman's test for two numeric
+    columns. `b` must have few categories. Small expected counts get Fisher's exact test."""
     if _is_categorical(b) and not _is_categorical(a):
         a, b = b, a
     usable = _is_usable(a) & _is_usable(b)
@@ -123,7 +123,7 @@ def _fisher_p(counts: np.ndarray) -> float:
         return stats.fisher_exact(counts).pvalue
     n_tables = np.clip(TOTAL_RANDOM_CELLS // counts.size, *RANDOM_TABLES_RANGE)
     tables = stats.random_table(counts.sum(axis=1), counts.sum(axis=0), seed=0).rvs(n_tables)
-    # With fixed margins, a table is the less probable the larger the product of its factorials.
+    # With fixed margins, a table's probability is inverse to the product of its factorials.
     log_factorials = gammaln(np.arange(counts.sum() + 1) + 1)
     as_extreme = log_factorials[tables].sum(axis=(1, 2)) >= log_factorials[counts].sum() - 1e-7
     return (1 + as_extreme.sum()) / (1 + n_tables)

@@ -32,6 +32,7 @@ class Design:
 
     @classmethod
     def read(cls, data: Dataset, subject: str | None, survival: tuple[str, str] | None) -> "Design":
+        """Read the named columns. Without a subject column, each sample is its own subject."""
         outcome = read_outcome(data, *survival) if survival else None
         if subject is None:
             return cls(None, np.arange(len(data.samples)), outcome)
@@ -73,8 +74,8 @@ class Design:
 def set_aside(data: Dataset, declared: Iterable[str | None], keep_classes: bool) -> Dataset:
     """Return the data with the declared columns in its sample sheet, and in no other role.
 
-    The reader takes a numeric column of a table for a feature, and the only categorical column of
-    a sheet for the classes."""
+    Otherwise a numeric column of the table would be used as a feature, and the only categorical
+    column of the sheet would be used as the classes."""
     for name in (split_status(data, each)[0] for each in declared if each):
         sheet = pd.DataFrame(index=data.samples) if data.annotations is None else data.annotations
         if name in data.features:

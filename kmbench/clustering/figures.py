@@ -36,6 +36,7 @@ CURVES = {
 SPLIT_LEVELS = 8  # values of k in the figure, which ends just after the chosen k
 MAX_NUMBERED_CLUSTERS = 30
 MIN_FLOW = 0.05  # the fraction of a cluster's samples from which a line is drawn
+_NUMBER_STYLE = {"color": "white", "size": 6.5, "ha": "center", "va": "center_baseline"}
 
 # consensus
 MIN_LABELLED_FRACTION = 1 / 15  # of the samples; the labels of smaller clusters would overlap
@@ -156,27 +157,28 @@ def splits(levels: Mapping[int, np.ndarray], chosen_k: int) -> LazyFigure:
             np.zeros(clustered.sum(), int),
             *(each[clustered] for each in levels.values()),
         ]
-        above, segments, widths = np.zeros(1), [], []
+        parent_positions, segments, widths = np.zeros(1), [], []
         for y, (coarse, fine) in enumerate(pairwise(partitions)):
             flows = crosstab(coarse, fine)
             sizes = flows.sum(axis=0)
             # Each cluster is placed under the clusters that its samples came from.
-            ranks = np.argsort(np.argsort(above @ flows / np.maximum(sizes, 1), kind="stable"))
-            here = (ranks + 0.5) / len(ranks)
+            ranks = np.argsort(
+                np.argsort(parent_positions @ flows / np.maximum(sizes, 1), kind="stable")
+            )
+            positions = (ranks + 0.5) / len(ranks)
             for a, b in np.argwhere(flows > MIN_FLOW * sizes) if y else ():
-                segments.append([(above[a], y - 1), (here[b], y)])
+                segments.append([(parent_positions[a], y - 1), (positions[b], y)])
                 widths.append(0.4 + 14 * flows[a, b] / len(fine))
             is_chosen = list(levels)[y] == chosen_k
             shades = [colour(cluster) if is_chosen else GREY for cluster in range(len(sizes))]
             areas = np.minimum(90, 3000 / len(sizes)) + 500 * sizes / len(fine)
-            axes.scatter(here, np.full(len(here), y), areas, shades, linewidths=0, zorder=2)
-            for cluster, x in (
-                enumerate(here) if is_chosen and len(here) <= MAX_NUMBERED_CLUSTERS else ()
-            ):
-                axes.text(
-                    x, y, str(cluster), color="white", size=6.5, ha="center", va="center_baseline"
-                )
-            above = here
+            axes.scatter(
+                positions, np.full(len(positions), y), areas, shades, linewidths=0, zorder=2
+            )
+            if is_chosen and len(positions) <= MAX_NUMBERED_CLUSTERS:
+                for cluster, x in enumerate(positions):
+                    axes.text(x, y, str(cluster), _NUMBER_STYLE)
+            parent_positions = positions
         axes.add_collection(LineCollection(segments, linewidths=widths, color=FAINT, zorder=1))
         style.name_rows(axes, [f"k = {k}" for k in levels])
         return figure
@@ -287,17 +289,9 @@ def marker_heat_map(
         axes.set_xticks(range(len(named)), named, rotation=90, size=SMALL_FONT_SIZE)
         axes.tick_params(length=0, pad=2)
 
-        legend_left = style.WIDTH - legend_width
-        _draw_legend(
-            place(
-                legend_left,
-                bottom + body - LINE_HEIGHT * len(legend),
-                legend_width,
-                LINE_HEIGHT * len(legend),
-            ),
-            legend,
-            legend_width,
-        )
+        legend_left, legend_height = style.WIDTH - legend_width, LINE_HEIGHT * len(legend)
+        legend_axes = place(legend_left, bottom + body - legend_height, legend_width, legend_height)
+        _draw_legend(legend_axes, legend, legend_width)
         strip = place(legend_left + 0.05, bottom + 0.32, MIN_LEGEND_WIDTH - 0.3, 0.08)
         bar = figure.colorbar(image, strip, orientation="horizontal", ticks=[-2, 0, 2])
         bar.ax.tick_params(labelsize=FONT_SIZE, length=2)

@@ -16,10 +16,11 @@ from kmbench.data.recipes import MIN_GENES
 from kmbench.errors import InputError, counted, listing, option
 from kmbench.numerics.matrices import stored_values, to_dense, with_values
 
-MIN_SHARED_FEATURES = 20  # of a wide table; a narrow table needs all its features
+MIN_SHARED_FEATURES = 20  # a model with fewer than MIN_GENES features needs them all
 ENOUGH_FRACTION = 0.5  # of the used features; with fewer, the shared ones must pass a check
 MAX_ZERO_PROBABILITY = 0.001  # a column of zeros that is less probable than this was not measured
-MAX_NEGATIVE_DIFFERENCE = 0.3  # the fractions below zero differ by more if only one file is centred
+# If the fractions of negative values differ by more than this, only one of the files is centred.
+MAX_NEGATIVE_DIFFERENCE = 0.3
 
 _ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
 _ROW_IDS = "ids"
@@ -27,6 +28,8 @@ _ROW_IDS = "ids"
 
 @dataclass(frozen=True)
 class Match:
+    """A new data set and a model, aligned with each other."""
+
     data: Dataset  # with some or all of the model's features, in the model's order
     model: Model  # adapted to the scale of the data
     n_found: int  # of the features that the model uses

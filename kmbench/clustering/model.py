@@ -74,6 +74,7 @@ class Model:
         return _profile_steps(self.steps)
 
     def profiles(self, data: Dataset) -> Dataset:
+        """Return the data after the steps that precede the first `pca`."""
         return transform(data, self.profile_steps).dense()
 
     def project(self, profiles: Dataset) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Assigning new samples: the order of the steps, the warnings and the result."""
+"""The assignment of new samples to clusters, with its warnings and its result type."""
 
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -28,11 +28,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_MISSING_FRACTION = 0.5  # a sample that lacks more would consist mostly of imputed values
-# The shared features must reproduce this fraction of the clusters, and should reproduce the second.
-MIN_REPRODUCED, GOOD_REPRODUCED = 0.75, 0.9
+# The fraction of the first cohort that stays in its cluster when only the shared features are used.
+MIN_REPRODUCED = 0.75  # a lower fraction is an error, if few features are shared
+GOOD_REPRODUCED = 0.9  # a lower fraction causes a warning
 PRECISE_MEAN_SAMPLES = 30  # there is a warning if fewer samples are centred
 MAX_UNASSIGNED = 0.25  # there is a warning if a larger fraction of the samples fits no cluster
-SUBSET_SAMPLES = 1000  # the shift is estimated from so many random samples, which are also plotted
+SUBSET_SAMPLES = 1000  # random samples that are used to estimate the shift, and are plotted
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,10 +50,10 @@ class Prediction:
     first_sizes: list[int]  # of the clusters in that data set
     features_found: int  # of those that the model uses
     features_used: int
-    reproduced: float | None  # the estimated fraction of the clusters that the found features keep
+    reproduced: float | None  # see MIN_REPRODUCED; None if no feature is absent
     shift: Shift
     classes: np.ndarray | None  # the known classes, which do not affect the assignments
-    description: str  # one line on the data that was read
+    description: str  # one line that describes the data as it was read
     notes: list[str]  # sentences on how the features were matched
     warnings: list[str]
     subject: str | None  # the column of the sample sheet that identifies the subjects
@@ -159,7 +160,7 @@ def _assign(model: Model, reference: Reference | None, profiles: Dataset) -> pd.
 
 
 def _reproduced(matched: Match, shared: list[str]) -> float | None:
-    """Return the fraction of simulated samples that the shared features leave in their cluster.
+    """Return the fraction of simulated samples that keep their cluster on the shared features.
 
     Raises InputError if the shared features are few and that fraction is low."""
     model, reference = matched.model, matched.model.reference

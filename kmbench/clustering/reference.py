@@ -1,4 +1,4 @@
-"""The first cohort's distribution of profiles, against which new samples are judged.
+"""The first cohort's distribution of profiles, with which new samples are compared.
 
 It is a Gaussian mixture with one factor-analytic covariance matrix, so it holds no sample."""
 
@@ -20,17 +20,19 @@ SIMULATED_SAMPLES = 500
 # A centred cohort needs this fraction of the first cohort's mean correlation with its centres.
 MIN_CORRELATION_RATIO = 0.5
 # The expected shift is never taken to be below that of a mean of this many samples. Otherwise two
-# large cohorts would differ significantly by a shift that is too small to matter.
+# large cohorts would show a shift that is too small to matter.
 MAX_EFFECTIVE_SAMPLES = 25
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
+    """The Gaussian mixture, and the cross-validated distribution of the misfits."""
+
     features: list[str]  # of the profiles
     sizes: np.ndarray  # of the clusters
     means: np.ndarray  # clusters x features
     loadings: np.ndarray  # factors x features: the leading components within the clusters
-    noise: np.ndarray  # each feature's variance within the clusters that the factors leave
+    noise: np.ndarray  # each feature's residual variance, after the clusters and the factors
     is_normalised: bool  # whether each profile is a standardised sample of expression values
     # The mean and standard deviation of each of the `misfits` among held-out samples, and the
     # quantiles of the largest standardised misfit of each such sample.
@@ -47,7 +49,7 @@ class Reference:
         is_normalised: bool,
         held_out: np.ndarray,
     ) -> "Reference":
-        """`held_out` holds the `misfits` of the samples under cross-validation."""
+        """Fit the mixture. `held_out` holds the samples' `misfits` under cross-validation."""
         means = group_means(profiles.X, labels, len(sizes))
         residuals = (profiles.X - means[labels]) * np.sqrt(len(labels) / (len(labels) - len(sizes)))
         n_factors = min(MAX_FACTORS, (len(labels) - len(sizes)) // SAMPLES_PER_FACTOR)
@@ -137,8 +139,8 @@ class Reference:
     def shift_ratio(self, X: np.ndarray) -> float:
         """Return the squared shift of the profiles' mean, divided by its expectation by chance.
 
-        Another mix of classes moves the mean within the span of the centres and the factors, so
-        only the part of the shift outside that span counts."""
+        A change in the class proportions moves the mean within the span of the centres and the
+        factors, so only the part of the shift outside that span counts."""
         directions = np.vstack([self.means - self.mean, self.loadings])[: X.shape[1] // 2].T
         shift = X.mean(axis=0) - self.mean
         outside = shift - directions @ np.linalg.lstsq(directions, shift)[0]
@@ -147,7 +149,7 @@ class Reference:
 
 
 def misfits(X: np.ndarray, means: np.ndarray, mean: np.ndarray, is_normalised: bool) -> np.ndarray:
-    """Return how badly each profile fits its nearest cluster (samples x measures).
+    """Return each profile's distances from its nearest cluster (samples x measures).
 
     The measure is the Euclidean distance or, for expression data, the correlation distance. The
     correlation is taken both before and after subtracting the overall `mean`, because a foreign

@@ -61,8 +61,8 @@ def cluster_report(result: ClusterResult) -> list[Block]:
         return [figures[name] for name in names if name in figures]
 
     subject = result.procedure.subject if result.procedure else None
-    clusters = [_clusters_table(result), *show("markers")] if result.k > 1 else []
-    choice = [_sweep_table(result), *show("curves", "splits", "consensus")]
+    clusters: list[Block] = [_clusters_table(result), *show("markers")] if result.k > 1 else []
+    choice: list[Block] = [_sweep_table(result), *show("curves", "splits", "consensus")]
     data = nonempty(
         Text(result.data.description),
         Text(_depths(result.data.depths)),

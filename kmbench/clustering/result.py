@@ -27,13 +27,13 @@ class DataSummary:
     """The input data and its preprocessing."""
 
     name: str
-    description: str  # one line on what was read
+    description: str  # one line that describes the data as it was read
     scale: str | None  # the kind of expression values; None for other data
     depths: dict[str, list[float]]  # the minimum, median and maximum of each measure of depth
     class_column: str | None  # the column of the sample sheet that holds the known classes
     recipe: str
     steps: list[Any]  # as in a config
-    preprocessing: str  # a sentence on what was done and why
+    preprocessing: str  # a sentence that describes the preprocessing and the reason for it
 
 
 @dataclass(frozen=True)
@@ -116,14 +116,16 @@ class ClusterResult:
     def _top_markers(self, cluster: int) -> str:
         """Return text such as "high: ESR1, GATA3; low: FOXC1", which names each gene once."""
         markers = self.markers[self.markers["cluster"] == cluster]
-        effects: dict[str, float] = {}
-        for marker in leading_markers(markers, bool(self.data.scale)).to_dict("records"):
-            # Several probes can measure one gene. The first is the strongest.
-            effects.setdefault(str(marker.get("symbol") or marker["feature"]), marker["effect"])
-        top = list(effects)[:TOP_MARKERS]
-        high, low = ([name for name in top if sign * effects[name] > 0] for sign in (1, -1))
-        lists = {"high": high, "low": low}
-        return "; ".join(f"{level}: {', '.join(names)}" for level, names in lists.items() if names)
+        markers = leading_markers(markers, prefer_high=bool(self.data.scale))
+        names = markers["feature"].astype(str)
+        if "symbol" in markers:  # which format 1 lacks
+            names = names.mask(markers["symbol"] != "", markers["symbol"])
+        # Several probes can measure one gene. The first is the strongest.
+        top = markers.assign(name=names).drop_duplicates("name").head(TOP_MARKERS)
+        levels = {"high": top["name"][top["effect"] > 0], "low": top["name"][top["effect"] < 0]}
+        return "; ".join(
+            f"{level}: {', '.join(each)}" for level, each in levels.items() if len(each)
+        )
 
     def figure(self, name: str) -> "Figure":
         """Return a figure of the report, such as "pca", "curves", "markers" or "consensus"."""

@@ -19,6 +19,8 @@ MAX_CLUSTERS = 200
 
 @dataclass(frozen=True)
 class ClusterSettings:
+    """The options that affect the result of `cluster`."""
+
     k: Annotated[int, Field(ge=1, le=MAX_CLUSTERS)] | None = None  # None: the recommended k
     k_max: Annotated[int, Field(ge=2, le=MAX_CLUSTERS)] | None = None
     preprocess: Any = "auto"  # a recipe's name, or steps as in a config

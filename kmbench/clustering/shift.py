@@ -19,14 +19,14 @@ Adjust = Literal["auto", "center", "none"]
 
 SHIFT_RATIO = 4  # a shift is detected above this multiple of its expectation by chance
 MIN_CENTRED_SAMPLES = 10  # for `auto`
-MIN_TYPICAL_FRACTION = 0.2  # so many samples that fit without adjustment can refute a shift
+MIN_TYPICAL_FRACTION = 0.2  # if this fraction fits without adjustment, it is also tested alone
 
 
 @dataclass(frozen=True)
 class Shift:
     """The comparison of the two cohorts' means."""
 
-    adjust: Adjust  # as the user asked
+    adjust: Adjust  # the user's option
     ratio: float | None = None  # of the squared shift to its expectation; None if not tested
     detected: bool = False
     centred: bool = False
@@ -38,7 +38,7 @@ class CohortCentring(FittedStep):
     """Moves the mean of each feature to the first cohort's."""
 
     scale: Scale | None  # of expression values, which are first converted to logarithms
-    factor: float  # of the deviations from the means
+    factor: float  # by which the deviations from the means are multiplied
     offsets: np.ndarray
 
     def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
@@ -64,7 +64,7 @@ def adjust_model(
     sheet = [] if data.annotations is None else list(data.annotations)
     batch = model.batch if model.batch in sheet and adjust != "none" else None
     adjusted, ratio = _with_batch_centring(model, data, batch), None
-    if len(model.features) >= MIN_GENES:  # in a narrow table, the clusters span all directions
+    if len(model.features) >= MIN_GENES:  # with few features, the clusters span all directions
         ratio = _shift_ratio(reference, adjusted.profiles(data).X)
     detected = ratio is not None and ratio > SHIFT_RATIO
     is_enough = len(data.samples) >= MIN_CENTRED_SAMPLES
@@ -76,7 +76,9 @@ def adjust_model(
 
 
 def _shift_ratio(reference: Reference, X: np.ndarray) -> float:
-    # A platform shifts every sample. If those that fit show no shift, the rest are a new class.
+    """Return the lower of the shift ratios of all the samples and of those that fit a cluster.
+
+    A platform effect shifts every sample, whereas a new class shifts only its own samples."""
     typical = X[reference.typicality(X) >= MIN_TYPICALITY]
     if len(typical) < max(MIN_TYPICAL_FRACTION * len(X), MIN_CENTRED_SAMPLES):
         return reference.shift_ratio(X)

@@ -1,6 +1,6 @@
 """The stored forms of results and of the model: manifest.json, result.npz and model.npz.
 
-The keys in this file are the stored format. They do not change when a class or a field is
+The keys in this file define the stored format, so they must not change when a class or a field is
 renamed."""
 
 from collections.abc import Mapping
@@ -240,6 +240,7 @@ def cluster_manifest(
 
 
 def prediction_manifest(prediction: Prediction, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the content of a prediction's manifest.json."""
     return {
         "format_version": FORMAT_VERSION,
         "command": "predict",

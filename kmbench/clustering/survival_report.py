@@ -65,7 +65,7 @@ def survival_blocks(survival: Survival | None, subject: str | None) -> Iterator[
 
 
 def _median(curve: pd.DataFrame) -> float:
-    """Return the median time as R does: the midpoint, where the curve is level at one half."""
+    """Return the median time as R does: the midpoint, if the curve is flat at 0.5."""
     drops = curve[curve["events"] > 0]
     reached = drops["time"][drops["survival"] <= 0.5 + 1e-9].min()
     passed = drops["time"][drops["survival"] < 0.5 - 1e-9].min()
