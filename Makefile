@@ -36,9 +36,8 @@ readme: .venv/installed
 	$(BIN)/python benchmarks/readme.py
 
 # Rewrites the output and the figures in the tutorials, docs/python.md and docs/plugins.md.
-docs: export KMBENCH_UPDATE_DOCS = 1
 docs: .venv/installed-dev
-	$(BIN)/pytest -q tests/test_tutorials.py
+	KMBENCH_UPDATE_DOCS=1 $(BIN)/pytest -q tests/test_tutorials.py
 
 # venv does not repair an environment that another version of Python made, so that one is cleared.
 .venv/installed: pyproject.toml

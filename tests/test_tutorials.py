@@ -26,8 +26,10 @@ UPDATING = bool(os.environ.get("KMBENCH_UPDATE_DOCS"))
 BLOCK = re.compile(r'^```(\w+)(?: title="(\S+)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
 STEP = re.compile(r"^(\$ .*\n|>>> .*\n(?:\.\.\. .*\n)*)((?:(?!\$ |>>> ).*\n)*)", re.MULTILINE)
 FIGURE = re.compile(r'!\[.*\]\((\S+) "(\S+)"\)')
-CHECKER = doctest.OutputChecker()
-FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def matches(shown, printed):
+    return doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS)
 
 
 def run_step(prompted, namespace):
@@ -53,12 +55,12 @@ def updated(shown, printed):
     paragraphs = printed.split("\n\n")
 
     def closest(old):
-        if any(CHECKER.check_output(old, new, FLAGS) for new in paragraphs):
+        if any(matches(old, new) for new in paragraphs):
             return old
         return max(paragraphs, key=lambda x: SequenceMatcher(None, old.split(), x.split()).ratio())
 
-    candidates = shown, "\n\n".join(map(closest, shown.split("\n\n"))), printed
-    return next(each for each in candidates if CHECKER.check_output(each, printed, FLAGS))
+    candidates = "\n\n".join(map(closest, shown.split("\n\n"))), shown, printed
+    return next(each for each in candidates if matches(each, printed))
 
 
 def run_page(text):
