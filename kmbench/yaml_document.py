@@ -60,7 +60,7 @@ class YamlDocument:
             ) from None
         except yaml.MarkedYAMLError as error:
             document.lines[()] = error.problem_mark.line + 1
-            problem = " ".join(filter(None, [error.context, error.problem]))
+            problem = ", ".join(filter(None, [error.context, error.problem]))
             hint = "; use spaces, not tabs" if "'\\t'" in problem else ""
             raise document.error(f"invalid YAML: {problem}{hint}") from None
         if root is not None:

@@ -109,7 +109,8 @@ def locate(config: str | Path) -> Path:
     name = path.name.removesuffix(".yaml")
     if path.parent in (Path(), Path("configs")) and name in shipped:
         return shipped[name]
-    raise InputError(f"{config}: no such file, and {unknown('shipped config', name, shipped)}")
+    problem = unknown("config", name, shipped)
+    raise InputError(f"{config} is neither a file nor a shipped config ({problem})")
 
 
 def config_name(config: str | Path) -> str:
@@ -326,7 +327,11 @@ def _pipelines(document: YamlDocument) -> dict[str, list[Step]]:
             advice = (
                 f"preprocessing steps must be in a list, as in 'preprocess: [{{{name}: {listed}}}]'"
             )
-            raise document.error(f"{advice} or '{name}: [{listed}]'", "preprocess", name)
+            raise document.error(
+                f"{advice}, or '{name}: [{listed}]' if {name} is the name of a pipeline",
+                "preprocess",
+                name,
+            )
         if name == "none" and listed:  # the papers' figures stand only beside untouched data
             message = "only a pipeline without steps may be called 'none'"
             raise document.error(message, "preprocess", name)

@@ -11,6 +11,13 @@ from kmbench.cli.console import say
 from kmbench.cli.options import Jobs, Plugins
 from kmbench.cli.progress_bar import ConsoleObserver
 
+_STATUS_TEXT = {
+    "ok": "matches the reference",
+    "accepted": "saved as the reference",
+    "DIFFERS": "DIFFERS from the reference",
+    "FAILED": "some trials FAILED",
+}
+
 
 def check(
     configs: Annotated[
@@ -39,15 +46,16 @@ def check(
     folder = reference_folder(reference, accept)
     named = [(config_name(each), each) for each in configs or shipped_configs().values()]
     observer = ConsoleObserver(describe_builtin_data=False, describe_files=False)
-    passed = True
+    outcomes = []
     for name, config in named:
         # The reference tables cover only the trials on all the samples.
         result = kmbench.run(
             config, resamples=0, jobs=jobs, plugins=plugin or (), observer=observer
         )
         outcome = check_result(result, folder / f"{name}.csv", accept)
-        say("\n  ".join([f"{name}: {outcome.status}", *outcome.messages]))
-        passed &= outcome.passed
-    if not passed:
+        say("\n  ".join([f"{name}: {_STATUS_TEXT[outcome.status]}", *outcome.messages]))
+        outcomes.append(outcome)
+    if any(outcome.status == "DIFFERS" for outcome in outcomes):
         say("To save the new results as the reference, run the command again with --accept.")
+    if not all(outcome.passed for outcome in outcomes):
         raise typer.Exit(1)

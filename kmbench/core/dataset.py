@@ -153,9 +153,10 @@ class Dataset:
         """Raise InputError if any feature is categorical."""
         if self.categories:
             names = listing(repr(self.features[j]) for j in self.categories)
+            alternative = "" if self.builtin else f", or remove them with {option('drop')}"
             raise InputError(
                 f"{self.name}: these features are categorical: {names}; encode them with "
-                f"{option('preprocess', ['onehot'])}, or remove them with {option('drop')}"
+                f"{option('preprocess', ['onehot'])}{alternative}"
             )
 
     def require_complete(self) -> None:

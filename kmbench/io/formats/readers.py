@@ -37,7 +37,8 @@ _UNSUPPORTED = {
 _OPTIONAL_LIBRARIES = {
     **dict.fromkeys((".xlsx", ".xlsm"), "openpyxl"),
     **dict.fromkeys((".rds", ".rda", ".rdata"), "rdata"),
-    **dict.fromkeys((".h5ad", ".h5"), "anndata"),
+    ".h5ad": "anndata",
+    ".h5": "h5py",
 }
 
 
