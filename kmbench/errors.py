@@ -27,7 +27,7 @@ class InputError(ValueError):
 def advice_for(interface: Interface) -> Iterator[None]:
     """Make `option` use the syntax of this interface, within a block or a decorated function.
 
-    The outermost interface wins, so a command that calls the Python API names its own options."""
+    The outermost interface applies, so a command that calls the Python API names its options."""
     outer = _interface.get()
     token = _interface.set(interface if outer == "config" else outer)
     try:

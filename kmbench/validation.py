@@ -13,7 +13,7 @@ from kmbench.errors import InputError, unknown
 Declared = Mapping[str, inspect.Parameter]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
-_RULES = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
+_PYDANTIC_CONFIG = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
 
 
 def declared_by(function: Callable[..., Any], skip: int = 0) -> dict[str, inspect.Parameter]:
@@ -66,8 +66,8 @@ def _adapter(annotation: Any) -> TypeAdapter:
 # An adapter takes longer to build than a small fit takes to run.
 @lru_cache(maxsize=512)
 def _cached_adapter(annotation: Any) -> TypeAdapter:
-    # pydantic refuses rules for a bare model or dataclass, but takes them for an annotated one.
-    return TypeAdapter(Annotated[annotation, Field()], config=_RULES)
+    # pydantic rejects a config for a bare model or dataclass, but accepts it for an annotated one.
+    return TypeAdapter(Annotated[annotation, Field()], config=_PYDANTIC_CONFIG)
 
 
 def summary(function: Callable[..., Any]) -> str:

@@ -37,7 +37,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Settings:
-    """The keys that hold one value."""
+    """The config keys that hold a single value."""
 
     trials: TrialCount = 100
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
@@ -45,7 +45,7 @@ class Settings:
     baseline: str | None = None  # by default the first row
     measure: str | None = None  # by default accuracy or, without labels, SSE
     resamples: Annotated[int, Field(ge=0, le=MAX_RESAMPLES)] | None = None  # None: see plan.py
-    tolerance: Annotated[float, Field(ge=0)] | None = None  # the largest gap of a success
+    tolerance: Annotated[float, Field(ge=0)] | None = None  # the largest gap of a successful trial
     prove: Annotated[float, Field(ge=0, le=1_000_000)] | None = None  # seconds for each lower bound
 
 
@@ -109,8 +109,9 @@ def locate(config: str | Path) -> Path:
     name = path.name.removesuffix(".yaml")
     if path.parent in (Path(), Path("configs")) and name in shipped:
         return shipped[name]
-    problem = unknown("config", name, shipped)
-    raise InputError(f"{config} is neither a file nor a shipped config ({problem})")
+    raise InputError(
+        f"{config}: no such file or shipped config; the shipped configs are {', '.join(shipped)}"
+    )
 
 
 def config_name(config: str | Path) -> str:
@@ -141,12 +142,16 @@ def load_config(
     default_trials = Settings(**own).trials
 
     def algorithms_of(item: Any, key_path: KeyPath) -> Iterator[AlgorithmSpec]:
-        for single in _by_name(item):
+        for single in _split_by_name(item):
             yield from _sweep(single, key_path, catalogue, default_trials, overrides.get("trials"))
 
     datasets = _dataset_specs(document, base)
-    ks = _gather(document, "k", lambda item, _: [validate_value(ClusterCount, item, "k")], int)
-    algorithms = _gather(document, algorithms_key, algorithms_of, lambda algorithm: algorithm.label)
+    ks = _expand_items(
+        document, "k", lambda item, _: [validate_value(ClusterCount, item, "k")], int
+    )
+    algorithms = _expand_items(
+        document, algorithms_key, algorithms_of, lambda algorithm: algorithm.label
+    )
     titles = Counter(algorithm.title for algorithm in algorithms)
     algorithms = [x if titles[x.title] == 1 else replace(x, title=x.label) for x in algorithms]
     own.setdefault("baseline", algorithms[0].label)
@@ -166,7 +171,7 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _check_keys(document: YamlDocument) -> str:
-    """Refuse unknown and missing keys. Returns the key that holds the algorithms."""
+    """Reject unknown and missing keys, and return the key that holds the algorithms."""
     if not isinstance(document.content, dict):
         raise document.error(
             "a config must consist of keys and values, such as 'dataset: iris' and 'algorithm: "
@@ -186,11 +191,9 @@ def _check_keys(document: YamlDocument) -> str:
 
 
 def _check_combinations(config: Config) -> None:
-    """Refuse values that are valid alone but not in combination."""
-    labels, baseline = (
-        [algorithm.label for algorithm in config.algorithms],
-        config.settings.baseline,
-    )
+    """Reject values that are valid alone but not in combination."""
+    labels = [algorithm.label for algorithm in config.algorithms]
+    baseline = config.settings.baseline
     if baseline not in labels:
         raise config.document.error(
             f"baseline: {unknown('algorithm label', baseline, labels)}", "baseline"
@@ -202,17 +205,17 @@ def _check_combinations(config: Config) -> None:
             raise config.document.error(f"{spec.source.name}: {message}", "dataset")
     tables = sum(counts_of_k) * len(config.pipelines)
     with config.document.at():
-        _require_few_rows(tables * len(labels))
+        _check_row_limit(tables * len(labels))
         require_few_trials(tables * sum(x.trials * x.method.n_init for x in config.algorithms))
 
 
-def _gather(
+def _expand_items(
     document: YamlDocument,
     key: str,
     expand: Callable[[Any, KeyPath], Iterable[Item]],
     name_of: Callable[[Item], object],
 ) -> list[Item]:
-    """Return what the items under `key` expand to, refusing a repeated name."""
+    """Expand the items under `key`, and reject a repeated name."""
     found: dict[object, Item] = {}
     for key_path, item in _items(document, key):
         with document.at(*key_path):
@@ -221,7 +224,7 @@ def _gather(
                     hint = "; give each its own label" if isinstance(value, AlgorithmSpec) else ""
                     raise InputError(f"{key}: {name!r} is listed twice{hint}")
                 found[name] = value
-                _require_few_rows(len(found))
+                _check_row_limit(len(found))
     return list(found.values())
 
 
@@ -236,7 +239,7 @@ def _dataset_specs(document: YamlDocument, base: Path) -> list[DatasetSpec]:
                 if joined is None:
                     raise InputError(f"dataset: {spec.source.name!r} is listed twice")
                 found[key] = joined
-                _require_few_rows(len(found))
+                _check_row_limit(len(found))
     return with_short_names(list(found.values()))
 
 
@@ -255,7 +258,7 @@ def _with_key_paths(value: Any, *key_path: str) -> list[tuple[KeyPath, Any]]:
     return [] if value is None else [(key_path, value)]
 
 
-def _by_name(item: Any) -> list[Any]:
+def _split_by_name(item: Any) -> list[Any]:
     """Return an algorithm's mapping once for each name, if its `name` is a list."""
     if not (isinstance(item, Mapping) and isinstance(names := item.get("name"), list) and names):
         return [item]
@@ -288,7 +291,7 @@ def _sweep(
     for key, values in swept.items():
         if not values:
             raise InputError(f"{key}: the list is empty", key=key)
-    _require_few_rows(math.prod(map(len, swept.values())))
+    _check_row_limit(math.prod(map(len, swept.values())))
     for combination in itertools.product(*swept.values()):
         chosen = dict(zip(swept, combination, strict=True))
         method = unconfigured.configure(given | chosen)
@@ -332,13 +335,13 @@ def _pipelines(document: YamlDocument) -> dict[str, list[Step]]:
                 "preprocess",
                 name,
             )
-        if name == "none" and listed:  # the papers' figures stand only beside untouched data
+        if name == "none" and listed:  # "none" marks data that can be compared with the papers
             message = "only a pipeline without steps may be called 'none'"
             raise document.error(message, "preprocess", name)
     return {str(name): steps(listed, name) for name, listed in given.items()}
 
 
-def _require_few_rows(count: int) -> None:
+def _check_row_limit(count: int) -> None:
     if count > MAX_ROWS:
         raise InputError(
             f"the config has at least {count:,} combinations of data set, pipeline, algorithm and "

@@ -1,4 +1,4 @@
-"""The data sets of a config: their own k and `best_sse`, and their names in the tables."""
+"""The data sets of a config, with their values of k and `best_sse` and their names in reports."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from kmbench.errors import InputError
 from kmbench.validation import validate_value
 
 ClusterCount = Annotated[int, Field(ge=1, lt=2**63)]
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zip", ".zst")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 
 
 @dataclass(frozen=True)
@@ -23,9 +23,9 @@ class DatasetSpec:
     """A data set of a config."""
 
     source: Source
-    ks: Sequence[int] = ()  # if empty, the config's
+    ks: Sequence[int] = ()  # if empty, the config's values apply
     best_sse: Sequence[float] = ()  # empty, or one for each k; NaN where it is unknown
-    named: bool = True  # False for a file or data in memory that the config has given no name
+    named: bool = True  # False for a file, or data in memory, without a `name` in the config
 
     def as_config(self) -> str | dict[str, Any]:
         config = self.source.as_config()

@@ -1,4 +1,4 @@
-"""Where the commands print. Text is never read as markup, since much of it is the user's."""
+"""Terminal output. Text is never parsed as markup, because it may contain the user's names."""
 
 import errno
 import os
@@ -34,12 +34,12 @@ err = _Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 def say(text: str, console: Console = out, style: str | None = None) -> None:
-    """Print lines that may hold the user's names."""
+    """Print text, with any control characters replaced by spaces."""
     console.print("\n".join(map(printable, text.split("\n"))), style=style, soft_wrap=True)
 
 
 def say_saved(output: "Path | DefaultOutput", no_figures: bool, folder: Path | None = None) -> None:
-    """Print where the output is, and why. `folder` is the top folder of a comparison."""
+    """Print the output folder, with any notes on it. `folder` is the top folder of a comparison."""
     if isinstance(output, Path):
         folder, notes = output, []
     else:

@@ -90,7 +90,7 @@ def export_for(no_figures: bool) -> "Export":
 
 
 def with_option_group(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the fields of a command's dataclass parameter, each as an option."""
+    """Expose each field of a command's dataclass parameter to Typer as an option."""
     parameters = dict(inspect.signature(command).parameters)
     [group] = [each for each in parameters.values() if is_dataclass(each.annotation)]
     del parameters[group.name]

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from kmbench.errors import InputError, counted, listing, option
-from kmbench.memory import require_available
+from kmbench.memory import format_size, require_available
 from kmbench.numerics import matrices
 from kmbench.numerics.matrices import Matrix, is_sparse, stored_values
 
-NO_COPY = (
+_COPY_REMEDY = (
     "use fewer samples, or run only kmeans and kmeans++ without preprocessing, which need no copy"
 )
 
@@ -52,7 +52,7 @@ class Dataset:
     """An immutable data set. `X` has the shape (n_samples, n_features), and `y` (n_samples,)."""
 
     name: str
-    # In C order or CSR; NaN where a value is missing. It is float64, but see `as_float64`.
+    # In C order or CSR; NaN where a value is missing. It is float64 or, if dense, float32.
     X: Matrix = field(repr=False)
     y: np.ndarray | None = field(repr=False)  # the class labels, as strings; "" if unlabelled
     samples: Sequence[str] = field(repr=False)
@@ -86,7 +86,7 @@ class Dataset:
         A dense float32 matrix is kept until then, because the kernels can read it directly."""
         if self.X.dtype == np.float64:
             return self
-        require_available(8 * self.X.size, f"{self.name}: a float64 copy of the data", NO_COPY)
+        require_available(8 * self.X.size, f"{self.name}: a float64 copy of the data", _COPY_REMEDY)
         return replace(self, X=self.X.astype(np.float64))
 
     def dense(self, remedy: str = "") -> "Dataset":
@@ -108,8 +108,8 @@ class Dataset:
             return replace(self, X=self.X.toarray())
         except MemoryError:
             raise InputError(
-                f"{self.name}: {n:,} samples by {d:,} features need {8 * n * d / 1e9:.1f} GB as a "
-                f"dense matrix, which is more memory than is available; {remedy}"
+                f"{self.name}: {n:,} samples by {d:,} features need {format_size(8 * n * d)} "
+                f"as a dense matrix, which is more memory than is available; {remedy}"
             ) from None
 
     def take(self, rows: np.ndarray) -> "Dataset":

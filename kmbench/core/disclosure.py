@@ -1,4 +1,4 @@
-"""Rounding and averaging of what is stored for the figures, so that it reveals no sample's record.
+"""Round and average the data that is stored for figures, so that it reveals no individual sample.
 
 People share result folders, and their data may describe patients."""
 

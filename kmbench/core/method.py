@@ -1,5 +1,6 @@
-"""`Method`: a clustering method with its parameters. Built-ins, scikit-learn's clusterers and
-plug-ins are all this one type."""
+"""`Method`: a clustering method with its parameters.
+
+Built-in methods, scikit-learn's clusterers and plug-ins all have this type."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -64,7 +65,7 @@ def defaults_of(declared: Declared) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Method:
-    """A definition, with the values that a user has given to its parameters."""
+    """A MethodDefinition with the user's values for its parameters."""
 
     definition: MethodDefinition
     seedings: Mapping[str, Seeding]  # those that `init` may name
@@ -122,7 +123,7 @@ class Method:
 
     @property
     def deterministic(self) -> bool:
-        """Whether all seeds give one result, so that one trial is enough."""
+        """Whether all seeds give the same result, so that one trial is enough."""
         if self.seeding and not self.seeding.deterministic:
             return False
         rule = self.definition.deterministic
@@ -224,7 +225,7 @@ class Method:
             self._check_names(self.seeding)
             declared = {**declared, **self.seeding.declared}
             values |= defaults_of(self.seeding.declared) | {"init": self._init}
-        # A default is valid as it stands, like the None of `limit: int = None`.
+        # Defaults are not validated, because they may break the type, as in `limit: int = None`.
         changed = {
             name: value
             for name, value in self.given.items()
@@ -244,7 +245,7 @@ class Method:
         return arguments
 
     def _check_names(self, seeding: Seeding) -> None:
-        """Refuse a name that the method and its seeding share, or that is another seeding's."""
+        """Reject a parameter that is shared with the seeding, or belongs to another seeding."""
         if shared := seeding.declared.keys() & self.definition.declared.keys():
             raise InputError(
                 f"{self.name} and the seeding {seeding.name} both have the parameter "

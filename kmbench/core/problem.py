@@ -1,4 +1,4 @@
-"""`Problem`: a data set prepared for the kernels, once for all the trials that use it."""
+"""`Problem`: a data set in the form that the kernels need, shared by all its trials."""
 
 from functools import cached_property
 from typing import Any

@@ -44,7 +44,7 @@ class PlotData:
 
 @dataclass(frozen=True, eq=False)
 class DatasetInfo:
-    """What a result keeps of one data set under one preprocessing pipeline."""
+    """The stored description of one data set under one preprocessing pipeline."""
 
     name: str
     pipeline: str  # "none" without one
@@ -63,7 +63,7 @@ class DatasetInfo:
 
     @property
     def n_labelled(self) -> int:
-        """The number of samples that the scores count."""
+        """The number of samples with a class label, on which the scores are computed."""
         return sum(self.class_sizes)
 
     @property
@@ -79,7 +79,7 @@ class DatasetInfo:
 
 @dataclass(frozen=True)
 class MethodInfo:
-    """What a result keeps of a `Method`, whose code may be gone by the time it is read."""
+    """The stored description of a `Method`, which can be read without the method's code."""
 
     name: str
     parameters: dict[str, Any]  # defaults included
@@ -155,7 +155,7 @@ class Row:
         return np.percentile(self.values(column), [25, 50, 75])
 
     def usual_range(self, column: str) -> tuple[float, float]:
-        """Return the 5th and 95th percentiles, each a value that occurred."""
+        """Return the 5th and 95th percentiles, without interpolation."""
         if not self.count:
             return np.nan, np.nan
         low, high = np.percentile(self.values(column), [5, 95], method="inverted_cdf")
@@ -191,7 +191,7 @@ class Row:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A manifest and one long table of trials, kept row by row."""
+    """A manifest, and the trials of each combination of data set, pipeline, method and k."""
 
     manifest: dict[str, Any]  # format_version, name, config, data, plugins, versions, machine
     rows: Sequence[Row]  # in the config's order
@@ -245,7 +245,7 @@ def best_kept(trials: Trials) -> int | None:
 
 
 def typical_and_worst(trials: Trials) -> list[int]:
-    """Return the positions of the median and the last trial by `objectives`; none if all failed."""
+    """Return the positions of the median and worst trials by `objectives`, or [] if all failed."""
     finished = np.flatnonzero(succeeded(trials))
     ranked = finished[np.argsort(objectives(trials)[finished], kind="stable")]
     return ranked[[(len(ranked) - 1) // 2, -1]].tolist() if len(ranked) else []
@@ -295,4 +295,4 @@ def _typed(name: str, values: np.ndarray) -> Any:
         return pd.arrays.IntegerArray(np.nan_to_num(values).astype(int), np.isnan(values))
     if name == "converged":
         return pd.arrays.BooleanArray(values > 0, np.isnan(values))
-    return values.copy()  # so that editing the table leaves the trials alone
+    return values.copy()  # so that editing the table does not change the trials

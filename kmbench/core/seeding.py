@@ -37,7 +37,7 @@ class Starts(NamedTuple):
 
     @classmethod
     def in_features(cls, problem: Problem, centres: np.ndarray) -> "Starts":
-        """Return centres (trials x k x d) in the data's own features and units as starts."""
+        """Convert centres (trials x k x d) in the original features and units to starts."""
         scaled = problem.scaling.transform(centres).copy()
         return cls(unreduced_centres=scaled) if problem.reduced else cls(scaled)
 
@@ -79,7 +79,7 @@ class Seeding:
     deterministic: bool = False
     compiled: bool = True  # it spends its time in kernels, which release the GIL
     all_features: bool = False  # it needs the original features
-    # Whether it uses `problem.weights` or has no use for them. Other seedings get repeated rows.
+    # Whether it uses `problem.weights` or does not need them. Other seedings get repeated rows.
     handles_weights: bool = False
     precondition: Precondition | None = None
     external_code: str | None = None  # as in `Method`

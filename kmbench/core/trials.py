@@ -1,4 +1,4 @@
-"""What a method returns: `Trials`, a batch as columns, and `Fit`, one trial in full."""
+"""The results of a method: `Fit` for one trial, and `Trials` for a batch of trials."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ TIE = 1e-12
 
 @dataclass(frozen=True)
 class Fit:
-    """One trial. Leave out whatever the method does not know."""
+    """The result of one trial. Only `labels` is required."""
 
     labels: np.ndarray  # clusters from 0; -1 marks an outlier
     iterations: int | None = None
@@ -35,7 +35,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Trials:
-    """A batch of trials as columns, since an object for each would cost more than the trial.
+    """A batch of trials, stored as columns because a trial can be faster than creating an object.
 
     A method fills in its counts and every trial's labels. The runner adds the scores, and then
     keeps the labels of only a few trials, in `fits`."""
@@ -59,7 +59,7 @@ class Trials:
 
     @classmethod
     def concatenate(cls, batches: Sequence["Trials"]) -> "Trials":
-        """Return the batches end to end. A column that a batch lacks is unknown there."""
+        """Concatenate batches. Where a batch lacks a column, its values are missing."""
         if len(batches) == 1:
             return batches[0]
         starts = np.cumsum([0, *map(len, batches)]).tolist()

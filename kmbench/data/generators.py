@@ -12,7 +12,7 @@ from kmbench.numerics.matrices import check_cells
 Generated = tuple[np.ndarray, np.ndarray]
 Spread = Annotated[float, Field(ge=0, le=1e6)]
 
-_CANDIDATES = 30  # for each centre of `gaussians`: enough that no two are close, yet no grid forms
+_CANDIDATES = 30  # for each centre of `gaussians`: enough to separate them without forming a grid
 
 
 def blobs(
@@ -62,8 +62,9 @@ def gaussians(
     sizes = 1 + np.diff(np.round((n - k) * shares / shares[-1]), prepend=0).astype(int)
     classes = rng.permutation(np.arange(k).repeat(sizes))
     noise = rng.standard_normal((n, d))
-    # A point passes to another centre when its noise, times the deviation, crosses their bisector.
-    crossing_rate = np.empty(n)  # the reciprocal of the smallest deviation at which it does
+    # For each point, find the reciprocal of the smallest standard deviation at which its scaled
+    # noise crosses the bisector between its own centre and another.
+    crossing_rate = np.empty(n)
     for own, members in enumerate(np.split(np.argsort(classes), np.cumsum(sizes)[:-1])):
         steps = np.delete(centres, own, axis=0) - centres[own]
         crossing_rate[members] = (

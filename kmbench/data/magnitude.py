@@ -1,4 +1,4 @@
-"""Whether a table's values are too large, or too close together, to be squared."""
+"""Detect values whose squared distances would overflow or underflow."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from kmbench.core.dataset import Dataset
 from kmbench.errors import InputError, option
 from kmbench.numerics.matrices import Matrix, stored_values, to_dense
 
-# A float64 spans 1e-308 to 1e308. These leave room for a sum of squares over any table.
+# A float64 spans 1e-308 to 1e308. These limits leave room for any table's sum of squares.
 MIN_MAGNITUDE = 1e-140
 MAX_MAGNITUDE = 1e140
 
@@ -23,7 +23,7 @@ def magnitude_problem(X: Matrix) -> str:
     values = stored_values(X)
     if (largest := max(values.max(initial=0), -values.min(initial=0))) > MAX_MAGNITUDE:
         return f"the values are as large as {largest:.0e}, so sums of their squares would overflow"
-    if np.ptp(to_dense(X[:2]), axis=0).max() >= MIN_MAGNITUDE:  # usual, and much faster to check
+    if np.ptp(to_dense(X[:2]), axis=0).max() >= MIN_MAGNITUDE:  # a fast test of the usual case
         return ""
     low, high = ranges(X)
     if 0 < (spread := (high - low).max()) < MIN_MAGNITUDE:

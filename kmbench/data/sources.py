@@ -82,13 +82,13 @@ def resolve(entry: object, base: Path) -> list[Source]:
     if "data" in options:
         if path is not None:
             raise InputError("give `data` or `path`, not both", "data")
-        return [_in_memory(name, options)]
+        return [_memory_source(name, options)]
     if path is not None:
-        files = _matches(path, base)
+        files = _matching_files(path, base)
         labels = _paired_labels(path, files, options.get("labels"), base)
         if name is not None and len(labels) > 1:
             raise InputError(f"{path} matches {len(labels):,} files, which cannot share one `name`")
-        return [_file(file, name, options | own, base) for file, own in labels.items()]
+        return [_file_source(file, name, options | own, base) for file, own in labels.items()]
     if name is None:
         keys = ", ".join(map(str, entry)) or "nothing"
         raise InputError(
@@ -132,7 +132,7 @@ def one_source(name_or_path: Any, **options: Any) -> Source:
 
 
 def _key_for(entry: object, base: Path) -> str:
-    """Whether a bare entry is a `name`, a `path` or `data`. Built-in names win."""
+    """Return "name", "path" or "data" for an entry without a key. Built-in names come first."""
     if not isinstance(entry, str):
         return "path" if isinstance(entry, os.PathLike) else "data"
     if entry.lower() in builtin_names():
@@ -140,7 +140,7 @@ def _key_for(entry: object, base: Path) -> str:
     return "path" if set(entry) & set("./\\*") or (base / entry[:200]).exists() else "name"
 
 
-def _in_memory(name: object, options: dict[str, Any]) -> Source:
+def _memory_source(name: object, options: dict[str, Any]) -> Source:
     from kmbench.data.in_memory import load_from_memory
 
     data, labels = options.pop("data"), options.pop("labels", None)
@@ -174,10 +174,10 @@ def _sweep(generator: str, options: dict[str, Any]) -> list[Source]:
     return sources
 
 
-def _matches(path: object, base: Path) -> list[Path]:
+def _matching_files(path: object, base: Path) -> list[Path]:
     """Return the file of this name or, failing that, those that match it as a pattern."""
     try:
-        return [_existing(path, base)]
+        return [_existing_path(path, base)]
     except InputError:
         if not set(str(path)) & set("*?[") or not isinstance(path, str | os.PathLike):
             raise
@@ -185,7 +185,7 @@ def _matches(path: object, base: Path) -> list[Path]:
     found = glob.glob(pattern, root_dir=base, recursive=True)  # noqa: PTH207 (it may be absolute)
     if not found:
         raise InputError(f"no file matches the pattern {base / pattern}")
-    return [(base / each).absolute() for each in sorted(found, key=_numbers_by_value)]
+    return [(base / each).absolute() for each in sorted(found, key=_natural_sort_key)]
 
 
 def _paired_labels(
@@ -197,7 +197,9 @@ def _paired_labels(
     """
     if "*" not in str(labels):
         return {file: {} for file in files}
-    label_files = {_starred_parts(labels, file, base): file for file in _matches(labels, base)}
+    label_files = {
+        _starred_parts(labels, file, base): file for file in _matching_files(labels, base)
+    }
     paired = {}
     # The pattern of the data may match the label files too, as *.txt matches a-labels.txt.
     for file in [file for file in files if file not in label_files.values()] or files:
@@ -224,21 +226,21 @@ def _starred_parts(pattern: object, file: Path, base: Path) -> tuple[str, ...]:
     return match.groups() if match else (file.name,)
 
 
-def _numbers_by_value(name: str) -> str:
+def _natural_sort_key(name: str) -> str:
     """Return a key by which s2 sorts before s10."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name)
 
 
-def _file(file: Path, name: object, options: dict[str, Any], base: Path) -> Source:
+def _file_source(file: Path, name: object, options: dict[str, Any], base: Path) -> Source:
     if "labels" in options:
-        options["labels"] = str(_existing(options["labels"], base))
+        options["labels"] = str(_existing_path(options["labels"], base))
     for key in options.keys() & {"samples_in", "decimal", "unlabelled", "join"}:
         options[key] = str(options[key]).lower()
     options = validate(declared_by(FileOptions), options, file.name, "option")
     return Source(str(name or file.name), file, options)
 
 
-def _existing(path: object, base: Path) -> Path:
+def _existing_path(path: object, base: Path) -> Path:
     if not isinstance(path, str | os.PathLike):
         if np.iterable(path) and not isinstance(path, Mapping):
             raise InputError(

@@ -50,6 +50,7 @@ class StepDefinition(NamedTuple):
 
 
 STEPS: dict[str, StepDefinition] = {}
+_CLIP_USAGE = "clip needs its bounds, as in {clip: [20, 16000]} or {clip: {min: 1}}"
 _COLUMN_PARAMETERS = ("batch", "column")  # their values name a column of the sample sheet
 
 
@@ -82,7 +83,7 @@ def clip(
 ) -> Dataset:
     """Limit the values to a range: {clip: [20, 16000]} or {clip: {min: 1}}."""
     if min is None and max is None:
-        raise InputError("clip needs a bound, as in {clip: [20, 16000]} or {clip: {min: 1}}")
+        raise InputError(_CLIP_USAGE)
     if min is not None and max is not None and min >= max:
         raise InputError(f"clip: min ({min:g}) must be below max ({max:g})")
     values = stored_values(data.X)
@@ -134,7 +135,7 @@ def variation_filter(
         stored_values(data.X) < 0, "negative", "put the step clip before variation_filter"
     )
     low, high = ranges(data.X)
-    with np.errstate(divide="ignore", invalid="ignore"):  # any rise from 0 passes any fold
+    with np.errstate(divide="ignore", invalid="ignore"):  # a minimum of 0 gives an infinite ratio
         kept = (high / low > fold) & (high - low > range)
     if not kept.any():
         raise InputError(
@@ -271,17 +272,17 @@ class Step:
 
     @property
     def takes_sparse(self) -> bool:
-        """Whether a sparse matrix need not be made dense for it."""
+        """Whether the step accepts a sparse matrix."""
         return self._has(STEPS[self.name].takes_sparse)
 
     @property
     def rescales_features(self) -> bool:
-        """Whether it equalises the features' spreads, or replaces them with components."""
+        """Whether the step rescales the features, or replaces them with principal components."""
         return self.requires_fit and self.name in ("standardize", "minmax", "pca")
 
     @property
     def sheet_columns(self) -> list[str]:
-        """The columns of the sample sheet that it reads."""
+        """The columns of the sample sheet that the step reads."""
         return [name for key in _COLUMN_PARAMETERS if (name := self.parameters.get(key))]
 
     def __call__(self, data: Dataset) -> Dataset:
@@ -331,7 +332,7 @@ def parse_step(entry: object) -> Step:
     if given is True:  # as in `log2: true`
         given = None
     if name == "clip" and not isinstance(given, Mapping | list | tuple):
-        raise InputError("clip needs its bounds, as in {clip: [20, 16000]} or {clip: {min: 1}}")
+        raise InputError(_CLIP_USAGE)
     if not isinstance(given, Mapping):
         values = [] if given is None else given if isinstance(given, list | tuple) else [given]
         names = list(declared_by(STEPS[name].function))
@@ -346,7 +347,7 @@ def parse_step(entry: object) -> Step:
 
 
 def cleaning_steps(dataset: Dataset) -> list[Step]:
-    """Return the steps that make this data set complete and numeric; none if it is so already."""
+    """Return the steps that are needed to make all the values finite numbers."""
     values = stored_values(dataset.X)
     if dataset.categories:
         values = np.delete(values, list(dataset.categories), axis=1)
@@ -366,7 +367,7 @@ def apply(dataset: Dataset, steps: Sequence[Step]) -> Dataset:
 
 
 def run_steps(dataset: Dataset, steps: Sequence[Step]) -> Dataset:
-    """Return the data after the steps. A sparse matrix stays so until a step needs it dense."""
+    """Return the data after the steps. A sparse matrix is made dense only if a step needs it."""
     return fit_steps(dataset, steps)[0]
 
 
@@ -386,5 +387,5 @@ def fit_steps(dataset: Dataset, steps: Sequence[Step]) -> tuple[Dataset, list[Fi
 
 
 def holds_classes(data: Dataset, column: str) -> bool:
-    """Return whether a column of the sample sheet is the one that holds the known classes."""
+    """Return whether a column of the sample sheet holds the class labels."""
     return data.y is not None and sheet_column(data, column).equals(as_text(pd.Series(data.y)))

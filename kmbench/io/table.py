@@ -97,7 +97,9 @@ class RawTable:
     row_metadata: Metadata = field(default_factory=dict)
     column_metadata: Metadata = field(default_factory=dict)
     label: str | None = None  # the column or metadata field that holds the class labels
-    declares_classes: bool = False  # the format lists the classes, so each name stands as it is
+    declares_classes: bool = (
+        False  # the format lists the classes, so their names are taken literally
+    )
     notes: tuple[str, ...] = ()
 
     @property
@@ -222,6 +224,6 @@ class RawTable:
         )
 
     def with_note(self, prefix: str, names: Iterable[str]) -> Self:
-        """Return the table with a note such as "left out: a, b", unless `names` is empty."""
+        """Return the table with a note such as "id column: gene", unless `names` is empty."""
         listed = listing(dict.fromkeys(names))
         return replace(self, notes=(*self.notes, f"{prefix}: {listed}")) if listed else self

@@ -12,7 +12,8 @@ from kmbench.io.table import Metadata, RawTable, Role
 from kmbench.numerics.matrices import Matrix, check_cells, is_sparse, to_dense
 
 MAX_SPARSE_DIMENSION = 10_000_000  # each row and column needs a name, even if it is empty
-# A matrix of more cells than this must store a value for every hundred rows and columns.
+# A sparse matrix with more cells than this is rejected if it has over a hundred times more rows, or
+# columns, than stored values.
 MAX_EMPTY_CELLS = 10_000_000
 
 
@@ -69,7 +70,7 @@ def matrix_table(matrix: Matrix, **declared: Any) -> RawTable:
         kind = "complex numbers" if matrix.dtype.kind == "c" else f"values of type {matrix.dtype}"
         raise InputError(f"the matrix holds {kind}, which cannot be clustered")
     is_mapped = isinstance(matrix, np.memmap) and matrix.flags.c_contiguous
-    if not (is_mapped and matrix.dtype in (np.float32, np.float64)):  # which is used without a copy
+    if not (is_mapped and matrix.dtype in (np.float32, np.float64)):  # it would be copied
         check_size(matrix.shape, matrix.nnz if is_sparse(matrix) else None)
     if is_sparse(matrix):
         (rows, columns), stored = matrix.shape, matrix.nnz

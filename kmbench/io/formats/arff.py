@@ -20,9 +20,8 @@ from kmbench.numerics.matrices import check_cells
 
 _QUOTED = r"""'(?:\\.|[^'\\\n])*'|"(?:\\.|[^"\\\n])*\""""
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}}]|[^,\s{{}}]+")
-_FIELD = re.compile(
-    rf"{_QUOTED}|%.*|[{{}}]|[^,\s{{}}](?:[^,{{}}%]*[^,\s{{}}%])?"
-)  # may have spaces
+# Unlike a token, a field may contain spaces without being quoted.
+_FIELD = re.compile(rf"{_QUOTED}|%.*|[{{}}]|[^,\s{{}}](?:[^,{{}}%]*[^,\s{{}}%])?")
 
 
 class Attribute(NamedTuple):
@@ -88,13 +87,12 @@ def read_arff(path: Path, options: FileOptions) -> RawTable:
 def _parse_attribute(declaration: str) -> Attribute:
     name, kind, *rest = _tokens(declaration)
     if kind == "{":
-        fields = _tokens(
-            declaration[declaration.index("{", declaration.index(name) + len(name)) :], _FIELD
-        )
-        fields = fields[1 : fields.index("}")]
-        categories = dict.fromkeys(
-            map(_unquote, fields if len(fields) > 1 else rest[: rest.index("}")])
-        )
+        brace = declaration.index("{", declaration.index(name) + len(name))
+        fields = _tokens(declaration[brace + 1 :], _FIELD)
+        fields = fields[: fields.index("}")]
+        if len(fields) <= 1:  # the categories are separated by spaces and not by commas
+            fields = rest[: rest.index("}")]
+        categories = dict.fromkeys(map(_unquote, fields))
         return Attribute(_unquote(name), Role.CATEGORY, {c: i for i, c in enumerate(categories)})
     if kind.lower().startswith(("numeric", "real", "integer")):
         return Attribute(_unquote(name), None, {})

@@ -51,19 +51,15 @@ def read_cells(
 
 
 def _check_stray_quotes(blocks: list[Block], separator: str) -> None:
-    """Reject a quoted cell that joins lines that have the shape of rows, as two ditto marks do."""
+    """Reject a quoted cell that spans several complete rows, as between two ditto marks."""
     widths = np.concatenate([block.widths[block.n_filled > 0] for block in blocks])
-    width, first_line = np.bincount(widths, minlength=1).argmax(), 1
+    width, first_line = int(np.bincount(widths, minlength=1).argmax()), 1
+    delimiter = None if separator == " " else separator  # None splits on runs of spaces
     for block in blocks:
         for row, text in block.multiline_rows:
             line, lines = first_line + row, text.split("\n")
-            if (
-                sum(
-                    len(each.split(None if separator == " " else separator)) == width
-                    for each in lines
-                )
-                > 1
-            ):
+            line_widths = [len(each.split(delimiter)) for each in lines]
+            if line_widths.count(width) > 1:
                 raise InputError(
                     f"the quotation mark on line {line} is not closed until line "
                     f"{line + len(lines) - 1}, which would merge these rows into one; remove the "

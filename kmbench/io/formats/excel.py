@@ -16,7 +16,7 @@ from kmbench.io.lookup import choose
 from kmbench.io.text_cells import Block, TextCells
 from kmbench.numerics.matrices import check_cells
 
-_MAX_EMPTY_CELLS = 10**6  # more are read only if at least one cell in a hundred is filled
+_MAX_EMPTY_CELLS = 10**6  # a larger worksheet must have one filled cell in every hundred
 
 
 def read_worksheet(path: Path, options: FileOptions) -> TextCells:

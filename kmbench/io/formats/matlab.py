@@ -30,11 +30,9 @@ def read_matlab(path: Path, options: FileOptions) -> RawTable:
         for name, shape, kind in listed
         if kind != "struct" and np.prod(shape) > 1
     }
-    # A struct's size is unknown until it is read, so structs are skipped if the matrix is
-    # elsewhere.
-    if not any(
-        find_name(options.table or name, list(variables)) is not None for name in USUAL_NAMES
-    ):
+    # A struct's size is unknown until it is read, so read structs only if no matrix was found.
+    wanted = [options.table] if options.table else USUAL_NAMES
+    if all(find_name(name, list(variables)) is None for name in wanted):
         structs = {
             name: load(name, shape, kind) for name, shape, kind in listed if kind == "struct"
         }

@@ -175,8 +175,7 @@ def _list(items: list[Any], attributes: Mapping[str, Any]) -> pd.DataFrame | dic
 
 
 def _dimnames(names: Mapping[str, Any] | None) -> list[list[str] | None]:
-    return (
-        [None if axis is None else to_strings(axis) for axis in names.values()]
-        if names
-        else [None] * 2
-    )
+    """Return the row names and the column names of a matrix."""
+    if not names:
+        return [None, None]
+    return [None if axis is None else to_strings(axis) for axis in names.values()]

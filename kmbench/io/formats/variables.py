@@ -145,11 +145,9 @@ def _with_feature_names(
     if name is None or table.header or table.row_ids or table.is_text.any():
         return table
     features = to_strings(vectors[name])
-    sizes = {"rows": len(table.columns), "columns": len(table.rows)}
-    orientations = [orientation for orientation, size in sizes.items() if size == len(features)]
-    orientations = [
-        orientation for orientation in orientations if options.samples_in in (None, orientation)
-    ]
+    n_features = {"rows": len(table.columns), "columns": len(table.rows)}
+    allowed = [options.samples_in] if options.samples_in else list(n_features)
+    orientations = [each for each in allowed if n_features[each] == len(features)]
     if len(orientations) != 1:
         return table
     del vectors[name]

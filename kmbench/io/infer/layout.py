@@ -66,14 +66,13 @@ def find_table(cells: TextCells, options: FileOptions) -> RawTable:
     has_header = options.header
     if has_header is None:
         has_header = is_short or _has_header(table, preview, options)
-    declared = _commented_header(cells, non_empty[non_empty < rows[0]], len(table.columns))
+    commented = _commented_header(cells, non_empty[non_empty < rows[0]], len(table.columns))
     if (
-        declared
+        commented
         and not (is_short or preview.starts_with_header())
-        and options.header in (True, None)
-        and has_header == bool(options.header)
+        and (options.header or (options.header is None and not has_header))
     ):
-        table, has_header = replace(table, header=declared), False
+        table, has_header = replace(table, header=commented), False
         non_empty = np.delete(non_empty, np.searchsorted(non_empty, rows[0]) - 1)
     if has_header:
         header = table.row(0)
@@ -118,14 +117,12 @@ def _commented_header(cells: TextCells, rows_above: np.ndarray, width: int) -> l
     """
     if not rows_above.size:
         return None
-    line = " ".join(
-        cells.text(rows_above[-1:], np.arange(width + 1 + cells.widths[rows_above[-1]]))[0]
-    )
+    columns = np.arange(cells.widths[rows_above[-1]])
+    line = " ".join(cells.text(rows_above[-1:], columns)[0])
     words = line.lstrip("#% ").replace(",", " ").split()
     are_names = all(re.search(r"[^\W\deE]|^[eE]", word) for word in words)
-    return (
-        words if line[0] in "#%" and len(set(words)) == len(words) == width and are_names else None
-    )
+    fits_table = len(set(words)) == len(words) == width
+    return words if line[0] in "#%" and fits_table and are_names else None
 
 
 def _starts_with_units(cells: TextCells, table: RawTable, options: FileOptions) -> bool:
@@ -201,11 +198,8 @@ def _count_titles(cells: TextCells, rows: np.ndarray, columns: np.ndarray, typic
     is_header = are_distinct and Preview(cells, rows[full:], columns).starts_with_header()
     if is_header and (preview.is_number[remarks:full].sum(axis=1) < 2).all():
         return full
-    if (
-        remarks
-        and len(columns) == 2
-        and Preview(cells, rows[remarks - 1 :], columns).has_row_names()
-    ):
+    may_be_header = remarks and len(columns) == 2
+    if may_be_header and Preview(cells, rows[remarks - 1 :], columns).has_row_names():
         return remarks - 1  # R's header with one name, above the ids and a single column
     return remarks
 
@@ -288,14 +282,15 @@ def _has_header(table: RawTable, preview: Preview, options: FileOptions) -> bool
     is_long = len(names) >= MIN_INCREASING_RUN - 1
     if are_consecutive and (is_long or (above_fractions and names[0] == 0)):
         return True
+    has_odd_name = preview.is_text[0, 0] and vocabulary.breaks_pattern(
+        first[0], preview.text[1:, 0]
+    )
+    with np.errstate(invalid="ignore"):  # the values may be infinite
+        only_first_increases = (np.diff(names) > 0).all() and not (np.diff(below) > 0).all()
     ambiguities = (
         preview.is_text[0, preview.numeric_columns].any(),
-        preview.is_text[0, 0]
-        and are_integers
-        and vocabulary.breaks_pattern(first[0], preview.text[1:, 0]),
-        len(names) > MIN_INCREASING_RUN
-        and (np.diff(names) > 0).all()
-        and not (np.diff(below) > 0).all(),
+        has_odd_name and are_integers,
+        only_first_increases and len(names) > MIN_INCREASING_RUN,
         above_fractions and below.size >= MIN_FRACTIONAL_CELLS,
         are_consecutive and len(below) > MIN_INCREASING_RUN,
     )

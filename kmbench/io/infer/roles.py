@@ -1,6 +1,6 @@
 """Infer a table's orientation and the roles of its rows and columns.
 
-docs/data.md states these rules. They decide only what neither the user nor the format specifies.
+These rules decide only what neither the user nor the format specifies; see docs/data.md.
 """
 
 import re
@@ -24,6 +24,7 @@ from kmbench.io.table import ALL, Metadata, RawTable, Role
 
 MIN_ROWS_FOR_REPEATS = 5  # in a shorter table, class labels need not repeat
 INSPECTED_ROWS = slice(20_000)  # the rows from which a column's role is inferred
+SUMMED_VALUES = slice(50)  # the part of a row or column that is tested for being a total
 SUMMED_COLUMNS = 8  # a sum that holds in this many columns is not a coincidence
 
 _DATE = re.compile(r"\d{1,4}([-/.])(\d{1,2}|[A-Za-z]{3})\1\d{1,4}([ T].*)?")
@@ -239,16 +240,12 @@ def non_sample_columns(table: RawTable, sheet: SampleSheet | None) -> np.ndarray
     listed = {cell for cells in sheet.columns for cell in cells[1:]} if sheet else set()
     is_listed = np.array([name in listed for name in table.column_names])
     excluded = table.is_text | (_gene_annotation_columns(table) & ~is_listed)
-    if (
-        not table.is_matrix
-        and table.columns[0] == 0
-        and table.row_ids
-        and _starts_with_index(table)
-    ):
-        excluded[0] = True  # R's row names, where another column was chosen as the ids
-    measured = np.flatnonzero(~excluded)
-    if not table.is_matrix and _is_sum(table.numbers(slice(50), measured).T):
-        excluded[measured[-1]] = True
+    if not table.is_matrix:
+        if table.columns[0] == 0 and table.row_ids and _starts_with_index(table):
+            excluded[0] = True  # R's row names, where another column was chosen as the ids
+        measured = np.flatnonzero(~excluded)
+        if _is_sum(table.numbers(SUMMED_VALUES, measured).T):
+            excluded[measured[-1]] = True
     return excluded & ~table.is_kept
 
 
@@ -281,7 +278,7 @@ def non_feature_columns(table: RawTable, options: FileOptions) -> np.ndarray:
     excluded[[j for j in identifiers if _may_hold_names(table, j)]] = True
     for j in _columns_named(table, vocabulary.total):
         others = ~table.is_text & ~excluded & (np.arange(len(excluded)) != j)
-        parts = table.numbers(slice(50), others), table.numbers(slice(50), [j])
+        parts = table.numbers(SUMMED_VALUES, others), table.numbers(SUMMED_VALUES, [j])
         excluded[j] = _is_sum(np.hstack(parts).T)
     if not table.is_matrix:
         blank = np.flatnonzero(~table.is_text & np.isnan(table.numbers([0], ALL)[0]))
@@ -302,7 +299,7 @@ def last_row_is_sum(table: RawTable) -> bool:
     In a small table a sum may arise by chance, so the row must also have an unusual name or an
     empty cell.
     """
-    last = table.numbers([-1], slice(50))[0]
+    last = table.numbers([-1], SUMMED_VALUES)[0]
     X = table.numbers(ALL, np.flatnonzero(np.isfinite(last) & (last != 0))[:SUMMED_COLUMNS])
     if not _is_sum(X, min_cells=0):
         return False

@@ -214,7 +214,11 @@ def _reject_columns(table: RawTable, suspects: np.ndarray, content: str) -> None
 
 
 def _check_undeclared_ids(table: RawTable, ids_expected: bool = False) -> None:
-    """Reject a first column of distinct integers that increase or differ from the other columns."""
+    """Reject a first column of distinct integers that increase or differ from the other columns.
+
+    If `ids_expected`, as for the genes below a header of samples, distinct integers are enough.
+    `unlike_samples` misses such ids when they are distributed like the counts.
+    """
     n = len(table.rows)
     if n < (MIN_ROWS if table.header else MIN_ROWS_WITHOUT_HEADER) or table.is_text[0]:
         return

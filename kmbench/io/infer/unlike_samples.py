@@ -2,8 +2,7 @@
 
 Such a column is correlated with no sample, and its values have another distribution. An outlying
 tumour differs only in the first way, and a deep library only in the second. A failed library may
-differ in both, but it has many undetected features or is named and placed like the
-other samples.
+differ in both, but it has many undetected features or is named and placed like the other samples.
 """
 
 import re
@@ -24,7 +23,8 @@ MIN_CORRELATION_WITHOUT_PROFILE = 0.55  # if the ordinary samples are themselves
 # pair applies if the ordinary samples are all correlated, so that a low correlation stands out.
 MAX_DISTANCE_ODD_NAME = 0.3
 MAX_DISTANCE_UNCORRELATED, UNCORRELATED = 0.15, 0.3
-SAMPLING_ERROR = 2.0  # divided by the square root of the number of values; p is about 0.001
+# The critical value of the Kolmogorov-Smirnov test at p = 0.001, before division by sqrt(n).
+KS_CRITICAL_VALUE = 2.0
 MIN_UNDETECTED_FRACTION = 0.05
 MAX_MAGNITUDE_RATIO = 20  # a failed library never has values this many times larger than usual
 
@@ -43,7 +43,7 @@ def unlike_samples(X: np.ndarray, names: list[str] | None) -> np.ndarray:
     if not is_reference.any():
         return found
     distances = _distances(X, is_reference)
-    distances[distances < SAMPLING_ERROR / np.sqrt(np.maximum(counts, 1))] = 0
+    distances[distances < KS_CRITICAL_VALUE / np.sqrt(np.maximum(counts, 1))] = 0
     has_other_type = is_usable & _differs_in_integrality(X, is_reference)
     differs = distances > np.where(is_named_oddly, MAX_DISTANCE_ODD_NAME, MAX_DISTANCE)
     differs = (is_usable & differs) | has_other_type
@@ -68,9 +68,8 @@ def unlike_samples(X: np.ndarray, names: list[str] | None) -> np.ndarray:
         is_among_samples = ordinary[0] < i < ordinary[-1] and not is_named_oddly[i]
         low, high = np.quantile(values, [0.05, 0.95])
         is_noisy = low < usual_low and high > usual_high
-        could_be_sample = (
-            is_named_alike[i] or is_among_samples or is_noisy
-        ) and not has_other_type[i]
+        is_plausible = is_named_alike[i] or is_among_samples or is_noisy
+        could_be_sample = is_plausible and not has_other_type[i]
         if not (is_named_oddly[i] and level > 2 * magnitude):
             could_be_sample |= _has_undetected_features(
                 values, 0 if has_other_type[i] and np.ptp(values) else lowest
