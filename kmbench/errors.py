@@ -69,12 +69,17 @@ def _as_yaml(value: Any) -> str:
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:
     """Return a message for a name that is not among `known`, with the closest known name."""
+    return f"unknown {kind} {name!r}; {suggestion(name, known)}"
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """Suggest the known name that is closest to `name`, or else list the known names."""
     by_lower = {valid.lower(): valid for valid in known}
     if nearest := get_close_matches(str(name).lower(), by_lower, n=1):
-        return f"unknown {kind} {name!r}; did you mean {by_lower[nearest[0]]!r}?"
+        return f"did you mean {by_lower[nearest[0]]!r}?"
     names = list(by_lower.values())
     choices = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
-    return f"unknown {kind} {name!r}; " + (f"choose from {choices}" if names else "there are none")
+    return f"choose from {choices}" if names else "there are none"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -20,7 +20,7 @@ from kmbench.benchmark.dataset_specs import (
 from kmbench.core.method import Method
 from kmbench.core.result import describe_parameters
 from kmbench.data.steps import Step, parse_step, pipeline_name
-from kmbench.errors import InputError, unknown
+from kmbench.errors import InputError, suggestion, unknown
 from kmbench.plugins.adapters import UserMeasure
 from kmbench.plugins.catalogue import Catalogue, PluginFiles
 from kmbench.shipped_files import CONFIGS
@@ -109,9 +109,7 @@ def locate(config: str | Path) -> Path:
     name = path.name.removesuffix(".yaml")
     if path.parent in (Path(), Path("configs")) and name in shipped:
         return shipped[name]
-    raise InputError(
-        f"{config}: no such file or shipped config; the shipped configs are {', '.join(shipped)}"
-    )
+    raise InputError(f"{config}: no such file or shipped config; {suggestion(name, shipped)}")
 
 
 def config_name(config: str | Path) -> str:
