@@ -11,7 +11,7 @@ from kmbench.clustering import associations as sheet
 from kmbench.clustering.choose_k import choose_k, with_rare_groups
 from kmbench.clustering.markers import MarkerData, find_markers, heat_map_markers, marker_data
 from kmbench.clustering.model import Model, fit_model
-from kmbench.clustering.null_test import gaussian_test, null_test_input
+from kmbench.clustering.null_test import NullTestInput, gaussian_test
 from kmbench.clustering.result import (
     ClusterPlotData,
     ClusterResult,
@@ -32,7 +32,7 @@ from kmbench.core.dataset import Dataset
 from kmbench.core.disclosure import rounded, z_scores_of_own_pool
 from kmbench.core.method import Method
 from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, group_means, sheet_column
-from kmbench.data.recipes import Preprocessed, preprocess
+from kmbench.data.recipes import Map, Preprocessed, preprocess
 from kmbench.errors import counted
 from kmbench.numerics.matrices import to_dense
 from kmbench.numerics.nearest import nearest_centres
@@ -48,15 +48,16 @@ MAX_HEAT_MAP_SAMPLES = 300
 def analyse(
     cohort: Cohort,
     sweep: Sweep,
+    tested: NullTestInput,
     settings: ClusterSettings,
     method: Method | None,
-    genes: Dataset | None = None,
+    genes: Dataset | None,
+    map_on_threads: Map,
 ) -> ClusterResult:
     """Choose k and describe its clusters. The result has no manifest yet.
 
     If the cohort is an embedding, `genes` holds the same samples' values for the markers."""
     preprocessed, design, plan = cohort.preprocessed, cohort.design, sweep.plan
-    tested = null_test_input(cohort, plan.points, settings.seed)
     null_test = gaussian_test(tested.points, plan.k_max, settings.alpha, settings.seed)
     recommendation = choose_k(sweep, null_test, tested)
     rare_groups = find_rare_groups(preprocessed.components[0], sweep.labels[recommendation.k])
@@ -65,6 +66,9 @@ def analyse(
         recommendation = with_rare_groups(recommendation, list(map(len, rare_groups)))
     k = settings.k or recommendation.k
     labels = sweep.labels[k]
+    measured = preprocessed if genes is None else preprocess(genes.take(cohort.nonempty))
+    values = marker_data(measured, labels)
+    pending_markers = map_on_threads(find_markers, [values], [labels[values.rows]])
     leading_ks = sorted({k, *recommendation.runners_up}) if k > 1 else [k]
     partitions = {each: sweep.extended_labels(each) for each in leading_ks}
     assignments = _assignments(cohort, sweep, k, assignment_confidence(labels, partitions[k]))
@@ -89,9 +93,7 @@ def analyse(
     plotted_columns = sorted(groupings, key=lambda name: name != class_column)[:MAX_PLOTTED_COLUMNS]
     plotted_groupings = {name: groupings[name] for name in plotted_columns}
 
-    measured = preprocessed if genes is None else preprocess(genes.take(cohort.nonempty))
-    values = marker_data(measured, labels)
-    markers = find_markers(values, labels[values.rows])
+    markers = next(pending_markers)
     summary = _data_summary(preprocessed, sample_depths, class_column)
     if genes is not None:
         summary = replace(

@@ -11,6 +11,7 @@ from typing import Any
 from kmbench.clustering.analysis import analyse
 from kmbench.clustering.design import Design, set_aside
 from kmbench.clustering.model import Model
+from kmbench.clustering.null_test import null_test_input
 from kmbench.clustering.predict import Prediction, classify
 from kmbench.clustering.prediction_report import prediction_files
 from kmbench.clustering.report import CLUSTER_TABLES, cluster_files
@@ -30,8 +31,10 @@ from kmbench.clustering.sweep import plan_sweep, run_sweep
 from kmbench.core.dataset import Dataset, default_names
 from kmbench.data.sources import Source, one_source
 from kmbench.engine.thread_limits import single_threaded
+from kmbench.engine.threads import thread_map
 from kmbench.errors import InputError, advice_for
 from kmbench.io.file_options import FileOptions
+from kmbench.parallel import worker_count
 from kmbench.plugins.catalogue import PluginFiles
 from kmbench.report.page import Export, exported_names
 from kmbench.runner.execution import Execution, RunOptions, open_store
@@ -76,18 +79,21 @@ def cluster(
     method, source = settings.method(plugins), _source(data, reading)
     names = [MODEL, *exported_names(export, CLUSTER_TABLES, out)]
     folder, inputs = _claim(out, "cluster", source, names)
-    with (observer or Observer()).progress(source.name) as progress:
-        with single_threaded():
-            declared = settings.batch, settings.subject, *(settings.survival or ())
-            cohort = preprocess_cohort(_load(source, declared), settings)
-            plan = plan_sweep(cohort.preprocessed, settings, method, cohort.design.subjects)
+    with (
+        (observer or Observer()).progress(source.name) as progress,
+        single_threaded(),
+        thread_map(worker_count(jobs)) as map_on_threads,
+    ):
+        declared = settings.batch, settings.subject, *(settings.survival or ())
+        cohort = preprocess_cohort(_load(source, declared), settings, map_on_threads)
+        plan = plan_sweep(cohort.preprocessed, settings, method, cohort.design.subjects)
+        # The null test does not depend on the sweep, so a thread prepares it in the meantime.
+        tested = map_on_threads(null_test_input, [cohort], [plan.points], [settings.seed])
         with open_store(folder, plan.workload, run_options) as store:
             with Execution(plan.workload, store, run_options, progress) as execution:
-                sweep, genes = (
-                    run_sweep(plan, execution, store),
-                    _genes_of_embedding(source, cohort.raw),
-                )
-                result = analyse(cohort, sweep, settings, method, genes)
+                sweep = run_sweep(plan, execution, store)
+            genes = _genes_of_embedding(source, cohort.raw)
+            result = analyse(cohort, sweep, next(tested), settings, method, genes, map_on_threads)
             config = as_stored({"dataset": source.as_config(), **vars(settings)})
             provenance = {"data": [plan.data.provenance()], **plan.workload.provenance()}
             result = replace(result, manifest=cluster_manifest(result, config, provenance | inputs))

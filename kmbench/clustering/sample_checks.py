@@ -10,7 +10,7 @@ from kmbench.clustering.design import Design
 from kmbench.clustering.settings import ClusterSettings
 from kmbench.core.dataset import Dataset
 from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, group_means
-from kmbench.data.recipes import Preprocessed, preprocess
+from kmbench.data.recipes import Map, Preprocessed, preprocess
 from kmbench.engine.distance_tables import distances_to
 from kmbench.errors import InputError, counted, listing
 from kmbench.numerics.matrices import is_sparse, stored_values, with_values
@@ -44,7 +44,7 @@ class Cohort:
     design: Design
 
 
-def preprocess_cohort(dataset: Dataset, settings: ClusterSettings) -> Cohort:
+def preprocess_cohort(dataset: Dataset, settings: ClusterSettings, map_blocks: Map) -> Cohort:
     """Leave out the empty samples, and preprocess the others.
 
     A sample is empty if all its values are missing or, in expression data, missing or zero."""
@@ -58,7 +58,7 @@ def preprocess_cohort(dataset: Dataset, settings: ClusterSettings) -> Cohort:
         raw = dataset if mask.all() else dataset.take(rows)
         design = Design.read(raw, settings.subject, settings.survival)
         design.require_several_subjects()
-        preprocessed = preprocess(raw, settings.steps(), settings.batch)
+        preprocessed = preprocess(raw, settings.steps(), settings.batch, map_blocks)
         return Cohort(list(dataset.samples), rows, raw, preprocessed, design)
 
     missing, zeros = count_missing_and_zeros(dataset)

@@ -1,10 +1,10 @@
 """Choosing the preprocessing that suits a table, for `cluster`, `auto` and `inspect`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import takewhile
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from kmbench.numerics.pca import pca
 
 RecipeName = Literal["expression", "standardize", "none"]
 StepType = TypeVar("StepType", bound=FittedStep)
+Map = Callable[..., Iterator[Any]]  # `map`, or that of a thread pool
 
 GENES = 1000
 COMPONENTS = 30
@@ -118,12 +119,16 @@ class Preprocessed:
 
 
 def preprocess(
-    dataset: Dataset, recipe: str | Sequence[Step] = "auto", batch: str | None = None
+    dataset: Dataset,
+    recipe: str | Sequence[Step] = "auto",
+    batch: str | None = None,
+    map_blocks: Map = map,
 ) -> Preprocessed:
     """Preprocess by the recipe of this name, by the one that suits the data, or by these steps.
 
     Missing values are imputed and categories encoded first, unless the steps include cleaning.
-    `batch` names a column of the sample sheet whose effect is removed."""
+    `batch` names a column of the sample sheet whose effect is removed. Large data is transformed in
+    blocks by `map_blocks`, which may use threads."""
     requested = [] if isinstance(recipe, str) else list(recipe)
     first = list(takewhile(lambda step: step.name in _KEEPING_FEATURES, requested))
     later = requested[len(first) :]
@@ -156,7 +161,8 @@ def preprocess(
     )
     if len(pool) < n:
         check_cells(n * len(reduced.features))
-        X = np.vstack([to_dense(block.X) for block in transform_in_blocks(complete, fitted_wide)])
+        blocks = transform_in_blocks(complete, fitted_wide, map_blocks=map_blocks)
+        X = np.vstack([to_dense(block.X) for block in blocks])
         reduced = replace(complete, X=X, features=reduced.features, notes=reduced.notes)
     prepared, fitted_rest = fit_steps(reduced, rest)
     require_usable(prepared := prepared.dense())
@@ -186,15 +192,15 @@ def transform(data: Dataset, fitted: Sequence[Fitted]) -> Dataset:
 
 
 def transform_in_blocks(
-    data: Dataset, fitted: Sequence[Fitted], densifies: bool = False
+    data: Dataset, fitted: Sequence[Fitted], densifies: bool = False, map_blocks: Map = map
 ) -> Iterator[Dataset]:
-    """Yield the transformed samples in blocks, so that no step copies the whole matrix.
+    """Return the transformed samples in blocks, so that no step copies the whole matrix.
 
     The blocks are smaller if a step `densifies` all the features of a sparse matrix."""
     n, d = data.X.shape
     cells = n * d if densifies else stored_values(data.X).size
-    for rows in np.array_split(np.arange(n), min(n, cells // BLOCK_CELLS + 1)):
-        yield transform(data.take(rows), fitted)
+    blocks = np.array_split(np.arange(n), min(n, cells // BLOCK_CELLS + 1))
+    return map_blocks(lambda rows: transform(data.take(rows), fitted), blocks)
 
 
 def choose_recipe(data: Dataset, categorical: bool = False) -> tuple[RecipeName, str]:

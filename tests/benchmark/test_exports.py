@@ -1,6 +1,7 @@
 import csv
 from io import BytesIO, StringIO
 
+import numpy as np
 import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -36,7 +37,7 @@ def test_only_what_would_be_run_is_changed():
     st.lists(
         st.tuples(
             st.none() | st.text('a é,"\n\0') | st.sampled_from([1, 1.0, True, (1, 2)]),
-            st.floats().map(lambda value: value + 0.0),
+            st.just(np.nan) | st.integers(-10**6, 10**6).map(lambda value: value / 1000),
             st.none() | st.integers(-9, 9),
             st.none() | st.booleans(),
         )
@@ -50,6 +51,17 @@ def test_harmless_tables_are_written_as_pandas_would(lines, width):
     expected = frame.to_csv(index=False, lineterminator="\n")
     # Excel needs a byte order mark to read anything but ASCII.
     assert file.getvalue() == expected.encode("ascii" if expected.isascii() else "utf-8-sig")
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.lists(st.floats(), min_size=1), st.sampled_from(["f8", "f4"]))
+def test_floats_come_back_exactly_and_as_floats(values, dtype):
+    with np.errstate(over="ignore"):
+        frame = pd.DataFrame({"x": np.array(values, dtype)})
+    csv_files({"a": frame})["a"](file := BytesIO())
+    read = pd.read_csv(BytesIO(file.getvalue()), float_precision="round_trip")["x"]
+    assert read.dtype == float
+    np.testing.assert_array_equal(read.astype(dtype), frame["x"])
 
 
 def test_trials_come_back_unrounded():

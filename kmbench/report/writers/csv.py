@@ -7,10 +7,9 @@ from functools import lru_cache, partial
 from itertools import chain
 from typing import BinaryIO
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
 
 from kmbench.store.folder import Content
 
@@ -26,15 +25,12 @@ def csv_files(frames: Mapping[str, pd.DataFrame]) -> dict[str, Content]:
 
 
 def _write_csv(frame: pd.DataFrame, file: BinaryIO) -> None:
-    """Write the table as `to_csv` does, with an apostrophe before text that is like a formula."""
+    """Write the table, with an apostrophe before text that is like a formula.
+
+    Arrow's own writer would quote all text, and write the float 1.0 as the integer 1."""
     if not _is_ascii(frame):  # without a byte order mark, Excel would not read the text as UTF-8
         file.write(codecs.BOM_UTF8)
-    _write_lines([[_cell(name)] for name in frame.columns], file)
-    if len(frame.columns) > 1 and all(map(pd.api.types.is_integer_dtype, frame.dtypes)):
-        # Arrow is ten times as fast. It would format floats and quote text differently.
-        table = pa.table([pa.array(column) for _, column in frame.items()], list(frame.columns))
-        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
-        return
+    _write_lines([pa.array([_cell(name)]) for name in frame.columns], file)
     for start in range(0, len(frame), _LINES_PER_CHUNK):
         part = frame.iloc[start : start + _LINES_PER_CHUNK]
         _write_lines([_cells(column) for _, column in part.items()], file)
@@ -46,20 +42,23 @@ def _is_ascii(frame: pd.DataFrame) -> bool:
     return all(str(value).isascii() for value in distinct)
 
 
-def _write_lines(columns: Sequence[Sequence[str]], file: BinaryIO) -> None:
-    lines = map(",".join, zip(*columns, strict=True))
-    file.write("".join([(line or '""') + "\n" for line in lines]).encode())
+def _write_lines(columns: Sequence[pa.Array], file: BinaryIO) -> None:
+    lines = pc.binary_join_element_wise(*columns, ",", null_handling="replace")
+    lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers would skip an empty line
+    text = pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")
+    file.write(text[0].as_buffer())
+    file.write(b"\n")
 
 
-def _cells(column: pd.Series) -> list[str]:
-    """Return a column as text. Values repeat often, so each distinct one is formatted once."""
-    if not pd.api.types.is_numeric_dtype(column):
-        return list(map(_cell, column.tolist()))
-    codes, values = pd.factorize(column)
-    # Python's floats are formatted faster than NumPy's, but would lengthen single precision.
-    numbers = values.tolist() if values.dtype == float else values.to_numpy()
-    texts = np.array([*map(str, numbers), ""], object)
-    return texts[codes].tolist()  # the code of a missing value is -1
+def _cells(column: pd.Series) -> pa.Array:
+    """Return a column as text, in which a missing value is null or empty."""
+    if not pd.api.types.is_any_real_numeric_dtype(column):
+        return pa.array(map(_cell, column.tolist()), pa.string())
+    texts = pa.array(column).cast(pa.string())
+    if pd.api.types.is_integer_dtype(column):
+        return texts
+    is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
+    return pc.binary_join_element_wise(texts, pc.if_else(is_whole, ".0", ""), "")
 
 
 @lru_cache(2**16, typed=True)  # enough for the gene names, which each cluster repeats
