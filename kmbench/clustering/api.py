@@ -132,7 +132,7 @@ def predict(
     model_path = None if isinstance(model, ClusterResult) else Path(model)
     names = [] if out is None else exported_names(export, ["assignments.csv"], out)
     folder, inputs = _claim(out, "predict", source, names, model_path)
-    dataset = _load(source, [subject, *(survival or ())])
+    dataset = _load(source, [subject, *(survival or ())]).as_float64()
     prediction = classify(fitted, dataset, adjust, Design.read(dataset, subject, survival))
     options = {"adjust": adjust, "subject": subject, "survival": survival}
     config = as_stored({"dataset": source.as_config(), **options})
@@ -147,7 +147,8 @@ def predict(
 
 def _load(source: Source, declared: Iterable[str | None]) -> Dataset:
     """Return the data, with these columns of its sample sheet set aside."""
-    return set_aside(source.load(), declared, keep_classes="label_column" in source.options)
+    keep_classes = "label_column" in source.options
+    return set_aside(source.load_without_copy(), declared, keep_classes)
 
 
 def _genes_of_embedding(source: Source, data: Dataset) -> Dataset | None:

@@ -49,7 +49,7 @@ def _normalised(preprocessed: Preprocessed, labels: np.ndarray) -> MarkerData:
     in_pool[preprocessed.pool] = True
     is_among_first = pd.Series(labels).groupby(labels).cumcount() < MIN_SAMPLES_PER_CLUSTER
     rows = np.flatnonzero((in_pool | is_among_first) & (labels >= 0))
-    data = preprocessed.complete.take(rows)
+    data = preprocessed.complete.take(rows).as_float64()
     normaliser = preprocessed.fitted_step(ExpressionNormaliser)
     if normaliser and normaliser.scale.is_linear:
         scale = replace(normaliser.scale, offset=min(normaliser.offset, PSEUDOCOUNT))

@@ -73,7 +73,7 @@ def null_test_input(cohort: Cohort, points: np.ndarray, seed: int) -> NullTestIn
     if normaliser is None or normaliser.features != preprocessed.complete.features:
         p = independence_p(raw.dense().X) if _is_categorical(raw) else np.nan
         return NullTestInput(rows, points[rows], False, missing, p)
-    logs = normaliser.scale.logs(preprocessed.complete.X[rows])
+    logs = normaliser.scale.logs(preprocessed.complete.take(rows).as_float64().X)
     centred = to_dense(logs[:, normaliser.kept]) - logs.mean(axis=1)[:, None]
     if batches := preprocessed.fitted_step(BatchCentring):
         codes = batches.codes(raw)[rows]

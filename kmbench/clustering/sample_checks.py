@@ -87,7 +87,7 @@ def depths(preprocessed: Preprocessed) -> dict[str, pd.Series]:
     """Return each sample's library size or number of detected genes, if the data has either."""
     normaliser, data = preprocessed.fitted_step(ExpressionNormaliser), preprocessed.complete
     if normaliser and normaliser.kind == "counts":
-        return {LIBRARY_SIZE: pd.Series(data.X.sum(axis=1))}
+        return {LIBRARY_SIZE: pd.Series(data.X.sum(axis=1, dtype=float))}
     if normaliser:
         zeros = count_missing_and_zeros(data)[1]
         if zeros.mean() > MIN_ZERO_FRACTION * len(data.features):

@@ -12,7 +12,7 @@ import pandas as pd
 from kmbench.errors import InputError, counted, listing, option
 from kmbench.memory import format_size, require_available
 from kmbench.numerics import matrices
-from kmbench.numerics.matrices import Matrix, is_sparse, stored_values
+from kmbench.numerics.matrices import Matrix, is_sparse, stored_values, with_values
 
 _COPY_REMEDY = (
     "use fewer samples, or run only kmeans and kmeans++ without preprocessing, which need no copy"
@@ -68,26 +68,27 @@ class Dataset:
     feature_annotations: pd.DataFrame | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if is_sparse(self.X):
+        X = self.X if is_sparse(self.X) else np.asarray(self.X)
+        dtype = np.float32 if X.dtype == np.float32 else np.float64
+        if is_sparse(X):
             from scipy.sparse import csr_array
 
-            is_ready = type(self.X) is csr_array and self.X.dtype == np.float64
-            X = self.X if is_ready else csr_array(self.X, dtype=np.float64)
-            X.sum_duplicates()  # each cell must have at most one stored value
+            is_ready = type(X) is csr_array and X.dtype == dtype
+            X = matrices.canonical_csr(X if is_ready else csr_array(X, dtype=dtype))
         else:
-            X = np.asarray(self.X)
-            X = np.ascontiguousarray(X, np.float32 if X.dtype == np.float32 else np.float64)
+            X = np.ascontiguousarray(X, dtype)
         object.__setattr__(self, "X", X)
         object.__setattr__(self, "study", self.study or self.name)
 
     def as_float64(self) -> "Dataset":
         """Return the data set with a float64 matrix, which all arithmetic in NumPy must use.
 
-        A dense float32 matrix is kept until then, because the kernels can read it directly."""
+        A float32 matrix is kept until then, because the kernels can read it directly and large
+        data is preprocessed in blocks."""
         if self.X.dtype == np.float64:
             return self
         require_available(8 * self.X.size, f"{self.name}: a float64 copy of the data", _COPY_REMEDY)
-        return replace(self, X=self.X.astype(np.float64))
+        return replace(self, X=with_values(self.X, stored_values(self.X).astype(np.float64)))
 
     def dense(self, remedy: str = "") -> "Dataset":
         """Return the data set with a dense matrix, or raise InputError if that is too large."""

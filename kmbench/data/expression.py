@@ -93,7 +93,7 @@ def sample_rows(X: Matrix) -> np.ndarray:
     count = max(MAX_INSPECTED_VALUES // X.shape[1], MIN_INSPECTED_SAMPLES)
     if X.shape[0] > count:
         X = X[np.random.default_rng(0).choice(X.shape[0], count, replace=False)]
-    return X.toarray() if is_sparse(X) else X
+    return np.asarray(X.toarray() if is_sparse(X) else X, float)
 
 
 def _kind(X: np.ndarray) -> Kind:

@@ -165,7 +165,7 @@ def preprocess(
         X = np.vstack([to_dense(block.X) for block in blocks])
         reduced = replace(complete, X=X, features=reduced.features, notes=reduced.notes)
     prepared, fitted_rest = fit_steps(reduced, rest)
-    require_usable(prepared := prepared.dense())
+    require_usable(prepared := prepared.as_float64().dense())
     fitted += fitted_wide + fitted_rest
     projected = reduced.X if cut else None
     cleaning_notes = complete.notes[len(dataset.notes) :]
@@ -188,7 +188,7 @@ def _with_batch_removal(steps: list[Step], column: str) -> list[Step]:
 
 def transform(data: Dataset, fitted: Sequence[Fitted]) -> Dataset:
     """Return the data after the fitted steps."""
-    return reduce(lambda each, step: step(each), fitted, data)
+    return reduce(lambda each, step: step(each), fitted, data.as_float64())
 
 
 def transform_in_blocks(

@@ -37,7 +37,7 @@ class Source:
         return self.load_without_copy().as_float64()
 
     def load_without_copy(self) -> Dataset:
-        """Return the data set. A dense float32 matrix stays float32, and may be memory-mapped."""
+        """Return the data set. A float32 matrix stays float32, and may be memory-mapped."""
         if isinstance(self.origin, Dataset):
             if self.name == self.origin.name:
                 return self.origin

@@ -37,7 +37,7 @@ def test_only_what_would_be_run_is_changed():
     st.lists(
         st.tuples(
             st.none() | st.text('a é,"\n\0') | st.sampled_from([1, 1.0, True, (1, 2)]),
-            st.just(np.nan) | st.integers(-10**6, 10**6).map(lambda value: value / 1000),
+            st.just(np.nan) | st.integers(-(10**6), 10**6).map(lambda value: value / 1000),
             st.none() | st.integers(-9, 9),
             st.none() | st.booleans(),
         )
