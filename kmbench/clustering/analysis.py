@@ -141,12 +141,13 @@ def _model_warnings(
     if (reproduced := (nearest == labels)[labels >= 0].mean()) < MIN_REPRODUCED:
         warnings.append(
             f"Only {reproduced:.0%} of the samples are nearest to their own cluster's centre, "
-            "so kmbench predict, which uses the centres, does not suit this algorithm."
+            "so kmbench predict, which assigns samples to the nearest centre, is unreliable for "
+            "this algorithm."
         )
     if omitted := labels.max() + 1 - (len(model.centres) if model else 0):
         warnings.append(
-            f"The model for kmbench predict omits {counted(omitted, 'cluster')} of a single "
-            "sample, because such a cluster's centre would disclose that sample."
+            f"The model for kmbench predict omits {counted(omitted, 'cluster')} with only one "
+            "sample, because the centre would disclose that sample's values."
         )
     return warnings
 

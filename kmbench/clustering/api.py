@@ -120,8 +120,9 @@ def predict(
     its reading options are as in `cluster`. Features are matched by id, in any order; the columns
     of an array are matched by position.
 
-    `adjust="auto"` centres each feature if the cohorts' means differ significantly; "center" always
-    does, and "none" never. `subject` and `survival=(time, status)` name columns of the sheet.
+    `adjust="auto"` centres each feature if there is a systematic shift between the cohorts;
+    "center" always does, and "none" never. `subject` and `survival=(time, status)` name columns of
+    the sample sheet.
 
     If `out` is given, the result and its CSV files are written there. `export="page"` adds
     report.html and the figures."""

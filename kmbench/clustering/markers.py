@@ -55,11 +55,12 @@ def _normalised(preprocessed: Preprocessed, labels: np.ndarray) -> MarkerData:
         scale = replace(normaliser.scale, offset=min(normaliser.offset, PSEUDOCOUNT))
         formula = f"log2({'x' if scale.offset == 1 else f'x / {scale.offset:.3g}'} + 1)"
         logs = replace(data, X=scale.logs(data.X))
-        return MarkerData(rows, logs, f"the scale {formula}, at the median total", is_log=True)
+        description = f"the scale {formula}, after normalising each sample to the median total"
+        return MarkerData(rows, logs, description, is_log=True)
     if any(step.name == "log2" for step in preprocessed.first_steps):
         return MarkerData(rows, data, "the log2 scale", is_log=True)
     is_log = bool(normaliser and normaliser.kind != "standardised")
-    return MarkerData(rows, data, "the scale of the file", is_log)
+    return MarkerData(rows, data, "the scale of the input data", is_log)
 
 
 def find_markers(values: MarkerData, labels: np.ndarray) -> pd.DataFrame:

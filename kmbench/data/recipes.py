@@ -137,7 +137,7 @@ def preprocess(
     complete, fitted = fit_steps(dataset, first)
     complete.require_complete()
 
-    name, reason = recipe if isinstance(recipe, str) else "steps", "As asked"
+    name, reason = recipe if isinstance(recipe, str) else "steps", "As requested"
     if name == "auto":
         name, reason = choose_recipe(complete, categorical=bool(dataset.categories))
     elif name == "expression" and len(complete.features) < MIN_GENES:
@@ -217,7 +217,7 @@ def choose_recipe(data: Dataset, categorical: bool = False) -> tuple[RecipeName,
         spacings, DOMINANT_SPACING_RATIO
     ):
         return "standardize", "Since the features seem to be in different units"
-    return "none", "Since this looks like an ordinary table"
+    return "none", "Since the features have comparable scales"
 
 
 def _is_shallow(X: np.ndarray) -> bool:

@@ -28,6 +28,7 @@ from kmbench.validation import Count
 _CANCELLATION_RATIO = 1e-6
 # A partition coefficient this close to 1/k means that all memberships are nearly equal.
 _COLLAPSE_TOLERANCE = 1e-3
+_COLLAPSE_NOTE = "with m = {:.3g}, all memberships converged to 1/k; choose a smaller m"
 _TABLES = 2  # k x n arrays: the memberships, and an estimator's copy of them
 _BLOCK_VALUES = 6000  # samples x clusters, chosen so that a block's arrays fit in the cache
 _MIN_BLOCK_SIZE = 64  # BLAS is slow on smaller blocks
@@ -96,7 +97,8 @@ def _fill_powers(bases: np.ndarray, exponent: float, powers: np.ndarray) -> None
         copy_into(bases, powers)
     else:
         for i in range(bases.size):
-            powers.flat[i] = bases.flat[i] ** exponent
+            base = bases.flat[i]
+            powers.flat[i] = base if base == 1 else base**exponent  # 1 for each nearest centre
 
 
 @vectorised
@@ -265,7 +267,7 @@ def _trial(
         converged=converged,
         objective=float(state.costs.sum()),
         details={"fuzzifier": state.m, "partition_coefficient": coefficient},
-        notes=[f"with m = {state.m:.3g} all memberships fell to 1/k; lower m"] if collapsed else [],
+        notes=[_COLLAPSE_NOTE.format(state.m)] if collapsed else [],
         model=model,
     )
 
@@ -276,7 +278,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
 
 @register(
     "fuzzy-cmeans",
-    "Graded memberships, with a fuzzifier that suits the dimension",
+    "Fuzzy c-means: gives each sample a degree of membership in every cluster",
     source="Bezdek 1981; Schwämmle and Jensen 2010",
     batched=True,
     deterministic=True,

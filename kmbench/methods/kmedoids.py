@@ -190,7 +190,7 @@ def _check(problem: Problem, k: int, parameters: Parameters) -> None:
 
 @register(
     "kmedoids",
-    "Samples as centres, improved by swaps (FasterPAM or PAM)",
+    "k-medoids: uses samples as centres, and improves them by swaps (FasterPAM or PAM)",
     source="Schubert and Rousseeuw 2021; Kaufman and Rousseeuw 1990",
     batched=True,
     deterministic=lambda parameters: parameters["method"] == "pam",
