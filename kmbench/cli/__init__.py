@@ -49,7 +49,7 @@ def _overview(
         False, "--version", callback=_show_version, help="Show the version and exit."
     ),
 ) -> None:
-    """Benchmark k-means algorithms from a YAML file.
+    """Benchmark k-means algorithms, and find clusters in your own data.
 
     Exit status: 0 done; 1 a trial failed or a check differs; 2 bad input.
 

@@ -83,9 +83,9 @@ class InfinityClipper(FittedStep):
             return data
         X = data.dense().X
         X = np.where(np.isinf(X), X.clip(self.lows[indices], self.highs[indices]), X)
-        return data.with_matrix(
-            f"bounded {counted(count, 'infinite value')} by the feature's range", X
-        )
+        replaced = counted(count, "infinite value")
+        note = f"replaced {replaced} with the feature's lowest or highest finite value"
+        return data.with_matrix(note, X)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,7 @@ class Imputer(FittedStep):
         fill_values = self.fill_values[indices]
         if (empty := np.isnan(fill_values)).any():
             names = listing(data.features[j] for j in np.flatnonzero(empty))
-            note = f"left out {counted(empty.sum(), 'feature')} with no value: {names}"
+            note = f"removed {counted(empty.sum(), 'feature')} with no observed value: {names}"
             data, fill_values = data.take_features(np.flatnonzero(~empty)), fill_values[~empty]
             data = data.with_matrix(note, data.X)
         values = stored_values(data.X)
@@ -144,7 +144,8 @@ class BatchCentring(FittedStep):
         batches = counted(len(self.batches), "batch", "batches")
         note = f"centred each feature within {batches} ({self.column})"
         if uncorrected := int((codes < 0).sum()):
-            note += f", except in {counted(uncorrected, 'sample')} without a batch of two or more"
+            samples = counted(uncorrected, "sample")
+            note += f", except in {samples} whose batch is missing or has only one sample"
         return data.with_matrix(note, data.dense().X - offsets[codes])
 
 

@@ -106,7 +106,7 @@ class Preprocessed:
         if self.name == "steps" and self.steps:
             names = ", ".join(step.name for step in self.steps)
             return f"applied {names}" + (f" ({'; '.join(notes)})" if notes else "")
-        return ", ".join(notes) or "left the values as they are"
+        return ", ".join(notes) or "left the values unchanged"
 
     @property
     def full_description(self) -> str:
@@ -142,8 +142,8 @@ def preprocess(
         name, reason = choose_recipe(complete, categorical=bool(dataset.categories))
     elif name == "expression" and len(complete.features) < MIN_GENES:
         raise InputError(
-            f"--preprocess expression does not suit {dataset.name}: "
-            f"it has fewer than {MIN_GENES} features"
+            f"--preprocess expression needs at least {MIN_GENES} features, "
+            f"but {dataset.name} has {len(complete.features)}"
         )
     later = RECIPES.get(name, later)
     if name == "expression" and _is_shallow(sample_rows(complete.X)):

@@ -46,7 +46,7 @@ def test_format_2_is_read_as_the_same_run_is_computed(saved):
     pd.testing.assert_series_equal(
         *(each.associations["strength"].sort_values(ignore_index=True) for each in (old, new))
     )
-    texts = {"version": "", "preprocessing": ""}
+    texts = {"version": "", "preprocessing": "", "marker_scale": ""}
     assert replace(old.procedure, **texts) == replace(new.procedure, **texts)
     for name in "heat_map_samples", "consensus", "categories":
         np.testing.assert_equal(asdict(old.plot_data)[name], asdict(new.plot_data)[name])

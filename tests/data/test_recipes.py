@@ -58,5 +58,5 @@ def test_missing_values_are_imputed_unless_the_steps_include_cleaning():
 
 
 def test_a_narrow_table_cannot_be_forced_into_expression():
-    with pytest.raises(InputError, match="fewer than 40 features"):
+    with pytest.raises(InputError, match="at least 40 features"):
         preprocess(load_dataset("iris"), "expression")

@@ -152,7 +152,7 @@ def test_inspect_quotes_a_name_that_looks_like_a_number(tmp_path, capsys):
 def test_cleaning_lists_the_features_without_a_value():
     data = load("empty-rows.tsv", samples_in="columns")
     clean = apply(data, cleaning_steps(data))
-    assert clean.features == ["a", "c"] and "no value: b, d, e" in clean.describe()
+    assert clean.features == ["a", "c"] and "no observed value: b, d, e" in clean.describe()
 
 
 @pytest.mark.parametrize(("name", "sizes"), [("empty-rows.tsv", [4, 4]), ("minus-inf.csv", [3, 3])])

@@ -60,9 +60,11 @@ def read_mtx_folder(path: Path, options: FileOptions) -> RawTable:
     files = [file for file in _visible_files(path) if re.search(r"\.mtx(\.\w+)?$", file.name)]
     files = [file for file in files if "matrix.mtx" in file.name] or files
     if not files:
-        raise InputError("the folder has no matrix.mtx or other .mtx file; name a file in it")
+        raise InputError(
+            "the folder has no matrix.mtx or other .mtx file; give a data file instead"
+        )
     if len(files) > 1:
-        raise InputError(f"the folder holds several matrices; name one, such as {files[0]}")
+        raise InputError(f"the folder holds several matrices; choose one, such as {files[0]}")
     return read_mtx(files[0], options)
 
 
@@ -88,8 +90,8 @@ def read_mtx(path: Path, options: FileOptions) -> RawTable:
             samples_in = "rows" if fitting == ["rows"] else "columns"
         if samples_in not in fitting:
             raise InputError(
-                f"the lists {listing(each.name for each in lists.values())} fit both axes of the "
-                f"matrix or only the same one; correct them, or set {option('samples_in', 'rows')} "
+                f"the lists {listing(each.name for each in lists.values())} do not show which "
+                f"axis holds the samples; correct them, or set {option('samples_in', 'rows')} "
                 f"or {option('samples_in', 'columns')}"
             )
     elif lists and path.name.startswith("quants_mat"):  # alevin writes cells in rows
@@ -108,7 +110,7 @@ def read_mtx(path: Path, options: FileOptions) -> RawTable:
         row_metadata=row_metadata,
         column_metadata=column_metadata,
         samples_in=samples_in,
-    ).with_note("names from", [each.name for each in lists.values()])
+    ).with_note("names read from", [each.name for each in lists.values()])
     return select_feature_type(table, options.table)
 
 
@@ -138,7 +140,9 @@ def _as_real(file: IO[bytes]) -> Iterator[bytes]:
     yield line
     while chunk := file.read(decoding.BLOCK_BYTES):
         if b"," in chunk:
-            raise InputError("a value has a comma; use a decimal point and no thousands separator")
+            raise InputError(
+                "a value contains a comma; use a decimal point and no thousands separator"
+            )
         yield chunk.replace(b"D", b"e")
 
 

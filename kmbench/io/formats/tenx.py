@@ -20,7 +20,10 @@ def read_10x_h5(path: Path, options: FileOptions) -> RawTable:
     with h5py.File(path) as file:
         groups = [name for name in file if f"{name}/barcodes" in file and f"{name}/indptr" in file]
         if not groups:
-            raise InputError("of HDF5 files, only 10x Genomics' matrices and .h5ad are read")
+            raise InputError(
+                "this HDF5 file is not a 10x Genomics matrix; "
+                "the only other supported HDF5 format is .h5ad"
+            )
         is_version_3 = groups == ["matrix"]
         group = file["matrix" if is_version_3 else choose("genome", options.table, groups, groups)]
         shape = group["shape"][:].tolist()
@@ -50,7 +53,7 @@ def select_feature_type(table: RawTable, wanted: Column | None = None) -> RawTab
     types = list(dict.fromkeys(metadata[field]))
     if wanted is None and not any(map(vocabulary.modality, types)):
         return table  # the field holds something else, such as biotypes
-    chosen = choose("type of feature", wanted, types, list(filter(vocabulary.expression, types)))
+    chosen = choose("feature type", wanted, types, list(filter(vocabulary.expression, types)))
     mask = np.array(metadata[field]) == chosen
     table = table.take(mask) if in_rows else table.take(ALL, mask)
-    return table.with_note("left out the features of type", [t for t in types if t != chosen])
+    return table.with_note("feature types not read", [t for t in types if t != chosen])
