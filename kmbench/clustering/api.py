@@ -133,7 +133,7 @@ def predict(
     model_path = None if isinstance(model, ClusterResult) else Path(model)
     names = [] if out is None else exported_names(export, ["assignments.csv"], out)
     folder, inputs = _claim(out, "predict", source, names, model_path)
-    dataset = _load(source, [subject, *(survival or ())]).as_float64()
+    dataset = _load(source, [subject, *(survival or ())])
     prediction = classify(fitted, dataset, adjust, Design.read(dataset, subject, survival))
     options = {"adjust": adjust, "subject": subject, "survival": survival}
     config = as_stored({"dataset": source.as_config(), **options})

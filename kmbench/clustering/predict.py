@@ -107,9 +107,10 @@ def classify(model: Model, data: Dataset, adjust: Adjust, design: Design) -> Pre
     source = imputed if shift.centred else aligned
     blocks = transform_in_blocks(source, model.profile_steps, densifies=shift.centred)
     table = pd.concat([_assign(model, reference, block) for block in blocks], ignore_index=True)
-    used = np.flatnonzero(pd.Index(aligned.features).isin(model.used_features))
-    missing = count_missing_and_zeros(aligned.take_features(used))[0]
-    table.loc[missing > MAX_MISSING_FRACTION * len(used)] = [-1, 0, 0][: len(table.columns)]
+    if np.isnan(stored_values(aligned.X)).any():
+        used = np.flatnonzero(pd.Index(aligned.features).isin(model.used_features))
+        missing = count_missing_and_zeros(aligned.take_features(used))[0]
+        table.loc[missing > MAX_MISSING_FRACTION * len(used)] = [-1, 0, 0][: len(table.columns)]
     table.insert(0, "sample", data.samples)
 
     labels = table["cluster"].to_numpy()

@@ -13,8 +13,9 @@ from kmbench.io.lookup import find_name
 from kmbench.numerics.matrices import (
     Matrix,
     broadcast_to_values,
-    feature_variances,
+    check_cells,
     is_sparse,
+    row_blocks,
     stored_values,
     to_dense,
     with_values,
@@ -43,8 +44,8 @@ def positions(names: list[str], among: list[str]) -> np.ndarray:
     """Return the index of each name in `among`. A name may repeat only if the lists are equal."""
     if names == among:
         return np.arange(len(names))
-    lookup = pd.Series(range(len(among)), pd.Index(among, object))
-    return lookup[~lookup.index.duplicated()][names].to_numpy()
+    first = dict(zip(reversed(among), reversed(range(len(among))), strict=True))
+    return np.array([first[name] for name in names], int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,22 +211,22 @@ class ExpressionNormaliser(FittedStep):
     ) -> "ExpressionNormaliser":
         """Keep the genes of highest variance or, given a `batch` column, within-batch variance."""
         scale = Scale.of(data.X)
-        logs = scale.logs(data.X)
-        means, deviations = sample_moments(logs)
-        if is_sparse(logs):  # the z-scores are `scaled` minus `shifts`, which would be dense
-            scaled = with_values(logs, logs.data / broadcast_to_values(logs, deviations))
-            shifts = means / deviations
-        else:
-            scaled, shifts = (logs - means[:, None]) / deviations[:, None], np.zeros(len(means))
-        covariances = (shifts - shifts.mean()) @ scaled / len(shifts)
-        variances = feature_variances(scaled) - 2 * covariances + shifts.var()
-        gene_means, between = (scaled.sum(axis=0) - shifts.sum()) / len(shifts), 0.0
+        n, d = data.X.shape
+        codes = np.zeros(n, int)
         if batch:
             codes = pd.factorize(sheet_column(data, batch), use_na_sentinel=False)[0]
-            sizes = np.bincount(codes)
-            batch_means = group_means(scaled, codes, len(sizes))
-            batch_means -= group_means(shifts[:, None], codes, len(sizes))
-            between = sizes @ np.square(batch_means - gene_means) / len(codes)
+        sizes = np.bincount(codes)[:, None]
+        sums, squares = np.zeros((len(sizes), d)), np.zeros(d)  # of the z-scores; sums by batch
+        for rows in row_blocks(data.X):
+            scaled, shifts = _z_score_terms(scale.logs(data.X[rows]))
+            batches, positions_in_batches = np.unique(codes[rows], return_inverse=True)
+            members = (positions_in_batches == np.arange(len(batches))[:, None]).astype(float)
+            sums[batches] += members @ scaled - (members @ shifts)[:, None]
+            squares += np.ones(len(shifts)) @ with_values(scaled, np.square(stored_values(scaled)))
+            squares += shifts @ shifts - 2 * (shifts @ scaled)
+        gene_means = sums.sum(axis=0) / n
+        variances = (squares / n - np.square(gene_means)).clip(0)
+        between = (sizes * np.square(sums / sizes - gene_means)).sum(axis=0) / n
         totals = data.X.sum(axis=0).clip(0)
         return cls(
             data.features,
@@ -251,16 +252,29 @@ class ExpressionNormaliser(FittedStep):
         if len(indices) < len(self.features):
             centre = self.means[indices].mean()
             spread = np.sqrt(self.means[indices].var() + self.variances[indices].mean())
-        logs = self.scale_for(indices).logs(data.X)
-        means, deviations = sample_moments(logs)
-        kept = np.flatnonzero(self.kept[indices])
-        X = to_dense(logs[:, kept]) - means[:, None]
-        X *= spread / deviations[:, None]
+        scale, kept = self.scale_for(indices), np.flatnonzero(self.kept[indices])
+        check_cells(len(data.samples) * len(kept))
+        X = np.empty((len(data.samples), len(kept)))
+        for rows in row_blocks(data.X):
+            logs = scale.logs(data.X[rows])
+            means, deviations = sample_moments(logs)
+            X[rows] = to_dense(logs[:, kept]) - means[:, None]
+            X[rows] *= spread / deviations[:, None]
         X += centre
         note = f"{self.scale.describe()}, standardised each sample"
         if len(kept) < len(indices):
             note += f", kept the {len(kept):,} most variable of {len(indices):,} genes"
         return data.with_matrix(note, X, features=[data.features[j] for j in kept])
+
+
+def _z_score_terms(logs: Matrix) -> tuple[Matrix, np.ndarray]:
+    """Return a matrix, and a value for each row whose subtraction gives that row's z-scores.
+
+    The z-scores themselves would make a sparse matrix dense."""
+    means, deviations = sample_moments(logs)
+    if not is_sparse(logs):
+        return (logs - means[:, None]) / deviations[:, None], np.zeros(len(means))
+    return with_values(logs, logs.data / broadcast_to_values(logs, deviations)), means / deviations
 
 
 def top_mask(values: np.ndarray, count: int | None) -> np.ndarray:

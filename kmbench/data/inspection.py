@@ -75,12 +75,21 @@ def _grouping_columns(data: Dataset) -> list[str]:
 
 def _suggested_settings(data: Dataset, preprocessed: Preprocessed) -> dict[str, Any]:
     """Return the keys of a config that suit the data."""
-    X = preprocessed.prepared.X
-    distinct_samples = len({hash((row + 0.0).tobytes()) for row in X})  # + 0.0 makes -0.0 0.0
+    n_classes = 2 if data.y is None else len(set(data.y) - {""})
     steps = [step.as_config() for step in preprocessed.steps]
     return {
         **({"preprocess": steps} if steps else {}),
-        "k": min(2 if data.y is None else len(set(data.y) - {""}), distinct_samples),
+        "k": _count_distinct(preprocessed.prepared.X, n_classes),
         "trials": 100,
         "algorithms": ["kmeans", "kmeans++"],
     }
+
+
+def _count_distinct(X: np.ndarray, limit: int) -> int:
+    """Return the number of distinct rows, or `limit` if there are more."""
+    seen: set[bytes] = set()
+    for row in X:
+        if len(seen) == limit:
+            break
+        seen.add((row + 0.0).tobytes())  # adding 0.0 turns -0.0 into 0.0
+    return len(seen)

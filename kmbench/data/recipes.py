@@ -14,7 +14,7 @@ from kmbench.data.fitted import FittedPCA, FittedStep
 from kmbench.data.magnitude import magnitude_problem, require_usable
 from kmbench.data.steps import Fitted, Step, cleaning_steps, fit_steps
 from kmbench.errors import InputError
-from kmbench.numerics.matrices import check_cells, stored_values, to_dense
+from kmbench.numerics.matrices import check_cells, row_blocks, to_dense
 from kmbench.numerics.pca import pca
 
 RecipeName = Literal["expression", "standardize", "none"]
@@ -52,7 +52,6 @@ DOMINANT_SPACING_RATIO = 10
 # The steps are fitted to a random pool of this many samples, or this many values if that is more.
 POOL_SAMPLES = 3000
 POOL_CELLS = 20_000_000
-BLOCK_CELLS = 500_000  # stored values that are transformed at a time; they stay in the cache
 
 _CLEANING = {"clip", "finite", "impute", "onehot"}
 _KEEPING_FEATURES = _CLEANING | {"cpm", "log2"}
@@ -197,9 +196,7 @@ def transform_in_blocks(
     """Return the transformed samples in blocks, so that no step copies the whole matrix.
 
     The blocks are smaller if a step `densifies` all the features of a sparse matrix."""
-    n, d = data.X.shape
-    cells = n * d if densifies else stored_values(data.X).size
-    blocks = np.array_split(np.arange(n), min(n, cells // BLOCK_CELLS + 1))
+    blocks = [np.arange(rows.start, rows.stop) for rows in row_blocks(data.X, densifies)]
     return map_blocks(lambda rows: transform(data.take(rows), fitted), blocks)
 
 

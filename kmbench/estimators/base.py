@@ -27,7 +27,7 @@ from kmbench.estimators.docstrings import with_shared_entries
 from kmbench.methods import registry
 from kmbench.methods.common.parameters import Tries
 from kmbench.methods.restarts import best_of
-from kmbench.numerics.matrices import MAX_CELLS, Matrix, is_sparse
+from kmbench.numerics.matrices import MAX_CELLS, Matrix, is_sparse, row_blocks
 from kmbench.numerics.nearest import (
     distances_to_centres,
     nearest_centres,
@@ -56,6 +56,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     _method: ClassVar[Method]  # configured with the estimator's defaults
     _defaults: ClassVar[dict[str, Any]]  # the defaults of the parameters that the method receives
+    _has_fast_trials: ClassVar[bool] = False  # whether a trial costs about one run of k-means
 
     n_clusters: int = 8
     _: KW_ONLY
@@ -162,7 +163,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
     def _reduction_is_faster(self, n: int, centres_tried: int) -> bool:
         """Return whether reducing wide data would save more time than it takes."""
-        return True
+        return not self._has_fast_trials or centres_tried >= _REDUCTION_COST * n
 
 
 def as_dense(X: Matrix) -> np.ndarray:
@@ -200,11 +201,14 @@ class Predictor(Clusterer):
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Return the cluster of each row of X, by the rule that labelled the training samples."""
         samples = self._validate_samples(X)
-        if predictor := self.__dict__.get("predictor_"):
-            samples = np.ascontiguousarray(as_dense(samples), np.float64)
-            require_finite(samples)
-            return predictor(samples)
-        return nearest_centres(samples, self._centres())
+        if not (predictor := self.__dict__.get("predictor_")):
+            return nearest_centres(samples, self._centres())
+        labels = []
+        for rows in row_blocks(samples, as_dense=True):
+            block = np.ascontiguousarray(as_dense(samples[rows]), np.float64)
+            require_finite(block)
+            labels.append(predictor(block))
+        return np.concatenate(labels)
 
 
 class CentroidClusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Predictor):
@@ -238,13 +242,6 @@ class SeededClusterer(CentroidClusterer):
     oversampling: float = 2.0
     rounds: int = 5
     init_params: dict | None = None
-
-
-class FastClusterer(SeededClusterer):
-    """The base class of methods whose trials can take less time than the reduction."""
-
-    def _reduction_is_faster(self, n: int, centres_tried: int) -> bool:
-        return centres_tried >= _REDUCTION_COST * n
 
 
 Estimator = TypeVar("Estimator", bound=type[Clusterer])

@@ -14,7 +14,7 @@ from kmbench.core.method import Method
 from kmbench.core.problem import Problem, TooFewDistinctSamples
 from kmbench.core.trials import Fit
 from kmbench.errors import InputError
-from kmbench.estimators.base import FastClusterer, as_dense, estimator_for, validate_weights
+from kmbench.estimators.base import SeededClusterer, as_dense, estimator_for, validate_weights
 from kmbench.methods.kmeans import kmeans_with_tolerance
 from kmbench.methods.restarts import best_of
 from kmbench.methods.sparse_kmeans import SPARSE_SEEDINGS, SparseProblem, sparse_kmeans
@@ -32,7 +32,7 @@ _OPTIONS = {
 
 
 @estimator_for("kmeans")
-class KMeans(FastClusterer):
+class KMeans(SeededClusterer):
     """Lloyd's k-means, as a replacement for `sklearn.cluster.KMeans`.
 
     It accepts sample weights, and keeps sparse data sparse. The defaults differ from
@@ -70,6 +70,8 @@ class KMeans(FastClusterer):
     >>> model.inertia_
     2.75
     """
+
+    _has_fast_trials = True
 
     max_iter: int = 300
     tol: float = 0.0

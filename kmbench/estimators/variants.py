@@ -6,7 +6,6 @@ from sklearn.utils import Tags
 
 from kmbench.estimators.base import (
     CentroidClusterer,
-    FastClusterer,
     Predictor,
     SeededClusterer,
     estimator_for,
@@ -85,6 +84,8 @@ class EfficientKMeans(CentroidClusterer):
     86.66
     """
 
+    _has_fast_trials = True
+
     k_prime: int | None = None
     subsamples: int = 10
     subsample_size: int | None = None
@@ -137,7 +138,7 @@ class XMeans(CentroidClusterer):
 
 
 @estimator_for("hartigan")
-class HartiganKMeans(FastClusterer):
+class HartiganKMeans(SeededClusterer):
     """Hartigan's k-means (1975), which moves one sample at a time if that lowers the SSE.
 
     It escapes many of the local minima of Lloyd's algorithm, especially with many features.
@@ -159,6 +160,8 @@ class HartiganKMeans(FastClusterer):
     >>> round(model.inertia_, 2)
     78.85
     """
+
+    _has_fast_trials = True
 
     max_iter: int = 300
 
@@ -310,6 +313,8 @@ class RoughKMeans(SeededClusterer):
     >>> int(model.lower_.sum())
     148
     """
+
+    _has_fast_trials = True
 
     variant: Literal["peters", "lingras-west"] = "peters"
     w: float = 0.7

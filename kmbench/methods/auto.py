@@ -7,7 +7,7 @@ import numpy as np
 from kmbench.core.dataset import Dataset, default_names
 from kmbench.core.problem import Problem
 from kmbench.core.trials import Fit
-from kmbench.data.recipes import preprocess, transform_in_blocks
+from kmbench.data.recipes import preprocess, transform
 from kmbench.data.steps import Fitted
 from kmbench.methods.registry import find, register
 from kmbench.methods.restarts import best_of
@@ -26,8 +26,7 @@ class NearestCentre:
     centres: np.ndarray
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        blocks = transform_in_blocks(_unnamed(X), self.fitted)
-        return np.concatenate([nearest_centres(block.X, self.centres) for block in blocks])
+        return nearest_centres(transform(_unnamed(X), self.fitted).X, self.centres)
 
 
 @register(

@@ -14,7 +14,7 @@ from kmbench.methods.common.coassociation import EXTRA_CLUSTERS, check_levels, c
 from kmbench.methods.common.parameters import Repeats
 from kmbench.methods.hk import divisive_levels
 from kmbench.methods.registry import register
-from kmbench.methods.subspace.projection import project
+from kmbench.methods.subspace.projection import Predictor, project
 from kmbench.numerics.nearest import nearest_centres
 
 
@@ -42,8 +42,10 @@ def epcahk(
 
     def model(centres: np.ndarray) -> dict[str, Any]:
         axes = projection.feature_axes()
-        label_samples = partial(nearest_centres, centres=centres)
-        return {"axes": axes.T, "predictor": projection.predictor(label_samples, axes)}
+        # The axes are orthonormal, so projecting a sample would not change its nearest centre.
+        in_features = (centres - X[0]) @ axes.T
+        label_samples = partial(nearest_centres, centres=in_features)
+        return {"axes": axes.T, "predictor": Predictor(label_samples, projection.scaling)}
 
     def trial(seed: np.uint64) -> Fit:
         partitions = levels[draw_levels(np.random.default_rng(seed), k, members) - 1]

@@ -10,6 +10,7 @@ from kmbench.errors import InputError
 Matrix: TypeAlias = Any  # a NumPy or SciPy sparse array; SciPy is too slow to import here
 
 MAX_CELLS = 500_000_000  # 4 GB of float64; for a sparse matrix, only stored values count
+BLOCK_CELLS = 500_000
 
 
 def check_cells(count: int) -> None:
@@ -53,6 +54,16 @@ def with_values(X: Matrix, values: np.ndarray) -> Matrix:
 def broadcast_to_values(X: Matrix, by_sample: np.ndarray) -> np.ndarray:
     """Return one number per sample in a shape that broadcasts against `stored_values(X)`."""
     return np.repeat(by_sample, np.diff(X.indptr)) if is_sparse(X) else by_sample[:, None]
+
+
+def row_blocks(X: Matrix, as_dense: bool = False) -> list[slice]:
+    """Divide the rows of X into blocks whose temporary arrays stay in the processor's cache.
+
+    With `as_dense`, the blocks of a sparse X are small enough to be made dense."""
+    n = X.shape[0]
+    cells = math.prod(X.shape) if as_dense else stored_values(X).size
+    size = max(1, math.ceil(n / (cells // BLOCK_CELLS + 1)))
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
 def feature_variances(X: Matrix) -> np.ndarray:

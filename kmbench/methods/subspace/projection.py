@@ -44,6 +44,11 @@ class Projection:
     scores: np.ndarray  # samples x components, in the units of `problem.coords`
     axes: np.ndarray  # columns of `problem.coords` x components
 
+    @property
+    def scaling(self) -> Scaling:
+        """The map to the units of the scores, with the first sample as the origin."""
+        return Scaling(self.problem.X[0].copy(), self.problem.unit)
+
     def feature_axes(self) -> np.ndarray:
         """Return the principal axes in the original features (features x components)."""
         if not self.problem.reduced:
@@ -53,8 +58,7 @@ class Projection:
 
     def predictor(self, label_samples: LabelFunction, feature_axes: np.ndarray) -> Predictor:
         """Return a predictor that projects new samples, and then labels their scores."""
-        from_first_sample = Scaling(self.problem.X[0].copy(), self.problem.unit)
-        return Predictor(label_samples, from_first_sample, feature_axes, self.scores[0])
+        return Predictor(label_samples, self.scaling, feature_axes, self.scores[0])
 
 
 def project(
