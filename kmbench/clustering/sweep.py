@@ -45,8 +45,8 @@ DEFAULT_SUBSAMPLES_RANGE = 10, 200
 # To bound their cost, the subsamples come from a pool of samples on their leading components.
 POOL_SAMPLES = 2500
 POOL_COMPONENTS = 100
-# Data larger than the pool is screened with a quick search at each k. The full search and the
-# subsamples then run for this many values of k with the highest silhouettes,
+# Large data is screened with a quick search at each k. The full search and the subsamples then run
+# for this many values of k with the highest silhouettes,
 MIN_REFINED = 3
 # and for any other whose silhouette, an upper bound on its score, is this fraction of the best.
 REFINED_RATIO = 0.85
@@ -140,8 +140,9 @@ def plan_sweep(
     n_trials = 1 if search.deterministic else trials_for(data.problem)
     workload = Workload(settings.seed)
     trials, subsample_trials, screening_trials = {1: workload.add(data, default, 1, 1)}, {}, {}
+    is_screened = method is None and n >= LARGE_DATA_SAMPLES and k_max > MIN_REFINED + 1
     for k in ks[1:]:
-        if method is None and len(pool) < n and k != settings.k and k_max > MIN_REFINED + 1:
+        if is_screened and k != settings.k:
             screening_trials[k] = workload.add(data, quick_search(), k, 1)
         trials[k] = workload.add(data, search, k, n_trials)
         if pooled_data.problem.count_distinct(k) == k:

@@ -47,7 +47,7 @@ def test_samples_outside_a_subsample_join_its_nearest_centre():
 
 def test_screening_refines_few_values_of_k_and_finds_the_same_best(monkeypatch):
     X, _ = generators.blobs(n=300, d=8, k=5, sd=1)
-    monkeypatch.setattr("kmbench.clustering.sweep.POOL_SAMPLES", 200)
+    monkeypatch.setattr("kmbench.clustering.sweep.LARGE_DATA_SAMPLES", 200)
     screened = sweep(X, 12, resamples=5)
     monkeypatch.setattr("kmbench.clustering.sweep.MIN_REFINED", 12)
     complete = sweep(X, 12, resamples=5)
