@@ -1,4 +1,4 @@
-"""Write the figure and the tables of README.md and docs/papers.md from stored results.
+"""Write the generated parts of README.md and docs/papers.md from stored results.
 
 Run `kmbench compare --all` first. Usage: python benchmarks/readme.py [RESULTS_DIR [CHECKOUT]]
 """
@@ -10,13 +10,12 @@ from pathlib import Path
 import kmbench
 from kmbench.papers import report as papers
 from kmbench.papers.claims import judge, replicated_rows
-from kmbench.report.blocks import LazyFigure, Table, walk
-from kmbench.report.figures.rendering import render
+from kmbench.report.blocks import Table
 from kmbench.report.writers.markdown import escape, grid, markdown
 from kmbench.stats.comparison import comparisons_of
 from kmbench.store.results import compared_folders
 
-FIGURE_CONFIG = "leukemia3859"
+REQUIRED_CONFIG = "leukemia3859"
 
 
 def fill(path: Path, **parts: str) -> None:
@@ -36,7 +35,7 @@ def with_notes(table: Table) -> str:
 
 def main(folder: Path = Path("results"), checkout: Path = Path(__file__).parents[1]) -> None:
     results = {part.name: kmbench.load_result(part) for part in compared_folders(folder)}
-    if FIGURE_CONFIG not in results:
+    if REQUIRED_CONFIG not in results:
         sys.exit(f"{folder} does not hold the results of `kmbench compare --all`")
     comparisons = comparisons_of(list(results.values()))
     judgements, replicated = judge(comparisons), replicated_rows(comparisons)
@@ -53,9 +52,6 @@ def main(folder: Path = Path("results"), checkout: Path = Path(__file__).parents
         verdicts=f"{escape(papers.claims_conclusion(judgements))}\n\n"
         + markdown(papers.evidence_tables(judgements)),
     )
-    blocks = [block for block, _ in walk(results[FIGURE_CONFIG].report)]
-    [figure] = [each for each in blocks if isinstance(each, LazyFigure) and each.name == "accuracy"]
-    (checkout / "docs" / "accuracy.svg").write_bytes(render(figure)["svg"])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run the tutorials and the Python reference pages, and compare the output that they show.
+"""Run the README, the tutorials and the Python reference, and check the output that they show.
 
 docs/contributing.md describes the markup. `make docs` updates the pages instead of failing."""
 
@@ -20,7 +20,8 @@ from kmbench.cli import console, invoke
 from kmbench.plugins import declare
 
 DOCS = Path(__file__).parent.parent / "docs"
-PAGES = [*sorted(DOCS.glob("tutorials/*.md")), DOCS / "python.md", DOCS / "plugins.md"]
+REFERENCE = DOCS.parent / "README.md", DOCS / "python.md", DOCS / "plugins.md"
+PAGES = [*sorted(DOCS.glob("tutorials/*.md")), *REFERENCE]
 UPDATING = bool(os.environ.get("KMBENCH_UPDATE_DOCS"))
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(\S+)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)

@@ -24,10 +24,14 @@ Selector = str | dict[str, Any]
 CLAIM_MEASURES = MEASURES | {
     "iterations": replace(MEASURES["iterations"], better="lower"),
     "reached": SHARE_LOWEST_SSE,
-    "work": replace(MEASURES["distances"], name="work", title="distance count times features"),
+    "work": replace(
+        MEASURES["distances"],
+        name="work",
+        title="distance count multiplied by the number of features",
+    ),
     "spread": Measure(
         "spread",
-        "spread in accuracy",
+        "mean absolute deviation of accuracy",
         ".1f",
         "%",
         better="lower",
@@ -64,7 +68,6 @@ class PaperCell(NamedTuple):
     correct: int
     percent: float
     within: bool  # whether it lies between the 5th and 95th percentiles of our trials
-    verdict: str
 
 
 def paper_cell(row: Row) -> PaperCell | None:
@@ -74,9 +77,7 @@ def paper_cell(row: Row) -> PaperCell | None:
         return None
     count, percent = published
     low, high = row.usual_range("correct")
-    within = bool(low <= count <= high)
-    verdict = "outside" if not within else "reproduced" if low == high else "consistent"
-    return PaperCell(count, percent, within, verdict)
+    return PaperCell(count, percent, bool(low <= count <= high))
 
 
 def paper_columns(result: Result) -> pd.DataFrame:

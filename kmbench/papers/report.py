@@ -23,23 +23,17 @@ from kmbench.stats.comparison import Comparison
 Replicated = Mapping[str, Mapping[str, Row]]  # by data set and algorithm
 
 RECONSTRUCTED = (
-    "The paper does not say how it selected its leukemia genes. Both leukemia data sets are "
-    "reconstructions, which may explain a disagreement with the paper."
+    "Kumar & Wasan do not say how they selected their leukemia genes. Both leukemia data sets are "
+    "reconstructions, which may explain a disagreement with their paper."
 )
 _TESTS = "Across seeds", "Across subsamples"
 NOT_RESAMPLED = "does not apply"
-_OUTCOMES = {
-    "supported": "supported the claim",
-    "contradicted": "contradicted the claim",
-    "no difference": "found no difference",
-    "undecided": "remained undecided",
-    "untested": "could not be completed",
-}
-_AGREEMENT = {
-    "reproduced": "yes, exactly",
-    "consistent": "yes",
-    "outside": "no",
-}
+_VERDICT_RULE = (
+    "A claim is supported or contradicted if the 95% interval of the difference excludes zero and "
+    "the difference is not negligible (for accuracy, at least one sample). The test across seeds "
+    "holds for the data set as given. The test across subsamples estimates whether a difference in "
+    "accuracy would hold for new samples."
+)
 
 
 def _caveats(names: Sequence[str]) -> list[str]:
@@ -54,7 +48,7 @@ def accuracy_table(replicated: Replicated) -> Table:
             if cell := paper_cell(row):
                 data = f"{dataset} ({len(row.data.samples)})"
                 ours = f"{row.mean('correct'):.1f}", span(*row.usual_range("correct"), whole, "-")
-                lines.append((data, name, str(cell.correct), *ours, _AGREEMENT[cell.verdict]))
+                lines.append((data, name, str(cell.correct), *ours, "yes" if cell.within else "no"))
     headings = ["Data set (samples)", "Algorithm", "Paper", "kmbench mean", "5-95% range"]
     note = (
         "A count is reproduced if it lies in the 5-95% range of kmbench's trials (runs with "
@@ -122,23 +116,22 @@ def claims_conclusion(judgements: Sequence[Judgement]) -> str:
         return ""
     claims = counted(len({each.claim.text for each in judgements}), "claim")
     text = (
-        f"kmbench made {counted(len(judgements), 'test')} of {claims} from the papers, one for "
-        "each claim and data set. On the data sets as given, "
-        f"{_outcomes([each.on_these_samples for each in judgements])}."
+        f"kmbench tested {claims} from the papers, each on one or more data sets, which makes "
+        f"{counted(len(judgements), 'test')}. The verdicts for the data sets as given are: "
+        f"{_verdict_counts([each.on_these_samples for each in judgements])}."
     )
     if new := [each.on_new_samples for each in judgements if each.on_new_samples]:
         text += (
-            f" The {counted(len(new), 'test')} of accuracy also asked whether the claim would hold "
-            f"for new samples: {_outcomes(new)}."
+            f" The {counted(len(new), 'test')} of accuracy also have verdicts for new samples: "
+            f"{_verdict_counts(new)}."
         )
     return text
 
 
-def _outcomes(outcomes: Sequence[ClaimVerdict]) -> str:
+def _verdict_counts(outcomes: Sequence[ClaimVerdict]) -> str:
     counts = Counter(each.verdict for each in outcomes)
-    return listed(
-        [f"{counts[each]} {_OUTCOMES[each]}" for each in CLAIM_VERDICTS if counts[each]], 5
-    )
+    names = {each: each for each in CLAIM_VERDICTS} | {"no difference": "with no difference"}
+    return listed([f"{counts[each]} {name}" for each, name in names.items() if counts[each]], 5)
 
 
 def main_claims_table(judgements: Sequence[Judgement]) -> Table:
@@ -175,46 +168,44 @@ def claims_table(judgements: Sequence[Judgement]) -> Table:
         _TESTS[0]: [own for _, own, _ in data_names],
         _TESTS[1]: [new for _, _, new in data_names],
     }
-    note = (
-        "A claim is supported or contradicted if the 95% interval of the difference excludes zero "
-        "and the difference is not negligible (for accuracy, at least one sample). The test across "
-        "seeds holds for the data set as given. The test across subsamples estimates whether a "
-        "difference in accuracy would hold for new samples."
-    )
-    notes = [note, *_caveats([each.comparison.data.name for each in judgements])]
+    notes = [_VERDICT_RULE, *_caveats([each.comparison.data.name for each in judgements])]
     return Table.of("The papers' claims", columns, notes, text_columns=1 + several)
 
 
 def evidence_tables(judgements: Sequence[Judgement]) -> Iterator[Table]:
     """Yield, for each paper, the least favourable comparison behind each verdict."""
-    headings = ["Claim", "Data set", *(f"{x} (95% interval)" for x in _TESTS)]
+    headings = ["Claim", "Measure", "Data set", *(f"{x} (95% interval)" for x in _TESTS)]
+    note = "Each cell gives the verdict, and the difference that is least favourable to the claim."
     for paper in dict.fromkeys(each.claim.paper for each in judgements):
         own = [each for each in judgements if each.claim.paper == paper]
         texts = _without_repeats([each.claim.text for each in own])
         lines = [
             (
                 text,
+                _measure_name(each) if text else "",
                 each.comparison.title,
                 _evidence(each, each.on_these_samples),
                 _evidence(each, each.on_new_samples),
             )
             for text, each in zip(texts, own, strict=True)
         ]
-        yield Table(paper, headings, lines, _caveats([x.comparison.data.name for x in own]), 4)
+        yield Table(paper, headings, lines, [note, _VERDICT_RULE], text_columns=len(headings))
+
+
+def _measure_name(judgement: Judgement) -> str:
+    measure = CLAIM_MEASURES[judgement.claim.measure]
+    return measure.title + {"%": " (percentage points)", "ms": " (ms)", "": ""}[measure.unit]
 
 
 def _evidence(judgement: Judgement, outcome: ClaimVerdict | None) -> str:
     if outcome is None:
         return ""
-    measure = CLAIM_MEASURES[judgement.claim.measure]
-    write = units.number(measure, "+")
-    unit = {"%": "percentage points ", "ms": "ms ", "": ""}[measure.unit] + f"in {measure.title}"
+    write = units.number(CLAIM_MEASURES[judgement.claim.measure], "+")
     if not (difference := with_interval(*outcome.difference, write)):
         return outcome.verdict
-    other_data = judgement.claim.than_on
-    competitor = outcome.competitor.title + (f" on {other_data}" if other_data else "")
-    pair = f"{outcome.claimed_better.title} minus {competitor}"
-    return f"{outcome.verdict}: {pair} is {difference} {unit}"
+    rows = outcome.claimed_better, outcome.competitor
+    first, second = (row.data.name if judgement.claim.than_on else row.title for row in rows)
+    return f"{outcome.verdict}: {first} minus {second} is {difference}"
 
 
 def _data_name(judgement: Judgement, judgements: Sequence[Judgement]) -> str:

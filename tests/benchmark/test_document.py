@@ -124,7 +124,7 @@ def test_leukemia_verdicts_come_with_their_caveat():
 def test_a_claim_across_data_sets_names_the_competitor_and_its_data():
     counts = {"leukemia-50": 9, "leukemia-3859": 6}
     made = result(*(row("kmeans", dataset=name, correct=[counts[name]] * 9) for name in counts))
-    assert "kmeans minus kmeans on leukemia-3859 is +30.0" in markdown(made.report)
+    assert "leukemia-50 minus leukemia-3859 is +30.0" in markdown(made.report)
 
 
 def test_without_labels_extra_clusters_and_outliers_earn_no_rank_or_verdict():

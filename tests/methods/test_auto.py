@@ -41,7 +41,7 @@ def test_groups_that_differ_in_level_alone_are_not_standardised_away(d):
     classes = np.arange(30) % 2
     result = fit(np.random.default_rng(0).normal(size=(30, d)) + 12 * classes[:, None], 2)
     assert ari(classes, result.labels) == 1
-    assert "as they are" in result.notes[0]
+    assert "left the values unchanged" in result.notes[0]
 
 
 def test_the_order_of_samples_and_genes_does_not_matter():

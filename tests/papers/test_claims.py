@@ -26,12 +26,12 @@ def verdicts(*results):
 
 
 @pytest.mark.parametrize(
-    ("correct", "verdict"),
-    [([68] * 4, "reproduced"), ([60, 67, 68, 70], "consistent"), ([66, 67], "outside")],
+    ("correct", "within"),
+    [([68] * 4, True), ([60, 67, 68, 70], True), ([66, 67], False)],
 )
-def test_where_the_papers_count_falls(correct, verdict):
+def test_where_the_papers_count_falls(correct, within):
     found = cell(leukemia("any label", name="kmeans", correct=correct))
-    assert (found.correct, found.verdict) == (68, verdict)
+    assert (found.correct, found.within) == (68, within)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from kmbench.store.results import comparison_index
 MARKS = ["reproduction", "optimum"], ["accuracy", "claims", "reproduction", "verdicts"]
 
 
-def test_the_marked_parts_and_the_figure_are_written(tmp_path):
+def test_the_marked_parts_are_written(tmp_path):
     out, pages = tmp_path / "results", [tmp_path / "README.md", tmp_path / "docs" / "papers.md"]
     pages[1].parent.mkdir()
     for page, names in zip(pages, MARKS, strict=True):
@@ -26,4 +26,3 @@ def test_the_marked_parts_and_the_figure_are_written(tmp_path):
     assert "| k-means++ is more accurate than k-means | contradicted | undecided |" in full
     assert "of the five" in full
     assert "of the five" not in short
-    assert b"majority class" in (tmp_path / "docs" / "accuracy.svg").read_bytes()

@@ -88,7 +88,7 @@ def ranks_table(ranking: Ranking) -> Table:
     note = (
         f"Methods are ranked by {measure.average} {measure.title} in each study, if they have a "
         "result in all the studies. Variants of one study are averaged and count once. Wins, ties "
-        f"and losses count the studies in which a method is above, level with or below "
+        f"and losses count the studies in which a method is better than, equal to or worse than "
         f"{ranking.baseline}; a negligible difference is a tie."
     )
     ranked = Table.of(f"Ranks across {len(ranking.studies)} studies", columns, [note])
