@@ -11,7 +11,7 @@ from pydantic import PlainValidator
 
 from kmbench.core.problem import Problem
 from kmbench.engine.distance_tables import potentials
-from kmbench.engine.starts import first_passes, means_of_each
+from kmbench.engine.starts import first_iterations, means_of_each
 from kmbench.errors import InputError
 from kmbench.numerics.matrices import to_dense
 from kmbench.validation import Declared
@@ -56,8 +56,8 @@ class Starts(NamedTuple):
     def first_pass(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
         """Return the labels after one assignment to the centres, and the distance count."""
         if self.centres is not None:
-            return first_passes(problem.coords, self.centres)
-        return first_passes(problem.unreduced, self.unreduced_centres)
+            return first_iterations(problem.coords, self.centres)
+        return first_iterations(problem.unreduced, self.unreduced_centres)
 
 
 # Called with each batch of starts, its number of trials and the seconds that it took.

@@ -2,5 +2,5 @@
 
 Throughout, X has n samples and d features, and there are k clusters. X is read-only, C-ordered and
 float64, although k-means and its most common seedings also accept float32. The index i runs over
-samples, j over clusters and t over features. A pass is one iteration of Lloyd's algorithm.
+samples, j over clusters and t over features.
 """

@@ -1,5 +1,4 @@
-"""The assignment step: finding each sample's nearest centre, by a method suited to the data's
-shape.
+"""The assignment step: finding each sample's nearest centre, by a method that suits the data.
 
 On small data, `direct` computes all distances. On other data, `bounds` rule out most distances,
 with Hamerly's algorithm or, for many features, Elkan's.
@@ -26,7 +25,7 @@ from kmbench.engine.packing import origin_shape, pack_samples, packed_shape
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.screen import new_screen, screening_work
 
-_SMALL_PASS_WORK = 2000  # the fixed overhead of a pass, in the units of `checkpoint`
+_SMALL_STEP_WORK = 2000  # the fixed overhead of a step on small data, in the units of `checkpoint`
 
 
 class Workspace(NamedTuple):
@@ -83,7 +82,7 @@ def assign_within_bounds(
     if not small:
         return int(assign_narrow(X, centres, labels, bounds, rounded))
     assign_small(X, centres, labels, bounds.upper, bounds.lower, samples, rounded)
-    checkpoint(len(centres) * X.size + _SMALL_PASS_WORK)
+    checkpoint(len(centres) * X.size + _SMALL_STEP_WORK)
     return len(X) * len(centres)
 
 

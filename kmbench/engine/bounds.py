@@ -1,4 +1,4 @@
-"""Bounds on the distances from samples to centres, which let the assignment step skip most."""
+"""Bounds on the distances from samples to centres, with which most distances are skipped."""
 
 from typing import NamedTuple
 
@@ -14,8 +14,8 @@ from kmbench.engine.simd import SINGLES, broadcast, load, minimum, store_first
 # Elkan's bounds are used when k d^3 reaches this value: from k = 256 at 128 features, k = 32 at
 # 256, and k = 4 at 512. Below it they gain little or nothing (see docs/engine.md).
 _MIN_ELKAN_SIZE = 2.0**29
-# Up to this many bounds (128 MB) are always allowed. More may not take more memory than the data
-# would in float32.
+# Up to this many bounds (128 MB) are always allowed. Beyond that, the bounds must not take more
+# memory than the data would in float32.
 _ALWAYS_ALLOWED_BOUNDS = 2**25
 
 
@@ -75,7 +75,7 @@ def lower_index(lower: np.ndarray, i: int, column: int) -> int:
 
 @inline
 def reset_sample_bounds(bounds: Bounds, i: int) -> None:
-    """Reset the bounds of sample i, so that the next pass compares it with every centre."""
+    """Reset the bounds of sample i, so that the next iteration compares it with every centre."""
     bounds.upper[i] = np.inf
     for column in range(bounds.lower.shape[1]):
         bounds.lower.flat[lower_index(bounds.lower, i, column)] = 0

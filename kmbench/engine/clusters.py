@@ -1,7 +1,7 @@
 """The sums, means and SSE of labelled clusters, and the repair of empty clusters.
 
 `weights` (n) holds the positive sample weights, or is None. Numba compiles a kernel separately for
-None, so unweighted data pays nothing for them. A cluster's size is the total weight of its samples.
+None, so weights do not slow unweighted fits. A cluster's size is the total weight of its samples.
 """
 
 from typing import Any

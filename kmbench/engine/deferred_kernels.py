@@ -13,11 +13,9 @@ from kmbench.engine.packing import WIDE_FEATURES
 from kmbench.engine.rows import copy_row
 from kmbench.engine.starts import kmeans_plusplus
 
-# With this many features, loops are split into tasks and k-means++ screens its candidates. With
-# this many centres, wide data uses Elkan's bounds.
-_FEATURES = 48
-_SMALL_FEATURES = 32  # the maximum for which MAX_SAMPLES samples count as small data
-_CENTRES = MAX_SMALL_SAMPLES
+_FEATURES = 48  # enough that loops are split into tasks, and k-means++ screens its candidates
+_SMALL_FEATURES = 32  # the maximum for which MAX_SMALL_SAMPLES samples count as small data
+_CENTRES = MAX_SMALL_SAMPLES  # enough that wide data uses Elkan's bounds
 
 
 def warm_up_deferred(X: np.ndarray) -> None:

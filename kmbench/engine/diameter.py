@@ -105,7 +105,8 @@ def _candidate_fraction(rows: np.ndarray, radii: np.ndarray, diameter: float) ->
 def farthest_pair(X: np.ndarray, rows: np.ndarray, radii: np.ndarray) -> tuple[int, int]:
     """Return the first two of these rows of X that lie farthest apart. Overwrites `rows`.
 
-    `radii` (n) has each sample's distance to one point, such as the cluster's centre."""
+    `radii` (n) holds each sample's distance to one point, such as the cluster's centre.
+    """
     outermost = rows[0]
     for i in rows:
         if radii[i] > radii[outermost]:

@@ -29,7 +29,7 @@ from kmbench.engine.simd import (
 )
 
 MAX_SMALL_SAMPLES = 512
-_MAX_VALUES = 2**14  # samples x features; data this small almost fits in the L1 cache
+_MAX_SMALL_VALUES = 2**14  # samples x features; data this small almost fits in the L1 cache
 NARROW_FEATURES = 4  # up to this width, a distance is faster to compute than a screen score
 _STEP = 2 * SINGLES
 _ROWS_AT_ONCE = 256  # for narrow data; a multiple of _STEP
@@ -40,7 +40,7 @@ _UNDERFLOW = 1e-16  # exceeds what a distance can lose where its squares underfl
 
 @inline
 def is_small(X: np.ndarray) -> bool:
-    return len(X) <= MAX_SMALL_SAMPLES and X.size <= _MAX_VALUES
+    return len(X) <= MAX_SMALL_SAMPLES and X.size <= _MAX_SMALL_VALUES
 
 
 @inline
@@ -103,9 +103,9 @@ def _rank_centres(columns: np.ndarray, start: int, rounded: np.ndarray) -> tuple
             a0, b0 = a0 + (a - c) * (a - c), b0 + (b - c) * (b - c)
             c = load_broadcast(rounded, (j + 1) * d + t)
             a1, b1 = a1 + (a - c) * (a - c), b1 + (b - c) * (b - c)
-        number, other = broadcast(np.float32(j)), broadcast(np.float32(j + 1))
-        left = update_ranking(update_ranking(left, a0, number), a1, other)
-        right = update_ranking(update_ranking(right, b0, number), b1, other)
+        index, next_index = broadcast(np.float32(j)), broadcast(np.float32(j + 1))
+        left = update_ranking(update_ranking(left, a0, index), a1, next_index)
+        right = update_ranking(update_ranking(right, b0, index), b1, next_index)
     return left, right
 
 
@@ -130,10 +130,8 @@ def _assign_columns(
         at = start
         for nearest, first, second in _rank_centres(columns, start, rounded):
             rounding_error = load(columns, d * columns.shape[1] + at)
-            upper_bound, lower_bound = (
-                sqrt(first) * grow + rounding_error,
-                sqrt(second) * shrink - rounding_error,
-            )
+            upper_bound = sqrt(first) * grow + rounding_error
+            lower_bound = sqrt(second) * shrink - rounding_error
             store_first(labels, at, n - at, as_integers(nearest))
             store_first(upper, at, n - at, upper_bound)
             store_first(lower, at, n - at, lower_bound)

@@ -36,7 +36,6 @@ _BLOCK_ROWS = 128
 _BLOCK_FEATURES = 512
 _MIRROR_COLUMNS = 16  # copied together, so that every cache line that is read is fully used
 _MIRROR_WORK = 4  # per entry, in the units of `checkpoint`
-
 _COPY_WORK = 6  # per value, in the units of `checkpoint`
 
 
@@ -149,7 +148,10 @@ def fill_distances(A: np.ndarray, B: np.ndarray, table: np.ndarray, upper_only: 
 
 @vectorised
 def _mirror_rows(table: np.ndarray, roots: bool, start: int, stop: int) -> None:
-    """Copy rows start to stop of the upper triangle of table (n x n) to the lower."""
+    """Copy rows start to stop of the upper triangle of table (n x n) to the lower triangle.
+
+    With `roots`, the entries are first replaced by their square roots.
+    """
     n = len(table)
     for first in range(start, stop, _MIRROR_COLUMNS):
         end = min(first + _MIRROR_COLUMNS, stop)

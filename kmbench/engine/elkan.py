@@ -65,7 +65,7 @@ _PRUNING_FACTOR = 4  # about one pair in this many survives the bounds
 
 
 @inline
-def product(samples: np.ndarray, i: int, screen: Screen, j: int) -> np.float32:
+def _dot_product(samples: np.ndarray, i: int, screen: Screen, j: int) -> np.float32:
     """Return the dot product of packed sample i and packed centre j."""
     width = samples.shape[1]
     total = np.float32(0)
@@ -79,8 +79,8 @@ def product(samples: np.ndarray, i: int, screen: Screen, j: int) -> np.float32:
 
 
 @inline
-def pairs_are_faster(screen: Screen, masks: np.ndarray) -> bool:
-    """Return whether `fill_pairs` would be faster than computing all of the tile's products."""
+def _pairs_are_faster(screen: Screen, masks: np.ndarray) -> bool:
+    """Return whether `_fill_pairs` would be faster than computing all of the tile's products."""
     pairs = 0
     for mask in masks:
         pairs += round_up(count_ones(mask), 4)
@@ -129,7 +129,7 @@ def _store_four(products: np.ndarray, j: int, lanes: Any, values: Any, add: bool
 
 
 @kernel(allocates=False)
-def fill_pairs(screen: Screen, tile: Tile, samples: np.ndarray, masks: np.ndarray) -> None:
+def _fill_pairs(screen: Screen, tile: Tile, samples: np.ndarray, masks: np.ndarray) -> None:
     """Compute the products of each centre with the samples in its entry of masks (k).
 
     This also prefetches the next tile, whose rows must be consecutive.
@@ -208,15 +208,12 @@ def _tighten(assignment: Assignment, first: int, active: int, tile: Tile, result
         own = np.uint64(assignment.labels[i])
         for word in SCALE, NORM, ERROR:
             tile.footers[word, lane] = samples[i, word]
-        own_product = product(samples, np.int64(i), assignment.screen, np.int64(own))
+        own_product = _dot_product(samples, np.int64(i), assignment.screen, np.int64(own))
         tile.products[own, lane] = own_product
         scores[lane] = own_product * samples[i, SCALE] * packed[own, SCALE] + packed[own, NORM]
     for lane in range(0, TILE, SINGLES):
-        norm, rounding_error, score = (
-            footer(tile, NORM, lane),
-            footer(tile, ERROR, lane),
-            load(scores, lane),
-        )
+        norm, rounding_error = footer(tile, NORM, lane), footer(tile, ERROR, lane)
+        score = load(scores, lane)
         updated = upper_bounds(assignment.screen, norm, rounding_error, score)
         store(upper, lane, if_less(score, broadcast(_INFINITY), updated, load(upper, lane)))
 
@@ -252,8 +249,8 @@ def _assign_tile(assignment: Assignment, first: int, buffers: _Buffers) -> int:
     for j in range(screen.k):
         masks[j] = _may_be_nearest(lower, j, results.upper)
         distances += count_ones(masks[j])
-    if pairs_are_faster(screen, masks):
-        fill_pairs(screen, tile, samples, masks)
+    if _pairs_are_faster(screen, masks):
+        _fill_pairs(screen, tile, samples, masks)
     else:
         fill_products(screen, tile, samples, TILE)
         count = min(len(X) - first, TILE)
@@ -280,9 +277,8 @@ def _assign_tiles(assignment: Assignment, start: int, stop: int, buffers: _Buffe
 @kernel
 def _assign_block(assignment: Assignment, start: int, stop: int) -> int:
     masks = empty(assignment.screen.k, np.int64)
-    return _assign_tiles(
-        assignment, start, stop, _Buffers(new_tile(assignment.screen), new_results(), masks)
-    )
+    buffers = _Buffers(new_tile(assignment.screen), new_results(), masks)
+    return _assign_tiles(assignment, start, stop, buffers)
 
 
 @deferred

@@ -130,6 +130,5 @@ def assign_by_hamerly(assignment: Assignment, work: int) -> float:
 
     `work` is the work of screening one sample.
     """
-    return parallel_sum(
-        _assign_block, (assignment,), len(assignment.X), _block_size(len(assignment.X), work), work
-    )
+    n = len(assignment.X)
+    return parallel_sum(_assign_block, (assignment,), n, _block_size(n, work), work)

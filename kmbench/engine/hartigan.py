@@ -1,7 +1,7 @@
 """Hartigan's method: move one sample at a time, whenever that lowers the SSE.
 
-A sample at squared distance D from the mean of a cluster of m samples increases the SSE by D m / (m
-+ 1) if it joins the cluster, and decreases it by D m / (m - 1) if it leaves.
+A sample at squared distance D from the mean of a cluster of m samples increases the SSE by
+D m / (m + 1) if it joins the cluster, and decreases it by D m / (m - 1) if it leaves.
 """
 
 import numpy as np

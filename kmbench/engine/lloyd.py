@@ -1,7 +1,7 @@
 """Lloyd's algorithm, in the one loop that every method of the k-means family runs.
 
-A pass (an iteration) assigns each sample to its nearest centre (`assignment` or `kdtree`), and then
-moves each centre to the mean of its cluster (`update_centres`).
+An iteration assigns each sample to its nearest centre (`assignment` or `kdtree`), and then moves
+each centre to the mean of its cluster (`update_centres`).
 """
 
 from typing import NamedTuple
@@ -70,8 +70,8 @@ class LloydState(NamedTuple):
     sums: np.ndarray  # from `new_sums`
     sizes: np.ndarray  # k
     bounds: Bounds
-    # MAX_ITER: the between-cluster sum of squares about X[0] after each pass. It rises by as much
-    # as the SSE falls, and needs k distances where the SSE needs n.
+    # MAX_ITER: the between-cluster sum of squares about X[0] after each iteration. It rises by as
+    # much as the SSE falls, and needs k distances where the SSE needs n.
     between_ss: np.ndarray
     weights: np.ndarray | None  # n: the sample weights, of which the largest lies in [1, 2)
 
@@ -143,7 +143,7 @@ def _update_bounds_for_centre(
 
 @kernel(allocates=False)
 def relocate(X: np.ndarray, state: LloydState, j: int, source: np.ndarray, row: int) -> None:
-    """Move centre j to source[row], and update the bounds so that the next pass is fast."""
+    """Move centre j to source[row], and update the bounds so that the next iteration is fast."""
     copy_row(source, row, state.centres, j)
     arguments = X, state.centres, j, state.labels, state.bounds.upper, state.bounds.lower
     work = X.shape[1] + ROW_WORK
@@ -198,15 +198,12 @@ def _apply_moves(
     """Apply the listed moves to features start to stop. The first slice also updates the sizes."""
     for block in range(0, len(X), _MOVE_BLOCK):
         for position in range(block, min(block + _MOVE_BLOCK, len(X))):
-            i, old = (
-                np.int64(moves[np.uint64(position), 0]),
-                np.int64(moves[np.uint64(position), 1]),
-            )
+            i = np.int64(moves[np.uint64(position), 0])
+            old = np.int64(moves[np.uint64(position), 1])
             if i == _END:
                 break
-            prefetch_row(
-                X, np.int64(moves[np.uint64(min(position + 1, len(X) - 1)), 0]), start, stop
-            )
+            next_row = np.int64(moves[np.uint64(min(position + 1, len(X) - 1)), 0])
+            prefetch_row(X, next_row, start, stop)
             new, weight = np.int64(labels[i]), weight_of(weights, i)
             add_row(sums, old, X, i, -np.float64(weight), start, stop)
             add_row(sums, new, X, i, np.float64(weight), start, stop)
@@ -296,7 +293,7 @@ def assign(X: np.ndarray, state: LloydState, workspace: Workspace, tree: Tree | 
 
 @inline
 def is_within_tolerance(state: LloydState, tol: float) -> bool:
-    """Return whether the squared shifts of the centres in the last pass sum to less than `tol`."""
+    """Return whether the centres' squared shifts in the last iteration sum to less than `tol`."""
     shift = 0.0
     for j in range(len(state.centres)):
         shift += np.float64(state.bounds.drift[j]) * state.bounds.drift[j]

@@ -62,10 +62,8 @@ def _centred(X: np.ndarray, i: int, t: int, origin: np.ndarray) -> tuple[Any, An
     if remaining >= 2 * DOUBLES:
         a, b = load_doubles(X, at), load_doubles(X, at + DOUBLES)
     else:
-        a, b = (
-            load_first_doubles(X, at, remaining),
-            load_first_doubles(X, at + DOUBLES, remaining - DOUBLES),
-        )
+        a = load_first_doubles(X, at, remaining)
+        b = load_first_doubles(X, at + DOUBLES, remaining - DOUBLES)
     return a - load(origin, t), b - load(origin, t + DOUBLES)
 
 

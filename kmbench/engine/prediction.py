@@ -132,10 +132,8 @@ def _pack_columns(columns: np.ndarray, words: int, lane: int, footers: np.ndarra
     for start in range(0, words, CHUNK):
         even = odd = zero
         for word in range(start, min(start + CHUNK, words)):
-            a, b = (
-                load(columns, 2 * word * TILE + lane),
-                load(columns, (2 * word + 1) * TILE + lane),
-            )
+            a = load(columns, 2 * word * TILE + lane)
+            b = load(columns, (2 * word + 1) * TILE + lane)
             even, odd = multiply_add(a, a, even), multiply_add(b, b, odd)
         longest = maximum(even + odd, longest)
     scale = sqrt(longest) * broadcast(np.float32(1 / LENGTH)) + broadcast(_MIN_SCALE)

@@ -21,7 +21,7 @@ CHECKPOINT_WORK = 1_000_000_000
 # Kernels have no thread-local storage, so the address of a thread's stack selects its row of this
 # table. The number of rows is prime, so that stacks a power of two apart get different rows.
 _COUNTERS = np.zeros((61, 16))
-_counters = global_array("kmbench_tallies", _COUNTERS)
+_counters = global_array("kmbench_counters", _COUNTERS)
 _WORK = 0  # the column of the work done since the last callback
 # The columns of the gauges:
 ITERATIONS = 1  # the completed fraction of Lloyd's iterations
@@ -64,7 +64,7 @@ def use_gauge(gauge: int) -> AbstractContextManager[None]:
     return _thread_attribute("gauge", gauge)
 
 
-def report_progress(share: float) -> None:
+def report_progress(fraction: float) -> None:
     """Report this fraction of the current step as complete.
 
     Raise KeyboardInterrupt if the thread's pool is shutting down.
@@ -73,15 +73,15 @@ def report_progress(share: float) -> None:
         raise KeyboardInterrupt
     if this_thread.listener:
         start, width = this_thread.span
-        this_thread.listener(start + share * width)
+        this_thread.listener(start + fraction * width)
 
 
-def track(items: Iterable[Item], most: int | None = None) -> Iterator[Item]:
+def track(items: Iterable[Item], max_items: int | None = None) -> Iterator[Item]:
     """Yield the items, and report each as an equal part of the current step.
 
-    `most` is an upper bound on the number of items, for iterables that have no length.
+    `max_items` is an upper bound on the number of items, for iterables that have no length.
     """
-    count = len(items) if isinstance(items, Sized) else most or 1
+    count = len(items) if isinstance(items, Sized) else max_items or 1
     start, width = this_thread.span
     try:
         for index, item in enumerate(items):
@@ -107,8 +107,8 @@ def _own_row() -> np.int64:
 
 
 @inline
-def set_gauge(gauge: int, share: float) -> None:
-    _counters()[_own_row(), gauge] = share
+def set_gauge(gauge: int, fraction: float) -> None:
+    _counters()[_own_row(), gauge] = fraction
 
 
 @kernel(allocates=False)

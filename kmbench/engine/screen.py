@@ -245,7 +245,7 @@ def new_results() -> Results:
 
 
 @inline
-def _rounding_error(screen: Screen, norm: Any, rounding_error: Any, distance: Any) -> Any:
+def _packing_error(screen: Screen, norm: Any, rounding_error: Any, distance: Any) -> Any:
     """Return a bound on the error that packing causes in a sample's distance to a centre.
 
     Here and below, `norm` and `rounding_error` are vectors of the samples' NORM and ERROR.
@@ -259,7 +259,7 @@ def upper_bounds(screen: Screen, norm: Any, rounding_error: Any, score: Any) -> 
     """Return upper bounds on the true distances, given their scores."""
     grow = broadcast(screen.grow)
     distance = sqrt((score + norm * grow + broadcast(_UNDERFLOW)) * grow)
-    return distance + _rounding_error(screen, norm, rounding_error, distance)
+    return distance + _packing_error(screen, norm, rounding_error, distance)
 
 
 @inline
@@ -274,9 +274,8 @@ def rounded_lower_bounds(screen: Screen, norm: Any, score: Any) -> Any:
 def _cutoff(screen: Screen, norm: Any, rounding_error: Any, distance: Any) -> Any:
     """Return the scores above which a centre is certainly farther away than `distance`."""
     # The error is doubled because it grows with the distance.
-    radius = distance + _rounding_error(screen, norm, rounding_error, distance) * broadcast(
-        np.float32(2)
-    )
+    error = _packing_error(screen, norm, rounding_error, distance)
+    radius = distance + error * broadcast(np.float32(2))
     grow, shrink = broadcast(screen.grow), broadcast(screen.shrink)
     return radius * radius * grow - norm * shrink + broadcast(_UNDERFLOW)
 
@@ -290,12 +289,10 @@ def _rank_centres(screen: Screen, tile: Tile, lane: int) -> tuple[Any, Any]:
     left = right = infinity, infinity, infinity
     for j in range(screen.k):
         at = j * TILE + lane
-        number = broadcast(np.float32(j))
-        left = update_ranking(left, score_of(load(products, at), left_scales, centres, j), number)
+        index = broadcast(np.float32(j))
+        left = update_ranking(left, score_of(load(products, at), left_scales, centres, j), index)
         at += SINGLES
-        right = update_ranking(
-            right, score_of(load(products, at), right_scales, centres, j), number
-        )
+        right = update_ranking(right, score_of(load(products, at), right_scales, centres, j), index)
     return left, right
 
 
@@ -306,7 +303,7 @@ def _store_ranking(screen: Screen, tile: Tile, lane: int, ranking: Any, results:
     norm, rounding_error = footer(tile, NORM, lane), footer(tile, ERROR, lane)
     upper = upper_bounds(screen, norm, rounding_error, first)
     lower = rounded_lower_bounds(screen, norm, second)
-    lower = lower - _rounding_error(screen, norm, rounding_error, lower)
+    lower = lower - _packing_error(screen, norm, rounding_error, lower)
     store(results.nearest, lane, as_integers(nearest))
     store(results.upper, lane, upper)
     store(results.lower, lane, lower)
@@ -342,7 +339,7 @@ def _resolve_in_float64(
 
 
 @inline
-def _row_in(screen: Screen, tile: Tile, lane: int) -> int:
+def _sample_in_lane(screen: Screen, tile: Tile, lane: int) -> int:
     """Return the index of the sample in this lane."""
     return tile.starts[lane] // screen.packed.shape[1]
 
@@ -371,12 +368,13 @@ def find_nearest(
     undecided &= mask
     to_prefetch = undecided
     while to_prefetch:
-        prefetch_row(X, _row_in(screen, tile, trailing_zeros(to_prefetch)), 0, X.shape[1])
+        prefetch_row(X, _sample_in_lane(screen, tile, trailing_zeros(to_prefetch)), 0, X.shape[1])
         to_prefetch &= to_prefetch - 1  # clears the lowest bit
     while undecided:
         lane = trailing_zeros(undecided)
         undecided &= undecided - 1
-        _resolve_in_float64(X, _row_in(screen, tile, lane), centres, screen, tile, lane, results)
+        i = _sample_in_lane(screen, tile, lane)
+        _resolve_in_float64(X, i, centres, screen, tile, lane, results)
 
 
 @vectorised

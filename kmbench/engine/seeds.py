@@ -57,20 +57,21 @@ def random_index(stream: np.ndarray, limit: int) -> int:
 def fill_normal(stream: np.ndarray, draws: np.ndarray, squares: np.ndarray) -> None:
     """Fill draws with standard normal numbers, by Marsaglia's polar method.
 
-    `squares`, of the same length, is working memory."""
+    `squares`, of the same length, is working memory.
+    """
     count = 0
     while count < len(draws):  # a branch on each rejection would often be mispredicted
         x, y = 2 * uniform(stream) - 1, 2 * uniform(stream) - 1
         squared_radius = x * x + y * y
         draws[np.uint64(count)], squares[np.uint64(count)] = x, squared_radius
         count += (squared_radius > 0) & (squared_radius < 1)
-    for place in range(len(draws)):
-        draws[place] *= np.sqrt(-2 * np.log(squares[place]) / squares[place])
+    for position in range(len(draws)):
+        draws[position] *= np.sqrt(-2 * np.log(squares[position]) / squares[position])
 
 
 @inline
-def shuffle_step(stream: np.ndarray, order: np.ndarray, place: int) -> int:
-    """Swap a random entry of order[place:] into `place` and return it (a Fisher-Yates step)."""
-    other = place + random_index(stream, len(order) - place)
-    order[place], order[other] = order[other], order[place]
-    return order[place]
+def shuffle_step(stream: np.ndarray, order: np.ndarray, position: int) -> int:
+    """Swap a random entry of order[position:] to its front, and return it (a Fisher-Yates step)."""
+    other = position + random_index(stream, len(order) - position)
+    order[position], order[other] = order[other], order[position]
+    return order[position]

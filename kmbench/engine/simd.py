@@ -349,6 +349,7 @@ def minimum(builder: Any, a: Any, b: Any) -> Any:
 
 @_returns_same_vector
 def maximum(builder: Any, a: Any, b: Any) -> Any:
+    """Return the maximum in each lane, or b where either value is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 

@@ -98,17 +98,18 @@ def start_at_centres(run: LloydState, centres: np.ndarray) -> None:
 
 @kernel(allocates=False)
 def start_at_labels(X: np.ndarray, run: LloydState, labels: np.ndarray) -> None:
-    """Reset a run as if its first pass had just produced these labels (n)."""
+    """Reset a run as if its first iteration had just produced these labels (n)."""
     restart(run)
     copy_into(labels, run.labels)
     update_centres(X, run, 1)
 
 
 @kernel
-def first_passes(X: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Run one Lloyd pass from each trial's centres (trials x k x d).
+def first_iterations(X: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Run one Lloyd iteration from each trial's centres (trials x k x d).
 
-    Return the labels (trials x n), with no cluster empty, and the distances evaluated (trials)."""
+    Return the labels (trials x n), with no cluster empty, and the distances evaluated (trials).
+    """
     count, k, _ = centres.shape
     labels = empty((count, len(X)), np.int32)
     distances = empty(count, np.int64)
@@ -132,6 +133,7 @@ def _screen_tiles(
     start: int,
     stop: int,
 ) -> None:
+    """Implement `_screen_blocks` in a non-allocating kernel, which counts no references."""
     for block in range(start, stop):
         for c in range(screen.k):
             masks[block, c] = 0
@@ -310,10 +312,10 @@ def kmeans_plusplus(
     blocks = (n + _BLOCK - 1) // _BLOCK
     copy_is_faster = X.size <= _MAX_TILED_VALUES and k * n_candidates >= _MIN_TILED_CANDIDATES
     tiled = d <= (_MAX_TILED_FEATURES if copy_is_faster else _ALWAYS_TILED_FEATURES)
-    tiles = as_tiles(X[: n * tiled])
+    tiles = as_tiles(X[: n * tiled])  # empty unless `tiled`
     work = n_candidates * (d if tiled else d + ROW_WORK)
-    screened = k >= _MIN_SCREENED_CENTRES and work >= _MIN_SCREENED_WORK and not is_small(X)
-    screened = screened and not tiled
+    screen_is_faster = k >= _MIN_SCREENED_CENTRES and work >= _MIN_SCREENED_WORK
+    screened = screen_is_faster and not tiled and not is_small(X)
     samples = empty(packed_shape(n * screened, d), np.float32)
     origin = empty(origin_shape(d), np.float64)
     if screened:

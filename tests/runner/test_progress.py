@@ -18,7 +18,7 @@ def test_nested_loops_divide_the_whole():
     heard = []
     with progress_listener(heard.append):
         for _ in track(range(2)):
-            list(track(iter("ab"), most=4))
+            list(track(iter("ab"), max_items=4))
     assert heard == [0, 0, 1 / 8, 1 / 2, 1 / 2, 5 / 8]
 
 

@@ -4,7 +4,7 @@ A new release of numba can break only this package, and pyproject.toml therefore
 version. Kernels are declared with the decorators of `jit`, and vector operations in `simd`.
 """
 
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from kmbench.engine.numba_internals.compiler import make_kernel, on_compile
 from kmbench.engine.numba_internals.intrinsics import (
@@ -34,7 +34,6 @@ __all__ = [
     "copy_into",
     "empty",
     "global_array",
-    "leading_zeros",
     "make_kernel",
     "on_compile",
     "python_call",

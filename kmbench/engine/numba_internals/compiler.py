@@ -60,9 +60,8 @@ class _Library(codegen.JITCodeLibrary):
         loops here are in non-allocating kernels, which count no references.
         """
         manager = self._codegen._module_pass_manager()
-        passes, *builder = (
-            manager if isinstance(manager, tuple) else [manager]
-        )  # numba 0.61 has no builder
+        # In numba 0.61, the pass manager comes without a builder.
+        passes, *builder = manager if isinstance(manager, tuple) else [manager]
         passes.run(self._final_module, *builder)
 
 
