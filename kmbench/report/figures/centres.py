@@ -63,6 +63,7 @@ def centres_figure(partitions: Sequence[CentresPanel]) -> LazyFigure:
             axes.autoscale_view()
             axes.grid(axis="y", color=FAINT, lw=0.4)
             axes.set_title(partition["title"], loc="center")  # the axis offset is at the left
+            axes.set_ylabel("Cluster mean")
             names = [f"cluster {name}" for name in partition["clusters"]]
             handles = [style.legend_handle(color=shade) for shade in shades]
             style.side_legend(axes, handles, names, limit=6)

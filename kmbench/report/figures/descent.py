@@ -41,5 +41,8 @@ def descent_figure(comparison: Comparison, palette: Palette) -> LazyFigure | Non
         style.set_excess_sse_axis(axes, list(curves.values()))
         return figure
 
-    caption = "The SSE at each iteration of the best trial, if its final run has k clusters."
+    caption = (
+        "The SSE at each iteration of each method's best trial. Methods that do not iterate with k "
+        "clusters are omitted."
+    )
     return LazyFigure("descent", caption, draw)

@@ -55,7 +55,7 @@ def frontier_figure(comparisons: Sequence[Comparison], palette: Palette) -> Lazy
 
     caption = (
         "Each method's mean score across the data sets, against the geometric mean of its median "
-        "times. The line is the Pareto frontier: the best score that is reached within each time."
+        "times. The grey line is the Pareto frontier: the best score within a given time."
     )
     figure = LazyFigure("frontier", caption, draw).with_notes(definition(group, measure))
     return caveats.with_key(figure)

@@ -38,7 +38,7 @@ def scatter_points(coordinates: np.ndarray, limit: int) -> tuple[np.ndarray, np.
 def scatter_data(
     components: np.ndarray, explained: np.ndarray, panels: Mapping[str, Grouping]
 ) -> ScatterData:
-    """Return as much of the arguments of `pca_figure` as the figure shows."""
+    """Return the arguments of `pca_figure`, reduced to the points that the figure shows."""
     rows, points = scatter_points(components, MAX_POINTS)
     shown = {title: groups.take(rows) for title, groups in panels.items()}
     return ScatterData(components=points, explained=explained, panels=shown)

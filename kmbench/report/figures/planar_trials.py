@@ -13,8 +13,9 @@ from kmbench.report.figures.partitions import group_means
 from kmbench.report.figures.pca_scatter import scatter_points
 from kmbench.report.figures.style import COLOURS, FAINT, GREY, INK
 from kmbench.report.formatting import formatter
-from kmbench.report.notes import short_labels
+from kmbench.report.notes import definition, short_labels
 from kmbench.stats.comparison import Comparison
+from kmbench.stats.measures import MEASURES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -105,7 +106,7 @@ def planar_trials_figure(comparison: Comparison, data: PlanarData) -> LazyFigure
                 axes.set_yticks([])
             else:
                 axes.set_ylabel(style.shorten(features[1], 16))
-            if index + columns < len(panels):
+            if any(below for _, below in panels[index + columns :: columns]):
                 axes.set_xticks([])
             else:
                 axes.set_xlabel(style.shorten(features[0], 16))
@@ -116,12 +117,15 @@ def planar_trials_figure(comparison: Comparison, data: PlanarData) -> LazyFigure
         return figure
 
     caption = (
-        "Each method's typical (median) and worst trial, by its own objective. Lines lead from the "
-        "initial to the final centres, and outliers are grey. CI is the centroid index."
+        "Each method's typical (median) and worst trial, ranked by its own objective. Colours "
+        "show the clusters, and any outliers are grey. Lines lead from the initial to the final "
+        "centres."
     )
+    if comparison.labelled:
+        caption += " CI is the centroid index: the number of misplaced clusters."
     if len(points) < len(comparison.data.samples):
         caption += f" {len(points):,} samples are shown."
-    return LazyFigure("trials", caption, draw)
+    return LazyFigure("trials", caption, draw).with_notes(definition([comparison], MEASURES["gap"]))
 
 
 def _panels(comparison: Comparison, data: PlanarData) -> Iterator[tuple[str, PlottedTrial | None]]:
@@ -150,9 +154,8 @@ def _draw_samples(axes: "Axes", points: np.ndarray, labels: np.ndarray, size: fl
     colours = [*_CLUSTER_COLOURS, FAINT]
     codes = np.where(labels < 0, len(_CLUSTER_COLOURS), labels % len(_CLUSTER_COLOURS))
     used = np.unique(codes)
-    stroke = np.outer(
-        [0, 1e-5], np.ptp(axes.get_xlim()) * np.array([1, 0])
-    )  # Agg skips zero lengths
+    length = 1e-5 * np.ptp(axes.get_xlim())  # the Agg backend skips a stroke of zero length
+    stroke = np.array([[0, 0], [length, 0]])
     paths = []
     for code in used:
         group = points[codes == code]

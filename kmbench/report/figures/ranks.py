@@ -37,15 +37,14 @@ def ranks_figure(ranking: Ranking, palette: Palette) -> LazyFigure:
         axes.set_xlabel(f"Mean rank over {studies} studies (1 is best)")
         axes.locator_params("x", nbins=7, integer=True)
         margin = 0.02 * (count - 1)
-        for place, ((label, name), rank) in enumerate(zip(names.items(), ranks, strict=True)):
-            left = place < half
-            edge, outwards, line = (
-                (1, -margin, place) if left else (count, margin, count - 1 - place)
-            )
+        for position, ((label, name), rank) in enumerate(zip(names.items(), ranks, strict=True)):
+            left = position < half
+            edge, outwards = (1, -margin) if left else (count, margin)
+            line = position if left else count - 1 - position
             x, y = edge + 2 * outwards, top + line
             shade = colour(palette[label])
             axes.plot([rank, rank, edge + outwards], [0, y, y], color=shade, lw=1, clip_on=False)
-            axes.text(x, y, style.shorten(name, 26), ha="right" if left else "left", va="center")
+            axes.text(x, y, style.shorten(name), ha="right" if left else "left", va="center")
         for line, ends in enumerate(bars, 1):
             span = ranks[list(ends)] + [-margin / 3, margin / 3]  # so that a tie has a visible bar
             axes.plot(span, [0.5 * line] * 2, color=INK, lw=2.5, clip_on=False)
@@ -60,4 +59,6 @@ def ranks_figure(ranking: Ranking, palette: Palette) -> LazyFigure:
         "the critical difference (CD) of Nemenyi's test, at the 5% level."
     )
     note = f"The algorithms are ranked by {ranking.measure.title}."
+    if studies < len(ranking.comparisons):
+        note += " Scores on variants of the same data are averaged, and count as one study."
     return caveats.with_key(LazyFigure("ranks", caption, draw).with_notes(note))

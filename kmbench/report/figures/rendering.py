@@ -73,7 +73,8 @@ def render_all(figures: Sequence[LazyFigure], jobs: int | None) -> dict[str, dic
         rendered = dict(parallel_map(_render_named, calls, workers, "processes"))
     except BrokenProcessPool:
         raise InputError(
-            "the tables are saved, but a process died while drawing the page"
+            "the tables are saved, but a process died while drawing the figures; "
+            "run the command again to write the page"
         ) from None
     return {figure.name: rendered[figure.name] for figure in figures}
 

@@ -38,7 +38,7 @@ MAX_SLUG_LENGTH = 40
 def figure_data(
     comparison: Comparison, comparisons: Sequence[Comparison], plot: PlotData
 ) -> dict[str, Any]:
-    """Return, by figure, what the figures of one of a report's `comparisons` show of the data."""
+    """Return the plotted data of one of a report's `comparisons`, by the name of the figure."""
     shown: dict[str, Any] = {}
     if comparison in [each for each in comparisons if each.data.planar][:MAX_PLANAR_COMPARISONS]:
         shown["trials"] = planar_trials_data(comparison, plot)
@@ -55,7 +55,7 @@ def comparison_figures(
     shown: Mapping[str, Any],
 ) -> list[LazyFigure]:
     """Return the figures of one of a report's `comparisons`. `shown` is its `figure_data`."""
-    if comparison.data.plot:
+    if comparison.data.plot:  # a result in format 1 or 2, which has no stored `figure_data`
         shown = figure_data(comparison, comparisons, comparison.data.plot)
     candidates: list[LazyFigure | None] = []
     if "trials" in shown:
@@ -88,7 +88,7 @@ def ranking_figures(ranking: Ranking, palette: Palette, number: int = 1) -> list
 
 
 def _best_labels(comparison: Comparison) -> dict[str, np.ndarray]:
-    """Return the labels of each row's best trial, starting with the best row in the measure."""
+    """Return the labels of each row's best trial, ordered by the rows' scores, best first."""
 
     def best_first(row: Row) -> tuple[float, bool, float]:
         score = comparison.measure.direction * comparison.average(row)

@@ -71,7 +71,7 @@ def spread_figure(
 
     caption = (
         f"{axis_title.removesuffix(' (%)')} across random seeds on this data set. The area of a "
-        "disc is proportional to the number of trials with that value."
+        "disc shows the proportion of the method's trials with that value."
     )
     return caveats.with_key(LazyFigure(_figure_name(measure), caption, draw))
 

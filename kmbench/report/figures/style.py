@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 WIDTH = 7.0  # inches: the text width of a page, or both columns of a journal
 LINE_WIDTH = 80  # characters that fit across a figure, beside the names of its rows
+NAME_WIDTH = 34  # characters; enough for an algorithm with one parameter, and its mark
 _MIN_EXCESS = 1e-3  # per cent; an axis that ended lower would magnify rounding errors
 _NAME_GAP = 0.06  # inches between a row and its name
 INK = "#222222"
@@ -95,9 +96,10 @@ def marker(index: int) -> str:
     return MARKERS[index % len(MARKERS)]
 
 
-def shorten(text: object, width: int = 30) -> str:
-    """Shorten a name to about `width` Latin letters. The middle is elided, since the labels of a
-    sweep differ at the end."""
+def shorten(text: object, width: int = NAME_WIDTH) -> str:
+    """Shorten a name to about `width` Latin letters.
+
+    The middle is elided, since the labels of a sweep differ at the end."""
     text = blocks.printable(text)
     if cell_len(text) <= width:
         return text
@@ -136,7 +138,7 @@ def side_legend(
     """Put a legend of at most `limit` lines to the right; the last counts what is left out."""
     if len(names) > limit:
         handles = [*handles[: limit - 1], legend_handle(linestyle="none")]
-        names = [*names[: limit - 1], f"+{len(names) - limit + 1}"]
+        names = [*names[: limit - 1], f"{len(names) - limit + 1} more"]
     axes.legend(handles, names, loc="upper left", bbox_to_anchor=(1, 1), borderpad=0)
 
 
@@ -164,7 +166,7 @@ def figure_with_legend(labels: Sequence[str], palette: Palette, lines: bool = Tr
     figure = new_figure(max(2.6, 0.3 + 0.2 * len(labels)))
     line: dict[str, Any] = {} if lines else {"linestyle": "none"}
     handles = [legend_handle(**line, **line_style(palette[label])) for label in labels]
-    names = [shorten(label, 26) for label in labels]
+    names = [shorten(label) for label in labels]
     figure.legend(handles, names, loc="outside right upper")
     return figure
 

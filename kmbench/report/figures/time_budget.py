@@ -45,12 +45,15 @@ def time_figure(comparison: Comparison, palette: Palette) -> LazyFigure | None:
         style.set_excess_sse_axis(panels[-1], [excess for _, excess in curves.values()])
         if labelled:
             panels[0].set(xlabel="Median time per trial (ms)", ylabel="Mean accuracy (%)")
-            panels[0].locator_params("y", nbins=4)
+            panels[0].locator_params("y", nbins=6)
         for axes in panels:
             style.set_log_scale(axes, "x")
         return figure
 
-    caption = "The expected best SSE if a method is restarted until the time budget is spent."
+    caption = (
+        "The expected lowest SSE if a method is restarted until the time budget is spent. Each "
+        "curve starts at the time of one trial."
+    )
     if labelled:
         caption = f"Left: The mean accuracy against the median time per trial. Right: {caption}"
     return caveats.with_key(LazyFigure("time", caption, draw))
