@@ -38,6 +38,8 @@ class ProcessTimedOut(ProcessDied):
 
 
 class ChildProcess:
+    """A Python process that starts at once, and runs one call at a time."""
+
     def __init__(self) -> None:
         path = os.pathsep.join(map(str, sys.path))  # a notebook may have added a Path
         environment = dict.fromkeys(_THREAD_LIMITS, "1") | {"PYTHONPATH": path}
@@ -61,9 +63,10 @@ class ChildProcess:
         timeout: float | None = None,
         callback: Callable[[Any], None] | None = None,
     ) -> Any:
-        """Return the function's result. Raises ProcessTimedOut or ProcessDied.
+        """Return the function's result, or raise ProcessTimedOut or ProcessDied.
 
-        With `callback`, the function gets one more argument, which calls it in this process."""
+        With `callback`, the function receives one more argument: a function that passes a message
+        to `callback` in this process."""
         expired = threading.Event()
 
         def expire() -> None:
@@ -75,11 +78,11 @@ class ChildProcess:
         if timeout:
             timer.start()
         try:
-            _send((function, arguments, callback is not None), _open(self._requests))
-            is_result, message = pickle.load(_open(self._replies))
+            _send((function, arguments, callback is not None), _require_open(self._requests))
+            is_result, message = pickle.load(_require_open(self._replies))
             while callback and not is_result:
                 callback(message)
-                is_result, message = pickle.load(_open(self._replies))
+                is_result, message = pickle.load(_require_open(self._replies))
             return message
         except _BROKEN_PIPE:
             self.close()
@@ -122,7 +125,7 @@ def _join_windows_job() -> None:
         kernel32.AssignProcessToJobObject(job, handle(kernel32.GetCurrentProcess()))
 
 
-def _open(pipe: IO[bytes]) -> IO[bytes]:
+def _require_open(pipe: IO[bytes]) -> IO[bytes]:
     if pipe.closed:  # by another thread
         raise EOFError
     return pipe

@@ -30,8 +30,9 @@ _MAX_COPIED_BYTES = 2**24
 
 
 def worker_count(jobs: int | None) -> int:
-    """Return the number of workers: `jobs`, else that of `joblib.parallel_config`, else one for
-    each core."""
+    """Return the number of workers.
+
+    Without `jobs`, it is the number set by `joblib.parallel_config`, or else one for each core."""
     return effective_n_jobs(jobs or get_active_backend()[1] or -1)
 
 
@@ -49,8 +50,8 @@ def parallel_map(
     tasks = (delayed(function)(*arguments) for arguments in calls)
     if not backend.supports_return_generator:  # such as multiprocessing
         with Parallel(workers, prefer=prefer) as parallel:
-            while some := list(islice(tasks, 2 * workers)):
-                yield from parallel(some)
+            while batch := list(islice(tasks, 2 * workers)):
+                yield from parallel(batch)
         return
     results = _dispatch(tasks, workers, prefer)
     try:

@@ -43,7 +43,9 @@ def run(
     export: Export = None,
     observer: Observer | None = None,
 ) -> BenchmarkResult:
-    """Run a config: a path, a shipped config's name or a dict. The options are the command's.
+    """Run a config, which is a path, a shipped config's name or a dict.
+
+    The keyword arguments correspond to the options of `kmbench run`.
 
     Nothing is written unless `out` is given. Then the run can resume, and the result is stored
     there for `kmbench.load_result` and `kmbench report`. `export="tables"` also writes the CSV,
@@ -51,10 +53,10 @@ def run(
     options = RunOptions(jobs, scheduler, fresh, reuse)
     overrides = {"trials": trials, "seed": seed, "measure": measure, "resamples": resamples}
     loaded = load_config(config, plugins, **overrides)
-    names = exported_names(export, RUN_TABLES, out)
+    exported = exported_names(export, RUN_TABLES, out)
     observer = observer or Observer()
     inputs = [] if out is None else _inputs(config, loaded, observer)
-    folder = None if out is None else claim_output(out, loaded.name, "run", inputs, names)
+    folder = None if out is None else claim_output(out, loaded.name, "run", inputs, exported)
     return _run_config(loaded, inputs, folder, options, export, observer)
 
 
@@ -77,9 +79,7 @@ def compare(
     options = RunOptions(jobs, scheduler, fresh, reuse)
     configs = list(configs)
     loaded = [load_config(config, plugins, **overrides) for config in configs]
-    names = [config.name.casefold() for config in loaded]
-    if repeated := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"two configs are called {repeated[0]!r}, and would share a folder")
+    _require_distinct_names(loaded)
     exported = exported_names(export, RUN_TABLES, out)
     top = out.parent if isinstance(out, DefaultOutput) else Path(out)
     observer, runs = observer or Observer(), []
@@ -93,6 +93,14 @@ def compare(
         by_subfolder = dict(zip(subfolders, results, strict=True))
         locked.write_parts(comparison_files(by_subfolder, export, jobs))
     return {result.manifest["name"]: result for result in results}
+
+
+def _require_distinct_names(configs: Sequence[Config]) -> None:
+    names = [config.name.casefold() for config in configs]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise InputError(
+            f"two configs are called {repeated[0]!r}, and would share a folder; rename one of them"
+        )
 
 
 def _inputs(given: ConfigLike, config: Config, observer: Observer) -> list[Input]:

@@ -23,7 +23,7 @@ from kmbench.store.trial_store import TrialStore
 def execute(
     plan: Plan, store: TrialStore, options: RunOptions, progress: Progress | None = None
 ) -> BenchmarkResult:
-    """Run the trials that the store lacks, and return the result."""
+    """Run the trials that are not yet stored, and return the result."""
     with Execution(plan.workload, store, options, progress) as execution:
         # The timed trials run first, so that no subsample or proof disturbs their times.
         execution.run(row.trials.key for row in plan.rows)
@@ -33,8 +33,8 @@ def execute(
         later = [row.resamples.key for row in plan.rows] + [row.trials.key for row in plan.proofs]
         execution.skip_remaining(except_keys=later)
         execution.run(later)
-        for unlabelled in _plotted_trials_without_labels(plan, store):
-            execution.recover_labels(unlabelled)
+        for trials in _plotted_trials_without_labels(plan, store):
+            execution.recover_labels(trials)
         return _assemble(plan, store)
 
 
@@ -43,9 +43,9 @@ def _stored(store: TrialStore, trials: TrialRange) -> Trials:
 
 
 def _plotted_trials_without_labels(plan: Plan, store: TrialStore) -> list[dict[str, int]]:
-    """Return, by job, the typical and the worst trials on two features whose labels were not kept.
+    """Return the trials that the figure `trials` shows, but whose labels were not kept.
 
-    The figure `trials` draws them."""
+    The two dicts map the keys of jobs to the numbers of their typical and their worst trials."""
     typical: dict[str, int] = {}
     worst: dict[str, int] = {}
     for row in plan.rows:

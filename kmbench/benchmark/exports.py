@@ -72,8 +72,9 @@ def run_tables(result: BenchmarkResult) -> Files:
 
 
 def assignments(result: Result) -> pd.DataFrame:
-    """Return a line for each sample of each data set, and a column for each row's best trial and
-    each proof's partition."""
+    """Return the table of assignments.csv, which has one line for each sample of each data set.
+
+    Each column holds the labels of a method's best trial, or those of a proof's partition."""
     values_of_k = Counter(name for name, _ in {(row.data.name, row.k) for row in result.rows})
     several_pipelines = len({row.data.pipeline for row in result.rows}) > 1
     frames: dict[str, dict] = {}

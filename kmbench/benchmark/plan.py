@@ -30,9 +30,8 @@ MIN_SAMPLES_PER_CLUSTER = 4
 MAX_SAMPLES = 10_000
 MAX_VALUES_BEFORE_STEPS = 20_000_000  # this and the next apply if the steps must be refitted
 MAX_VALUES_AFTER_STEPS = 3_000_000
-MAX_SUBSAMPLE_WORK = (
-    2e12  # of one row, in the units of `iteration_work`: about two minutes of one core
-)
+# The limit for one row, in the units of `iteration_work`: about two minutes on one core.
+MAX_SUBSAMPLE_WORK = 2e12
 
 
 class PlannedRow(NamedTuple):
@@ -84,22 +83,15 @@ def make_plan(config: Config, data_loaded: Callable[[str, bool], None] | None = 
 
 def _add_rows(plan: Plan, spec: DatasetSpec, data: PreparedData, is_small: bool) -> None:
     """Add the rows of one data set under one pipeline: one for each k and algorithm."""
-    config, name, classes = plan.config, data.info.name, len(data.info.class_sizes)
-    if not (spec.ks or config.ks or classes):
+    config, name, n_classes = plan.config, data.info.name, len(data.info.class_sizes)
+    if not (spec.ks or config.ks or n_classes):
         raise config.document.error(f"{name} has no labels, so give 'k'", "dataset")
-    has_comparison = len(config.algorithms) * len(config.pipelines) > 1
-    own = {each.name: user_measure(**each.plugin.measure_options) for each in config.user_measures}
-    measure = measure_for(config.settings.measure, bool(classes), MEASURES | own)
-    for k, best_sse in zip_longest(spec.ks or config.ks or [classes], spec.best_sse):
+    for k, best_sse in zip_longest(spec.ks or config.ks or [n_classes], spec.best_sse):
         try:
             data.problem.require_distinct(k)
         except InputError as error:
             raise config.document.error(f"{name}: {error}", "dataset" if spec.ks else "k") from None
-        subsamples = config.settings.resamples
-        if subsamples is None:
-            is_useful = has_comparison and measure.judged_on_subsamples
-            is_feasible = is_small and data.problem.n >= MIN_SAMPLES_PER_CLUSTER * k
-            subsamples = DEFAULT_SUBSAMPLES if is_useful and is_feasible else 0
+        subsamples = _subsample_count(config, data, k, is_small)
         for algorithm in config.algorithms:
             try:
                 row = _plan_row(plan, data, algorithm, k, subsamples)
@@ -112,6 +104,18 @@ def _add_rows(plan: Plan, spec: DatasetSpec, data: PreparedData, is_small: bool)
                 plan.proofs.append(_plan_proof(plan, data, k))
             except InputError as error:
                 raise config.document.error(f"{name}: {error}; remove 'prove'", "prove") from None
+
+
+def _subsample_count(config: Config, data: PreparedData, k: int, is_small: bool) -> int:
+    """Return the config's number of subsamples, or else the default for this data and k."""
+    if config.settings.resamples is not None:
+        return config.settings.resamples
+    own = {each.name: user_measure(**each.plugin.measure_options) for each in config.user_measures}
+    measure = measure_for(config.settings.measure, bool(data.info.class_sizes), MEASURES | own)
+    has_comparison = len(config.algorithms) * len(config.pipelines) > 1
+    is_useful = has_comparison and measure.judged_on_subsamples
+    is_feasible = is_small and data.problem.n >= MIN_SAMPLES_PER_CLUSTER * k
+    return DEFAULT_SUBSAMPLES if is_useful and is_feasible else 0
 
 
 def _plan_row(
@@ -157,8 +161,9 @@ def keeps_subsamples(plan: Plan, row: PlannedRow, trials: Trials) -> bool:
 
 
 def _work_per_trial(row: PlannedRow, trials: Trials) -> float:
-    """Return a trial's iterations times the work of one. A method that counts no iterations is
-    assumed to compare all pairs of samples once."""
+    """Return a trial's iterations times the work of one iteration.
+
+    A method that counts no iterations is assumed to compare all pairs of samples once."""
     n, d = row.data.problem.compact.shape
     for column in "total_iterations", "iterations":
         if (iterations := nan_mean(trials.columns.get(column, np.empty(0)))) > 0:

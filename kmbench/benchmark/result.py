@@ -32,7 +32,7 @@ class BenchmarkResult(Result):
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A line for each row of the tables, as in summary.csv."""
+        """The table of summary.csv: one row for each data set, pipeline, k and algorithm."""
         return summarise(self).join(paper_columns(self))
 
     @cached_property
@@ -55,8 +55,9 @@ class BenchmarkResult(Result):
             for table in tables
         ]
         names = [measure.name for measure, _ in by_measure(self.comparisons)]
-        frame = pd.concat(frames, keys=names, names=["Measure"]) if frames[1:] else frames[0]
-        frame.attrs["caption"] = " ".join(x for each in tables for x in (each.title, *each.notes))
+        frame = pd.concat(frames, keys=names, names=["Measure"]) if len(frames) > 1 else frames[0]
+        sentences = [text for table in tables for text in (table.title, *table.notes)]
+        frame.attrs["caption"] = " ".join(sentences)
         return frame
 
     def figure(self, name: str) -> "Figure":

@@ -16,12 +16,13 @@ from kmbench.runner.observer import Observer, Progress
 
 _FIRST_ESTIMATE_SECONDS = 2
 _ESTIMATE_SECONDS = 15  # the estimate uses the rate over this period
-_FIRST_LINE_SECONDS = 10.0
+_FIRST_LOG_SECONDS = 10.0
 _MIN_ANNOUNCED_BYTES = 20e6  # a smaller file is read within about a second
 
 
 @cache
 def _announce_compiling() -> None:
+    """Arrange for one message when this process first compiles a kernel."""
     from kmbench.engine.numba_internals import on_compile
 
     on_compile(lambda: say("Compiling the algorithms; later runs will reuse them.", err))
@@ -53,11 +54,12 @@ class ConsoleObserver(Observer):
 
     def data_loaded(self, description: str, builtin: bool) -> None:
         self._spinner.stop()
-        if self.describe_builtin_data if builtin else self.describe_files:
+        is_wanted = self.describe_builtin_data if builtin else self.describe_files
+        if is_wanted:
             say(description)
 
     def progress(self, name: str) -> AbstractContextManager[Progress]:
-        return trial_progress(name)
+        return _trial_progress(name)
 
     def partial_report(self, blocks: Sequence[Block]) -> None:
         """Print those of the blocks and lines that have not been printed yet."""
@@ -75,8 +77,8 @@ class ConsoleObserver(Observer):
 
 
 @contextmanager
-def trial_progress(name: str) -> Iterator[Progress]:
-    """Show a bar on a terminal while trials are missing, and elsewhere a line now and then.
+def _trial_progress(name: str) -> Iterator[Progress]:
+    """Show a bar on a terminal while trials are missing, or print occasional lines in a log.
 
     The first update reports the stored trials."""
     from rich import progress
@@ -101,10 +103,10 @@ def trial_progress(name: str) -> Iterator[Progress]:
         if bar.live.is_started:
             bar.stop()
 
-    next_line = _FIRST_LINE_SECONDS
+    next_log_seconds = _FIRST_LOG_SECONDS
 
     def update(done: float, total: int) -> None:
-        nonlocal next_line
+        nonlocal next_log_seconds
         if not bar.task_ids:
             if done:
                 say(f"{done:,} of {total:,} trials are stored; --fresh runs them again.", err)
@@ -115,8 +117,8 @@ def trial_progress(name: str) -> Iterator[Progress]:
         left = task.time_remaining if elapsed > _FIRST_ESTIMATE_SECONDS else None
         estimate = f"about {timedelta(seconds=left)} left" if left else ""
         bar.update(task.id, completed=done, total=total, estimate=estimate)
-        if elapsed > next_line and not err.is_terminal:
-            next_line = 2 * elapsed  # so that a log of hours has a dozen lines
+        if elapsed > next_log_seconds and not err.is_terminal:
+            next_log_seconds = 2 * elapsed  # so that a log of hours has a dozen lines
             status = f"{task.percentage:.0f}% after {timedelta(seconds=round(elapsed))}"
             say(", ".join(filter(None, [f"{printable(name)}: {status}", estimate])), err)
         if done == total:

@@ -9,8 +9,8 @@ import numpy as np
 from kmbench.numerics.matrices import Matrix, feature_variances, is_sparse, to_dense
 
 # The scatter matrix squares the condition number, so variances this far below the largest
-# would come out of it with few correct digits.
-_SMALLEST_TRUSTED_VARIANCE = 1e-7
+# would have few correct digits.
+_MIN_RELATIVE_VARIANCE = 1e-7
 # The Lanczos method is faster than LAPACK for a few eigenvectors of a matrix larger than this.
 _MAX_LAPACK_SIZE = 1000
 _MAX_LANCZOS_FRACTION = 0.02  # of the eigenvectors
@@ -77,7 +77,7 @@ def _axes_from_scatter(centred: np.ndarray, count: int) -> np.ndarray | None:
     if not np.isfinite(scatter).all():
         return None
     values, vectors = _leading_eigenpairs(scatter, count)
-    if not values[0] > _SMALLEST_TRUSTED_VARIANCE * values[-1]:
+    if not values[0] > _MIN_RELATIVE_VARIANCE * values[-1]:
         return None
     axes = centred.T @ vectors / np.sqrt(values) if wide else vectors
     return axes[:, ::-1]

@@ -25,7 +25,7 @@ def recentred(X: np.ndarray) -> np.ndarray:
 def reduce_columns(X: np.ndarray) -> np.ndarray:
     """Return rows of at most n coordinates with the same distances as those of X (n x d)."""
     squared = pairwise_distances(X)
-    # Equal rows would come out slightly unequal, so only one of each is reduced.
+    # Rounding would make equal rows slightly unequal, so only the distinct rows are reduced.
     first_equal_row = distinct = np.arange(len(X))
     if np.count_nonzero(squared < _NEARLY_ZERO) > len(X):
         first_equal_row = distinct_rows(X, len(X))[1]

@@ -15,6 +15,7 @@ MAX_COORDINATE = 2.0**50
 # Between these two spreads, squared differences keep their precision in float32.
 _SMALLEST_SPREAD = 2.0**-20
 _LARGEST_SPREAD = 2.0**30
+_LARGEST_SCATTER = 2.0**80  # so that no sample lies more than 2^40 from the first
 # Data that lies more than this many spreads from the origin would lose precision in its sums.
 _LARGEST_OFFSET = 1024
 _NEAR_OFFSET = 32  # in spreads; the means of data this near the origin lose almost no precision
@@ -75,8 +76,8 @@ def fit_scaling(X: np.ndarray) -> ScaledData:
     scatter, offset = _scatter_and_offset(X)
     spread = (scatter / X.size) ** 0.5
     # The spread is only an estimate here, so the offset's limit is four times as strict.
-    ordinary = spread > max(_SMALLEST_SPREAD, 4 * offset / _LARGEST_OFFSET) and scatter < 2.0**80
-    if ordinary:
+    min_spread = max(_SMALLEST_SPREAD, 4 * offset / _LARGEST_OFFSET)
+    if spread > min_spread and scatter < _LARGEST_SCATTER:
         return ScaledData(Scaling(), X, scatter if offset < _NEAR_OFFSET * spread else np.nan)
     X = kernel_input(X)
     low, high = X.min(axis=0), X.max(axis=0)
@@ -87,11 +88,11 @@ def fit_scaling(X: np.ndarray) -> ScaledData:
         return ScaledData(Scaling(), X)
     # Subtracting a number within a factor of two is exact, unlike subtracting the mean.
     shift = np.where((high / 2 <= low) | (low / 2 >= high), low, 0.0)
-    unit = power_of_two_below(spread)
+    unit = _power_of_two_below(spread)
     return ScaledData(Scaling(shift, unit), kernel_input((X - shift) / unit))
 
 
-def power_of_two_below(magnitude: float) -> float:
+def _power_of_two_below(magnitude: float) -> float:
     """Return the largest power of two that does not exceed a positive number."""
     return float(np.ldexp(0.5, np.frexp(magnitude)[1]))
 
@@ -99,10 +100,10 @@ def power_of_two_below(magnitude: float) -> float:
 def sparse_unit(magnitude: float) -> float:
     """Return the divisor for sparse data of this magnitude. A shift would make the data dense."""
     is_extreme = magnitude > MAX_COORDINATE or 0 < magnitude < 1 / MAX_COORDINATE
-    return power_of_two_below(magnitude) if is_extreme else 1.0
+    return _power_of_two_below(magnitude) if is_extreme else 1.0
 
 
 def normalise_weights(weights: np.ndarray) -> tuple[np.ndarray, float]:
     """Return the weights scaled exactly so that the largest lies in [1, 2), and the divisor."""
-    unit = power_of_two_below(weights.max())
+    unit = _power_of_two_below(weights.max())
     return kernel_input(np.maximum(weights / unit, _MIN_WEIGHT)), unit

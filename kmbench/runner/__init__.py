@@ -1,1 +1,1 @@
-"""Running trials: the jobs, the one trial loop, and the workers of joblib and Dask."""
+"""Running trials: the jobs, the trial loop, and the workers of joblib and Dask."""

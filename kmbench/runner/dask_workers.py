@@ -26,13 +26,14 @@ FIRST_WORKER_SECONDS = 60
 
 
 class _DataPlugin(WorkerPlugin):
-    """Sends the data to each worker once, also to one that joins late. Unlike scattered data,
-    it cannot be lost with a worker."""
+    """Sends the data once to each worker, including any that joins later.
+
+    Scattered data would be lost if the worker that holds it died."""
 
     def __init__(self, datasets: Sequence[PreparedData]) -> None:
         self.name = f"kmbench-{uuid.uuid4().hex}"
         self.datasets = datasets
-        self.code = source_hash()
+        self.source_hash = source_hash()
 
     def setup(self, worker: Any) -> None:
         self.children = ChildProcesses()
@@ -44,13 +45,15 @@ class _DataPlugin(WorkerPlugin):
 def _run_on_worker(plugin_name: str, pickled_task: bytes) -> Trials:
     """Run a task in a child process, so that no trial can crash a worker."""
     plugin: Any = get_worker().plugins[plugin_name]
-    if plugin.code != source_hash():
+    if plugin.source_hash != source_hash():
         raise RuntimeError("the Dask worker has another version of kmbench")
     task = pickle.loads(pickled_task)
     return plugin.children.run(task, plugin.datasets[task.job.data])
 
 
 class DaskWorkers:
+    """Implements `Workers` on the cluster whose scheduler is at `address`."""
+
     def __init__(self, datasets: Sequence[PreparedData], address: str) -> None:
         self._address = address
         self._plugin = _DataPlugin(datasets)
@@ -64,7 +67,7 @@ class DaskWorkers:
         except CommClosedError:
             self.close()
             raise InputError(
-                f"a worker at {address} died on receiving the data, {self._cause()}"
+                f"a worker at {address} died on receiving the data, {self._likely_cause()}"
             ) from None
         except Exception as error:
             self.close()
@@ -100,26 +103,28 @@ class DaskWorkers:
         try:
             return max(1, sum(self._client.nthreads().values()))
         except Exception:
-            raise self._lost() from None
+            raise self._connection_error() from None
 
     def _submit(self, task: Task) -> Future[Trials]:
         try:
             # As bytes, so that the scheduler never loads a plug-in.
             return self._executor.submit(_run_on_worker, self._plugin.name, pickle.dumps(task))
         except Exception:
-            raise self._lost() from None
+            raise self._connection_error() from None
 
     def _collect(self, task: Task, future: Future[Trials]) -> Trials:
         try:
             return future.result()
         except CancelledError:
-            raise self._lost() from None
+            raise self._connection_error() from None
         except KilledWorker:
-            return failed_trials(task.trials, "error", f"its workers kept dying, {self._cause()}")
+            return failed_trials(
+                task.trials, "error", f"its workers kept dying, {self._likely_cause()}"
+            )
         except Exception as error:
             return failed_trials(task.trials, "error", describe_error(error))
 
-    def _cause(self) -> str:
+    def _likely_cause(self) -> str:
         """Return the likely cause of a worker's death. Dask does not report the actual one."""
         size = format_size(sum(data.problem.nbytes for data in self._plugin.datasets))
         return (
@@ -127,5 +132,5 @@ class DaskWorkers:
             "threads another copy; raise the workers' --memory-limit, or give them fewer threads"
         )
 
-    def _lost(self) -> InputError:
+    def _connection_error(self) -> InputError:
         return InputError(f"lost the Dask scheduler at {self._address}")

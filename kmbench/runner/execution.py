@@ -1,4 +1,4 @@
-"""Running the trials of a workload that the store lacks."""
+"""Running those trials of a workload that are not yet stored."""
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -98,11 +98,12 @@ class Execution:
         self._report_progress()
 
     def recover_labels(self, trials: Mapping[str, int]) -> None:
-        """Repeat one stored trial of each of these jobs, for its labels, which were not kept."""
+        """Repeat one stored trial of each of these jobs, to obtain its discarded labels."""
         numbers = {key: np.array([trial]) for key, trial in trials.items()}
         for job, repeated in self._batches(numbers):
             stored = self._store.get(job.key).take(numbers[job.key])  # its timing is kept
-            if repeated.fits and objectives(repeated) == objectives(stored):  # a plug-in may vary
+            # A plug-in may give another result for the same seed.
+            if repeated.fits and objectives(repeated) == objectives(stored):
                 self._store.add(job.key, replace(stored, fits=repeated.fits))
 
     def _batches(self, numbers: Mapping[str, np.ndarray]) -> Iterator[tuple[Job, Trials]]:

@@ -1,4 +1,4 @@
-"""Tasks in child processes of kmbench's own, for what joblib's workers cannot do.
+"""Running tasks in kmbench's own child processes, where joblib's workers are not suitable.
 
 joblib cannot stop one task at its time limit, or tell which task killed a worker. With one worker
 it starts no process at all. Its processes also outlive a run, so they would keep an outdated copy
@@ -101,8 +101,9 @@ class ChildProcesses:
 
 @lru_cache(maxsize=1)
 def _children_of_this_process(token: str) -> ChildProcesses:
-    """Return the child processes of one run in a joblib worker process. Those of the previous run
-    exit when they are garbage-collected."""
+    """Return the child processes of one run in a joblib worker process.
+
+    Those of the previous run exit when they are garbage-collected."""
     return ChildProcesses()
 
 
@@ -116,7 +117,7 @@ def _load_data(data: PreparedData) -> None:
 
 
 def _load_job(pickled: bytes) -> tuple[bool, str | None]:
-    """Load and warm up a job. Returns whether it is warm, and the message of any error."""
+    """Load and warm up a job. Return whether it is warm, and the message of any error."""
     try:
         job = pickle.loads(pickled)
         _jobs[job.key] = job

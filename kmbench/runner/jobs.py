@@ -32,7 +32,7 @@ class Job:
     k: int
     seed: int
     timeout: float | None
-    count: int
+    count: int  # the number of trials
     subsampling: Subsampling | None = None  # None for trials on all the samples
     measures: Sequence[UserMeasure] = ()  # computed for each trial, beside the built-in ones
 
@@ -61,8 +61,8 @@ class Workload:
     ) -> TrialRange:
         """Add a number of trials on all the samples, or the trials of a `Subsampling`.
 
-        Returns where they will be stored. Requests that differ only in their number share a job.
-        Raises InputError if the method cannot run on the data."""
+        Return where they will be stored. Requests that differ only in the number of trials share
+        a job. Raise InputError if the method cannot run on the data."""
         if isinstance(trials, Subsampling) or measures or not reads_float32(method):
             data.use_float64()
         method.check(data.problem, k)
@@ -76,8 +76,8 @@ class Workload:
             inputs += [data.subsample_inputs, vars(trials) | {"count": None}]
         else:
             subsampling, count = None, trials
-        described = as_json([inputs, source_hash(), library_versions()])
-        digest = hashlib.sha256(described.encode()).hexdigest()[:32]
+        serialised = _as_json([inputs, source_hash(), _library_versions()])
+        digest = hashlib.sha256(serialised.encode()).hexdigest()[:32]
         key = PLUGIN_PREFIX + digest if method.external_code or measures else digest
         if key not in self.jobs or self.jobs[key].count < count:
             index = self.datasets.index(data)
@@ -92,7 +92,7 @@ class Workload:
         versions = {"kmbench": kmbench.__version__, "python": platform.python_version()}
         return {
             "plugins": {each.name: each.external_code for each in methods if each.external_code},
-            "versions": versions | library_versions(),
+            "versions": versions | _library_versions(),
             "machine": {
                 "system": f"{platform.system()} {platform.release()}",
                 "processor": platform.machine(),
@@ -110,12 +110,12 @@ def source_hash() -> str:
 
 
 @cache
-def library_versions() -> dict[str, str]:
+def _library_versions() -> dict[str, str]:
     """Return the versions of the libraries whose arithmetic can change a trial."""
     return {name: version(name) for name in ("numpy", "scipy", "numba", "scikit-learn")}
 
 
-def as_json(value: Any) -> str:
+def _as_json(value: Any) -> str:
     """Return a value as JSON. A parameter can be an array, and a plug-in's default any object."""
     arrays = np.ndarray | np.generic
     return json.dumps(value, default=lambda x: x.tolist() if isinstance(x, arrays) else repr(x))
@@ -123,4 +123,4 @@ def as_json(value: Any) -> str:
 
 def as_stored(value: Any) -> Any:
     """Return a value as it is read back from JSON, so that a loaded result equals a new one."""
-    return json.loads(as_json(value))
+    return json.loads(_as_json(value))

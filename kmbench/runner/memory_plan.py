@@ -24,10 +24,11 @@ _PACKING_SEEDING_FEATURES = 40  # from this width on, k-means++ packs the data f
 
 @kernel(allocates=False)
 def _bounds_per_sample(X: np.ndarray, k: int) -> int:
+    """Make the inline kernel `bounds_per_sample` callable from Python."""
     return bounds_per_sample(X, k)
 
 
-def trial_bytes(job: Job, problem: Problem) -> int:
+def _trial_bytes(job: Job, problem: Problem) -> int:
     """Return an estimate of the memory that one trial needs, besides the data."""
     X, seeding = problem.compact, job.method.seeding
     bounds = _bounds_per_sample(X, job.k) if X.shape[1] >= WIDE_FEATURES else 1
@@ -44,10 +45,10 @@ def trial_bytes(job: Job, problem: Problem) -> int:
 
 def require_one_worker(jobs: Sequence[Job], datasets: Sequence[PreparedData]) -> None:
     """Raise InputError if any of the jobs cannot run even with one worker."""
-    job = max(jobs, key=lambda job: trial_bytes(job, datasets[job.data].problem))
+    job = max(jobs, key=lambda job: _trial_bytes(job, datasets[job.data].problem))
     data = datasets[job.data]
     require_available(
-        trial_bytes(job, data.problem) + _kept_bytes(jobs, datasets),
+        _trial_bytes(job, data.problem) + _kept_bytes(jobs, datasets),
         f"{job.method.name} on {data.info.name} with one worker",
         "use fewer samples or features, or a machine with more memory",
     )
@@ -56,7 +57,7 @@ def require_one_worker(jobs: Sequence[Job], datasets: Sequence[PreparedData]) ->
 def workers_that_fit(jobs: Sequence[Job], datasets: Sequence[PreparedData]) -> int:
     """Return how many workers can run these jobs at once in the available memory; at least 1."""
     per_worker = max(
-        trial_bytes(job, datasets[job.data].problem)
+        _trial_bytes(job, datasets[job.data].problem)
         + (0 if job.method.compiled and not job.needs_isolation else PROCESS_BYTES)
         for job in jobs
     )

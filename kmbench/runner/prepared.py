@@ -24,7 +24,7 @@ PLOTTED_FEATURES = 50
 # The figures are based on a random subsample of this many values, within these numbers of samples.
 PLOTTED_VALUES = 2**21
 MIN_PLOTTED_SAMPLES, MAX_PLOTTED_SAMPLES = 2000, 50_000
-MAX_CACHED_VALUES = 2**26  # 512 MB of preprocessed subsamples, which the rows of a table share
+MAX_CACHED_VALUES = 2**26  # 512 MB of preprocessed subsamples, which all the methods share
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Subsampling:
     count: int
     seeds_per_subsample: int = 1
     fraction: float = 0.5  # of the samples in each subsample
-    keep_labels: bool = False  # keep every trial's labels, in place of its SSE
+    keep_labels: bool = False  # keep every trial's labels instead of its SSE
     groups: tuple[int, ...] = ()  # each sample's group, from 0; a subsample takes whole groups
 
     def rows(self, n: int, seed: int, number: int) -> np.ndarray:
@@ -60,9 +60,9 @@ class PreparedData:
 
     def __init__(self, raw: Dataset, pipeline: str, steps: Sequence[Step]) -> None:
         # The plotted features are those of highest variance, so choose them before any scaling.
-        early = list(takewhile(lambda step: not step.rescales_features, steps))
-        unscaled = run_steps(raw, early)
-        dataset = apply(unscaled, steps[len(early) :])
+        before_scaling = list(takewhile(lambda step: not step.rescales_features, steps))
+        unscaled = run_steps(raw, before_scaling)
+        dataset = apply(unscaled, steps[len(before_scaling) :])
         self.problem = Problem(dataset.X).prepare()
         # Only the scoring sees the classes.
         self.classes = None if dataset.y is None else class_codes(dataset.y)
@@ -70,7 +70,7 @@ class PreparedData:
         self.description = dataset.describe()
         self.info = _describe(dataset, pipeline, self.problem, self.sha256)
         self.plot = _plot_data(unscaled, dataset, self.problem)
-        self._dataset = dataset if self.problem.is_float32 else None
+        self._dataset = dataset if self.problem.is_float32 else None  # for `use_float64`
         # Steps that are fitted to the data are fitted again on each subsample.
         self.raw = raw if any(step.requires_fit for step in steps) else None
         self.steps = list(steps)
@@ -86,7 +86,7 @@ class PreparedData:
             self.problem, self._dataset = Problem(self._dataset.as_float64().X).prepare(), None
 
     def as_plotted(self, points: np.ndarray) -> np.ndarray:
-        """Round points of planar data to the figure's precision, since a start may be a sample."""
+        """Round points of planar data as the figure does, so that they reveal no exact sample."""
         return rounded(points, self._plane_extent)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The one trial loop: run a range of a job's trials, and score them."""
+"""The trial loop: run a range of a job's trials, and score them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -29,11 +29,7 @@ class Task:
 
 def run_task(task: Task, data: PreparedData) -> Trials:
     """Run and score the trials. An exception fails only the trial that raised it."""
-    job = task.job
-    n_init = job.method.n_init
-    # The starts of a trial are consecutive trials of the same method without `n_init`.
-    seeds = trial_seeds(job.seed, n_init * task.trials.start, n_init * task.trials.stop)
-    seeds = seeds.reshape(-1, n_init)
+    job, seeds = task.job, _seeds(task)
     finished, failures, classes = [], [], []
     for numbers in _split_by_subsample(task):
         try:
@@ -44,12 +40,12 @@ def run_task(task: Task, data: PreparedData) -> Trials:
         own_seeds = seeds[numbers.start - task.trials.start :][: len(numbers)]
         batches = list(_fit(job, problem, numbers, own_seeds))
         failures += [batch for batch in batches if batch.labels is None]
-        if good := [batch for batch in batches if batch.labels is not None]:
-            scored = _add_data_measures(problem, job, Trials.concatenate(good), data.classes)
+        if fitted := [batch for batch in batches if batch.labels is not None]:
+            scored = _add_data_measures(problem, job, Trials.concatenate(fitted), data.classes)
             own_classes = None if data.classes is None else data.classes[rows]
             finished.append(_add_user_measures(problem, job, scored, own_classes))
-            if data.classes is not None:
-                classes.append(np.broadcast_to(data.classes[rows], (len(finished[-1]), problem.n)))
+            if own_classes is not None:
+                classes.append(np.broadcast_to(own_classes, (len(scored), problem.n)))
     if not finished:
         return Trials.concatenate(failures)
     scored = _add_label_measures(job, Trials.concatenate(finished), classes, data)
@@ -57,6 +53,7 @@ def run_task(task: Task, data: PreparedData) -> Trials:
 
 
 def failed_trials(numbers: range, status: str, message: str) -> Trials:
+    """Return the trials with these numbers, as failures with this status and message."""
     return Trials(
         {
             "trial": np.array(numbers, float),
@@ -70,15 +67,21 @@ def describe_error(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_MESSAGE_LENGTH]
 
 
+def _seeds(task: Task) -> np.ndarray:
+    """Return the seeds (trials x n_init) of a task.
+
+    The starts of a trial are consecutive trials of the same method without `n_init`."""
+    n_init = task.job.method.n_init
+    seeds = trial_seeds(task.job.seed, n_init * task.trials.start, n_init * task.trials.stop)
+    return seeds.reshape(-1, n_init)
+
+
 def _split_by_subsample(task: Task) -> list[range]:
     """Split a task's trials where the subsample changes."""
     if task.job.subsampling is None:
         return [task.trials]
-    start, stop, step = (
-        task.trials.start,
-        task.trials.stop,
-        task.job.subsampling.seeds_per_subsample,
-    )
+    start, stop = task.trials.start, task.trials.stop
+    step = task.job.subsampling.seeds_per_subsample
     firsts = range(start - start % step, stop, step)
     return [range(max(first, start), min(first + step, stop)) for first in firsts]
 
@@ -164,15 +167,21 @@ def _add_label_measures(
     }
     fits = {}
     if job.subsampling is None:
-        # Keep each trial that improves on all earlier ones: it is the best of a shorter run.
-        lowest = np.minimum.accumulate(objectives(trials))
-        for position in [0, *(np.flatnonzero(lowest[1:] < lowest[:-1]) + 1).tolist()]:
-            fit = trials.fits[position]
-            start = None if fit.start is None else data.as_plotted(fit.start)
-            fits[position] = Fit(
-                labels[position].copy(), history=fit.history, start=start, notes=list(fit.notes)
-            )
+        fits = _improving_fits(trials, labels, data)
     elif job.subsampling.keep_labels:
         fits = dict(enumerate(map(Fit, labels)))
     types = {name: object if name == "message" else float for name in sorted(columns)}
     return Trials({name: np.asarray(columns[name], kind) for name, kind in types.items()}, fits)
+
+
+def _improving_fits(trials: Trials, labels: np.ndarray, data: PreparedData) -> dict[int, Fit]:
+    """Return the fits that improve on all earlier ones, since each is the best of a shorter run."""
+    lowest = np.minimum.accumulate(objectives(trials))
+    fits = {}
+    for position in [0, *(np.flatnonzero(lowest[1:] < lowest[:-1]) + 1).tolist()]:
+        fit = trials.fits[position]
+        start = None if fit.start is None else data.as_plotted(fit.start)
+        fits[position] = Fit(
+            labels[position].copy(), history=fit.history, start=start, notes=list(fit.notes)
+        )
+    return fits

@@ -11,9 +11,9 @@ from kmbench.runner.jobs import Job
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.task import Task
 
-BATCH_SECONDS = 0.25  # about the most that an interruption loses, beyond one trial
+BATCH_SECONDS = 0.25  # the target duration; an interruption loses at most about this much work
 BATCH_LABELS = 2**18  # trials x samples, to bound a batch's memory
-# Until a job has been timed, a compiled one's first batch is sized by this much arithmetic.
+# A compiled method's first batch precedes any timing, so these two limits set its size.
 FIRST_BATCH_WORK = 2e6  # trials x samples x coordinates x clusters
 FIRST_BATCH_TRIALS = 250
 GROWTH = 32  # a batch has at most this many times the trials timed so far
@@ -36,20 +36,21 @@ class TaskQueue:
         self._datasets = datasets
         self._ranges = {job.key: _as_ranges(numbers[job.key]) for job in self._jobs}
         self._timed = {job.key: (0, 0.0) for job in self._jobs}  # trials, and their seconds
-        sharing: dict[Hashable, list[Job]] = defaultdict(list)
+        by_stage: dict[Hashable, list[Job]] = defaultdict(list)
         for job in self._jobs:
             stage = job.method.definition.shared_stage
-            sharing[(stage, job.data, job.k, job.subsampling) if stage else job.key].append(job)
-        self._sharing = list(sharing.values())
+            by_stage[(stage, job.data, job.k, job.subsampling) if stage else job.key].append(job)
+        self._job_groups = list(by_stage.values())
 
     def groups(self, workers: int) -> Iterator[list[Task]]:
         """Yield the tasks, in groups that should each run in one process.
 
-        A group has the same trials of the jobs that share a stage, which a process caches."""
-        for jobs in self._sharing:
-            # A first task of every job starts the long single trials early, and measures the costs.
+        A group holds the same trials of all the jobs that share an intermediate result (a stage),
+        because each process caches those results."""
+        for jobs in self._job_groups:
+            # Every job gets one task first, which starts long trials early and measures the times.
             yield self._next_group(jobs, workers)
-        for jobs in self._sharing:
+        for jobs in self._job_groups:
             while unfinished := [job for job in jobs if self._ranges[job.key]]:
                 yield self._next_group(unfinished, workers)
 

@@ -19,8 +19,8 @@ from kmbench.stats.measures import MEASURES
 # A call into a kernel takes some microseconds, so faster trials are timed in groups this long.
 MIN_GROUP_SECONDS = 5e-4
 MIN_GROUPS = 10  # for each job, so that even the fastest method has a spread of times
-# A deterministic method has one trial. If that is so short that cold caches would decide its time,
-# it is the median of several.
+# A deterministic method has one trial. If that trial is so short that cold caches would dominate
+# its time, the median time of several repeats is reported.
 MAX_REPEATED_SECONDS = 5e-3
 REPEATS = 5
 # The runner computes these columns, so a method's details cannot replace them.
@@ -36,7 +36,7 @@ def group_size(job: Job, last: Trials | None) -> int:
         return job.count
     if last is None:
         return 1
-    # Without the seeding's time, so that rows which differ only in it have the same overhead.
+    # Without the seeding's time, so that one method has the same overhead with any seeding.
     seconds = last.columns["seconds"][0] - last.columns.get("seeding_seconds", [0])[0]
     return math.ceil(min(MIN_GROUP_SECONDS / max(seconds, 1e-9), job.count / MIN_GROUPS))
 
@@ -69,21 +69,23 @@ class _StartLog:
 
 
 def timed_fit(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
-    """Run a trial for each row of `seeds` (trials x n_init), and add its cost. The trials share
-    the time equally."""
+    """Run a trial for each row of `seeds` (trials x n_init), and add its cost.
+
+    The measured time is divided equally among the trials."""
     if job.method.n_init > 1:
         [own_seeds] = seeds
         best = best_start(partial(_timed_once, job, problem), job.method, problem, own_seeds)
         return replace(best, columns={**best.columns, "restarts": np.array([len(own_seeds)])})
     seeds = seeds[:, 0]
     runs = [_timed_once(job, problem, seeds)]
-    is_single = job.method.deterministic and not (job.subsampling or job.method.external_code)
-    if is_single and runs[0].columns["seconds"][0] < MAX_REPEATED_SECONDS:
+    is_repeatable = job.method.deterministic and not (job.subsampling or job.method.external_code)
+    if is_repeatable and runs[0].columns["seconds"][0] < MAX_REPEATED_SECONDS:
         runs += [_timed_once(job, problem, seeds) for _ in range(REPEATS - 1)]
     return sorted(runs, key=lambda run: run.columns["seconds"][0])[len(runs) // 2]
 
 
 def _timed_once(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
+    """Call `fit` once, and add the time and the seeding's costs to its trials."""
     log = _StartLog(problem, job)
     began = perf_counter()
     with sharing_stages() as reused_seconds:
@@ -105,4 +107,5 @@ def _timed_once(job: Job, problem: Problem, seeds: np.ndarray) -> Trials:
 
 
 def _reported_or(reported: np.ndarray, measured: float) -> np.ndarray:
+    """Return the times that a method reported itself, and the measured time where it did not."""
     return np.where(np.isnan(reported), measured, reported)

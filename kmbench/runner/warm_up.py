@@ -36,8 +36,10 @@ _had_warm_up_trial: set[str] = set()
 
 
 def warm_up(method: Method, problem: Problem, k: int) -> bool:
-    """Run the built-in parts of a method on a few samples. Returns whether that warmed up all of
-    it; if not, it needs a warm-up trial on the real data."""
+    """Run the built-in parts of a method on a few samples.
+
+    Return whether that warmed up the whole method. If not, it needs a warm-up trial on the real
+    data."""
     subset = problem.warm_up_subset(
         MAX_SMALL_SAMPLES + 1 if problem.is_float32 else WARM_UP_SAMPLES
     )
@@ -74,7 +76,7 @@ def _fit_subset(method: Method, subset: Problem, k: int, is_float32: bool = Fals
 def _kernel_choices(method: Method) -> dict[str, Any]:
     """Return the strings and switches among the parameters, since they select kernels.
 
-    Numbers only set the effort, which may be large."""
+    Numeric parameters only set the amount of work, which may be large."""
     return {
         name: value
         for name, value in method.parameters.items()
@@ -92,11 +94,11 @@ def _warm_up_parameters(method: Method, centres: np.ndarray) -> list[dict[str, A
 
 
 def warm_up_job(job: Job, data: PreparedData) -> bool:
-    """Warm up a job's method, once in each process. Returns the result of `warm_up`."""
+    """Warm up a job's method, once in each process. Return the result of `warm_up`."""
     method = job.method
     # Every k above 1 reaches the same kernels, and so do the subsamples.
-    values = data.sha256, data.problem.is_float32
-    case = repr((method.name, method.external_code, _kernel_choices(method), values, job.k > 1))
+    data_key = data.sha256, data.problem.is_float32
+    case = repr((method.name, method.external_code, _kernel_choices(method), data_key, job.k > 1))
     if case not in _is_warm:
         _is_warm[case] = warm_up(method, data.problem, job.k)
     return _is_warm[case]
@@ -106,22 +108,24 @@ def warm_up_jobs(jobs: Sequence[Job], datasets: Sequence[PreparedData], workers:
     """Warm up the jobs in this process, which leaves their kernels in the cache for others.
 
     If that takes long, kernels are being compiled, and a worker process then compiles some too."""
-    helper = threading.Timer(MAX_LOADING_SECONDS, _compile_in_worker, (jobs, datasets))
-    helper.daemon = True
+    timer = threading.Timer(MAX_LOADING_SECONDS, _compile_in_worker, (jobs, datasets))
+    timer.daemon = True
     if workers > 1:
-        helper.start()
+        timer.start()
     try:
         for job in jobs:
             warm_up_job(job, datasets[job.data])
     finally:
-        helper.cancel()
-    if helper.is_alive():
-        helper.join()
+        timer.cancel()
+    if timer.is_alive():
+        timer.join()
 
 
 def _compile_in_worker(jobs: Sequence[Job], datasets: Sequence[PreparedData]) -> None:
-    """Compile each built-in method but the first. To avoid duplicate work, the worker takes them
-    in reverse order, and leaves the kernels that all methods share to this process."""
+    """Compile each built-in method but the first in a worker process.
+
+    To avoid duplicate work, the worker takes the methods in reverse order, and leaves the kernels
+    that all methods share to this process."""
     built_in = {job.method.name: job for job in jobs if not job.method.external_code}
     cases = [
         (job.method, datasets[job.data].problem.warm_up_subset(WARM_UP_SAMPLES), job.k)

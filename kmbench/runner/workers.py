@@ -27,7 +27,7 @@ Batches = Generator[tuple[Job, Trials], None, None]
 TrialNumbers = Mapping[str, np.ndarray]  # by the key of the job
 RunTask = Callable[[Task, PreparedData], Trials]
 
-_PROGRESS_SLOTS = 4096  # the tasks take these in turn
+_PROGRESS_SLOTS = 4096  # each running task writes to one slot, and the slots are reused in turn
 
 
 class Workers(Protocol):
@@ -62,7 +62,7 @@ class LocalWorkers:
 
     def run(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
         require_one_worker(jobs, self._datasets)
-        # Before any trial starts, so that compiling disturbs no timing.
+        # Compile before any trial starts, so that compiling disturbs no timing.
         warm_up_jobs(jobs, self._datasets, self._count)
         isolated = [job for job in jobs if job.needs_isolation]
         trusted = [job for job in jobs if not job.needs_isolation]
@@ -83,7 +83,9 @@ class LocalWorkers:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _run_in_processes(self, jobs: Sequence[Job], numbers: TrialNumbers) -> Batches:
-        """When a worker dies, joblib cannot tell which task killed it. The unfinished trials then
+        """Run the jobs in joblib's processes.
+
+        When a worker dies, joblib cannot tell which task killed it. The unfinished trials then
         run in isolation, where only a trial that crashes fails."""
         finished: dict[str, list[float]] = {job.key: [] for job in jobs}
         try:
@@ -130,7 +132,7 @@ def _run_and_report(
 ) -> list[tuple[str, Trials]]:
     """Run tasks in a worker, writing the number of their completed trials to `progress`.
 
-    Returns the trials of each task, with the key of its job."""
+    Return the trials of each task, with the key of its job."""
     finished: list[tuple[str, Trials]] = []
 
     def report(fraction: float) -> None:
