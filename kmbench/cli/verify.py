@@ -17,7 +17,7 @@ def verify(
 ) -> None:
     """Test your own algorithms with the checks that every built-in algorithm passes.
 
-    Example: kmbench verify examples/macqueen.py
+    Example: kmbench verify my_method.py
     """
     from kmbench.plugins.contract import methods_in, run_checks
 

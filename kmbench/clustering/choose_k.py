@@ -109,7 +109,9 @@ def choose_k(sweep: Sweep, test: NullTest, tested: NullTestInput) -> Recommendat
     mild = _applicable(
         {
             "the clusters overlap": silhouette < MIN_SILHOUETTE,
-            "the evidence for gaps between the clusters is weak": dip == "unclear" and not serious,
+            "the density of samples does not clearly drop between the clusters": (
+                dip == "unclear" and not serious
+            ),
             "some samples change cluster across subsamples": (
                 LOW_STABILITY <= stability < HIGH_STABILITY
             ),

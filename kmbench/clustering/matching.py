@@ -100,7 +100,7 @@ def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
     if len(names) == len(sources):
         return replace(data.take_features(sources), features=list(names)), notes
     notes.append(
-        f"Values that share an id were averaged for {counted((repeats > 1).sum(), 'feature')}."
+        f"Repeated measurements were averaged for {counted((repeats > 1).sum(), 'feature')}."
     )
     shape = len(data.features), len(names)
     weights = csr_array((1 / repeats[targets], (sources, targets)), shape)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from kmbench.clustering.associations import MAX_CATEGORIES
-from kmbench.clustering.predict import Prediction
+from kmbench.clustering.predict import MAX_UNASSIGNED, Prediction
 from kmbench.clustering.reference import MIN_TYPICALITY
 from kmbench.clustering.report import ARI_SCALE, contingency_table
 from kmbench.clustering.shift import SHIFT_RATIO
@@ -67,7 +67,7 @@ def _unassigned(table: pd.DataFrame) -> str:
     if "typicality" in table:
         text += (
             f" About {MIN_TYPICALITY:.0%} would be unassigned even if both cohorts came from the "
-            "same population."
+            f"same population, and more than {MAX_UNASSIGNED:.0%} would be cause for concern."
         )
     return text
 
@@ -91,15 +91,17 @@ def _shift(prediction: Prediction) -> str:
         finding = (
             f"{'A' if shift.detected else 'No'} systematic shift, such as a platform effect, was "
             "detected between the cohorts: the squared difference between their means is "
-            f"{shift.ratio:,.1f} times that expected by chance (threshold: {SHIFT_RATIO})."
+            f"{shift.ratio:,.1f} times that expected by chance, where more than "
+            f"{SHIFT_RATIO} indicates a shift."
         )
     if shift.batch:
         finding = f"The new samples were centred within batches ({shift.batch!r}). {finding}"
     if not shift.centred:
         return f"{finding} The new cohort's means were not adjusted."
     return (
-        f"{finding} Each feature was centred on its mean in the first cohort. This correction "
-        "assumes that both cohorts have similar proportions of each subtype."
+        f"{finding} Each feature of the new cohort was centred, so that its mean equals "
+        "that in the first cohort. If the cohorts have different proportions of the subtypes, this "
+        "correction can bias the assignments."
     )
 
 
@@ -119,19 +121,19 @@ def _sizes_table(prediction: Prediction) -> Table:
         "Cluster": [str(cluster) if cluster >= 0 else "Unassigned" for cluster in clusters],
         "First cohort": shares(first_sizes),
         "New cohort": shares(sizes.to_dict()),
-        "Mean confidence": list(map(decimals, assigned["confidence"].mean().reindex(clusters))),
+        "Mean probability": list(map(decimals, assigned["confidence"].mean().reindex(clusters))),
     }
     notes = [
-        "Confidence is a new sample's estimated probability of belonging to its cluster, assuming "
-        "that it belongs to one of them."
+        "The probability is that of a new sample belonging to its cluster, assuming that it belongs "
+        "to one of them (the column 'confidence' of assignments.csv)."
     ]
     if "typicality" in table:
         medians = assigned["typicality"].median().reindex(clusters)
         columns["Median typicality"] = list(map(decimals, medians))
         notes.append(
-            "Typicality is the estimated fraction of the first cohort's population that fits the "
-            "clusters worse than the sample does. Its median is near 0.5 if the cohorts are "
-            f"alike. A sample below {MIN_TYPICALITY} is unassigned."
+            "A typicality of 0.3 means that a sample fits its cluster better than an estimated 30% "
+            "of the first cohort's population. The median is near 0.5 if the cohorts are alike. A "
+            f"sample below {MIN_TYPICALITY} is unassigned."
         )
     return Table.of("Number of samples in each cluster", columns, notes if len(assigned) else ())
 

@@ -185,19 +185,20 @@ def _clusters_table(result: ClusterResult) -> Table:
         "Cluster": map(str, summary["cluster"]),
         "Top markers": [markers or "none" for markers in summary["top_markers"]],
         "Samples": map(whole, summary["size"]),
-        "Mean confidence": map(decimals, summary["mean_confidence"]),
+        "Assignment stability": map(decimals, summary["mean_confidence"]),
     }
     notes = [
         "Markers are the features that differ most between a cluster and the other samples. They "
         "come from the same data, so they do not confirm the clusters.",
-        "A sample's confidence is the fraction of subsamples that keep it in its cluster.",
+        "Assignment stability is the mean fraction of subsamples that keep a sample in its cluster "
+        "(the column 'confidence' of assignments.csv).",
     ]
     return Table.of("Cluster sizes and markers", columns, notes, text_columns=2)
 
 
 def _annotations(result: ClusterResult) -> Iterator[Block]:
     """Yield the associations, the most relevant contingency tables, and the others folded."""
-    tables = dict(_contingency_tables(result.crosstabs))
+    tables = dict(_contingency_tables(result.crosstabs, result.data.class_column))
     leading: list[str | None] = list(tables)
     others: list[str] = []
     if result.associations is not None:
@@ -236,16 +237,22 @@ def _associations_table(associations: pd.DataFrame) -> Table:
             f"{p:.2g}" if p > MIN_PRINTED_P else f"<{MIN_PRINTED_P:g}" for p in tests["adjusted_p"]
         ],
     }
-    note = "Strength ranges from 0 (none) to 1 (perfect). The p-values are Bonferroni-adjusted."
+    note = (
+        "Strength ranges from 0 (none) to 1 (perfect): it is Cramér's V or, for numbers, a "
+        "correlation of ranks. The p-values are Bonferroni-adjusted."
+    )
     return Table.of("Significant associations", columns, [note], text_columns=2)
 
 
-def _contingency_tables(crosstabs: pd.DataFrame) -> Iterator[tuple[str, Table]]:
+def _contingency_tables(
+    crosstabs: pd.DataFrame, class_column: str | None
+) -> Iterator[tuple[str, Table]]:
     for column, cells in crosstabs.groupby("column", sort=False):
         counts = cells.pivot_table("samples", "value", "cluster", aggfunc="sum", sort=False)
         ari = ari_of_counts(counts.drop(index=MISSING, errors="ignore").to_numpy(int))
         notes = [f"Adjusted Rand index: {ari:z.2f} ({ARI_SCALE})."]
         notes += ["The index omits the samples with a missing value."] * (MISSING in counts.index)
+        notes += ["These class labels were not used for clustering."] * (column == class_column)
         yield str(column), contingency_table(str(column), counts, notes)
 
 

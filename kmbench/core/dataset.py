@@ -14,6 +14,7 @@ from kmbench.memory import format_size, require_available
 from kmbench.numerics import matrices
 from kmbench.numerics.matrices import Matrix, is_sparse, stored_values, with_values
 
+_MAX_LISTED_EQUAL_CLASSES = 4  # more classes of equal size are counted and not named
 _COPY_REMEDY = (
     "use fewer samples, or run only kmeans and kmeans++ without preprocessing, which need no copy"
 )
@@ -145,6 +146,8 @@ class Dataset:
             sizes = Counter(self.y.tolist())
             unlabelled = sizes.pop("", 0)
             shown = listing(f"{name}: {size}" for name, size in sizes.most_common())
+            if len(sizes) > _MAX_LISTED_EQUAL_CLASSES and len(set(sizes.values())) == 1:
+                shown = f"{counted(max(sizes.values()), 'sample')} each"
             classes = f"{counted(len(sizes), 'class', 'classes')} ({shown})"
             classes += f", {counted(unlabelled, 'unlabelled sample')}" if unlabelled else ""
         shape = f"{counted(n, 'sample')}, {counted(d, 'feature')}"

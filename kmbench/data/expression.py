@@ -81,9 +81,9 @@ class Scale:
 
     def describe(self) -> str:
         if not self.is_linear:
-            return f"read the values as {self.name}"
+            return f"recognised the data as {self.name}"
         return (
-            f"read the values as {self.name}, scaled each sample to the median total, "
+            f"recognised the data as {self.name}, scaled each sample to the median total, "
             f"took log2(x + {self.offset:.3g})"
         )
 

@@ -31,7 +31,7 @@ NOT_RESAMPLED = "does not apply"
 _VERDICT_RULE = (
     "A claim is supported or contradicted if the 95% interval of the difference excludes zero and "
     "the difference is not negligible (for accuracy, at least one sample). The test across seeds "
-    "holds for the data set as given. The test across subsamples estimates whether a difference in "
+    "holds for these samples only. The test across subsamples estimates whether a difference in "
     "accuracy would hold for new samples."
 )
 
@@ -85,8 +85,8 @@ def replication_conclusion(replicated: Replicated) -> str:
     total, missed = sum(map(len, replicated.values())), sum(map(len, outside.values()))
     extent = "" if not missed else "not " if missed == total else "partly "
     sentences = [
-        f"Kumar & Wasan's accuracy results are {extent}reproduced: the range of kmbench's trials "
-        f"covers {total - missed} of {counted(total, 'published value')}."
+        f"Kumar & Wasan's accuracy results are {extent}reproduced: {total - missed} of "
+        f"{counted(total, 'published value')} lie within the 5-95% range of kmbench's trials."
     ]
     if 0 < missed < total:
         if reproduced := [name for name, datasets in outside.items() if not datasets]:
@@ -117,7 +117,7 @@ def claims_conclusion(judgements: Sequence[Judgement]) -> str:
     claims = counted(len({each.claim.text for each in judgements}), "claim")
     text = (
         f"kmbench tested {claims} from the papers, each on one or more data sets, which makes "
-        f"{counted(len(judgements), 'test')}. The verdicts for the data sets as given are: "
+        f"{counted(len(judgements), 'test')}. Across random seeds, the verdicts are: "
         f"{_verdict_counts([each.on_these_samples for each in judgements])}."
     )
     if new := [each.on_new_samples for each in judgements if each.on_new_samples]:
@@ -145,8 +145,9 @@ def main_claims_table(judgements: Sequence[Judgement]) -> Table:
         for text, found in verdicts.items()
     ]
     note = (
-        "The counts are of data sets as given, tested across random seeds. On the remaining data "
-        "sets, the difference is negligible or not significant."
+        "Each count is a number of data sets, out of those that the claim concerns. On the others, "
+        "the difference is negligible or not significant. These tests are across random seeds, "
+        "with the samples fixed."
     )
     if any("H-K" in text for text in verdicts):
         note += " H-K is hierarchical k-means, and the ensemble model is Paithankar & Tidke's."

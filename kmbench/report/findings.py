@@ -51,9 +51,9 @@ def seeds_and_samples(comparisons: Sequence[Comparison]) -> str:
     if not any(row.subsample_count >= MIN_SUBSAMPLES for row in rows_of(tested)):
         return ""
     return (
-        "To estimate what would hold for new samples, the methods were also compared on random "
-        "halves of the data. More seeds add no samples, so a difference that is clear across seeds "
-        'can still be "undecided" (not significant) for new samples.'
+        "To estimate what would hold for new samples, each method was also refitted to random "
+        "halves of the samples. More seeds add no samples, so a difference that is clear across "
+        'seeds can still be "undecided" (not significant) for new samples.'
     )
 
 
@@ -173,10 +173,8 @@ def _baseline_sentences(comparison: Comparison, summary: pd.DataFrame) -> Iterat
 def sweep_range(comparisons: Sequence[Comparison]) -> str:
     """Return a sentence on the range of results in a sweep over k or pipelines on one data set."""
     measure = comparisons[0].measure
-    subject, write = (
-        "The silhouette of the best trial",
-        decimals,
-    )  # the SSE decreases with k, so it cannot be used
+    # The SSE decreases with k, so it cannot be compared across a sweep.
+    subject, write = "The silhouette of the best trial", decimals
     if not measure.from_labels:
         subject, write = units.name(measure, measure.average), units.with_unit(measure)
     scores = {
@@ -195,13 +193,13 @@ def ranking_conclusion(ranking: Ranking) -> str:
     """Return the sentences on the best mean rank across studies, and on the rank tests."""
     table, first = ranking.table, _first_ranked(ranking.table["rank"])
     sentences = [
-        f"Across {len(ranking.studies)} studies, {listed(first)} {'share' if first[1:] else 'has'} "
-        f"the best mean rank by {ranking.measure.title}: {table['rank'].iloc[0]:.2f} among "
-        f"{len(table)} methods, where 1 is best.",
+        f"Across {len(ranking.studies)} data sets, {listed(first)} "
+        f"{'share' if first[1:] else 'has'} the best mean rank by {ranking.measure.title}: "
+        f"{table['rank'].iloc[0]:.2f}, on a scale from 1 (best) to {len(table)}.",
         *timing_caveat(ranking.comparisons),
     ]
     if not ranking.testable:
-        sentences.append("There are too few studies for a significance test of the ranks.")
+        sentences.append("There are too few data sets for a significance test of the ranks.")
         return " ".join(sentences)
     if not isnan(p := ranking.friedman_p):
         differ = "differ" if p < ALPHA else "do not differ"
@@ -234,4 +232,4 @@ def one_line_summary(comparisons: Sequence[Comparison]) -> str:
     """Return a clause that names a config's best methods, which `compare` prints as it proceeds."""
     if not (names := best_methods(comparisons)):
         return "no method has a comparable result"
-    return f"{_are(names)} best by {comparisons[0].measure.title}"
+    return f"{listed(names)} rank{'' if names[1:] else 's'} first by {comparisons[0].measure.title}"

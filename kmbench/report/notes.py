@@ -90,8 +90,11 @@ def too_few_trials(comparisons: Sequence[Comparison]) -> bool:
 
 
 def definition(comparisons: Sequence[Comparison], measure: Measure) -> str:
-    """Return the definition on these data sets of a measure that depends on the reference SSE,
-    that is, the gap or success. For any other measure, return an empty string."""
+    """Return the definition on these data sets of the gap, success or the centroid index.
+
+    For any other measure, return an empty string."""
+    if measure.name == "centroid_index":
+        return "The centroid index is the number of misplaced cluster centres, so 0 is best."
     if not measure.from_reference:
         return ""
 

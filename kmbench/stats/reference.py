@@ -13,7 +13,7 @@ from kmbench.stats.intervals import ROUNDING
 _COARSEST_PRECISION = 5e-5
 DEFAULT_TOLERANCE = 1e-3  # the largest gap of a successful trial, if there is no centroid index
 PROVED_GAP = 1e-6  # an SSE within this relative distance of a lower bound counts as optimal
-HOW_TO_PROVE = 'pip install ".[prove]" in the checkout'
+HOW_TO_PROVE = "python -m pip install scs"
 
 
 @dataclass(frozen=True)

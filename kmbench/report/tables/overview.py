@@ -85,13 +85,15 @@ def ranks_table(ranking: Ranking) -> Table:
         **{name.title(): map(whole, table[name]) for name in ("wins", "ties", "losses")},
         "Adjusted p-value": map(p_value, table["p"]),
     }
-    note = (
-        f"Methods are ranked by {measure.average} {measure.title} in each study, if they have a "
-        "result in all the studies. Variants of one study are averaged and count once. Wins, ties "
-        f"and losses count the studies in which a method is better than, equal to or worse than "
-        f"{ranking.baseline}; a negligible difference is a tie."
-    )
-    ranked = Table.of(f"Ranks across {len(ranking.studies)} studies", columns, [note])
+    sentences = [
+        f"Methods are ranked by {measure.average} {measure.title} on each data set, if they have a "
+        "result on all of them. Wins, ties and losses count the data sets on which a method is "
+        f"better than, equal to or worse than {ranking.baseline}; a negligible difference is a tie."
+    ]
+    if len(ranking.comparisons) > len(ranking.studies):
+        sentences.append("Variants of one data set are averaged, and count once.")
+    title = f"Ranks across {len(ranking.studies)} data sets"
+    ranked = Table.of(title, columns, [" ".join(sentences)])
     return timing_caveats(ranking.comparisons, measure).mark_table(ranked)
 
 
@@ -108,16 +110,16 @@ def configs_table(summaries: Mapping[Result, pd.DataFrame]) -> Table:
             better, worse = _better_and_worse_counts(summary["pipeline_verdict"])
             if better != "untested":
                 notes.append(
-                    f"In {name}, another pipeline is significantly better than the first "
-                    f"({comparisons[0].data.pipeline}) in {better} comparisons, and "
+                    f"In {name}, other preprocessing is significantly better than the first "
+                    f"pipeline ({comparisons[0].data.pipeline}) in {better} comparisons, and "
                     f"significantly worse in {worse}."
                 )
         notes += [f"{name}: {caveat}" for caveat in timing_caveat(comparisons)]
     if lines:
         key = (
-            "The counts are of comparisons between one method and the baseline method on one data "
-            "set. The best method has the best mean, or the best mean rank across data sets; its "
-            f"lead need not be significant. The measure is {with_exceptions(measures)}. The "
+            "The best method has the best mean, or the best mean rank across data sets; its lead "
+            "need not be significant. The counts cover all the methods: each is compared with the "
+            f"baseline method on each data set. The measure is {with_exceptions(measures)}. The "
             f"baseline is {with_exceptions(baselines)}."
         )
         notes.insert(0, key)

@@ -47,8 +47,13 @@ def accuracy_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
     sentences = [
         _note_on_trials(summary),
         f"The counts are correctly clustered samples out of {data.n_labelled:,}.",
-        "The best trial is chosen without the labels.",
+        "The best trial has the best objective, usually the lowest SSE.",
     ]
+    if choosing := [title for title, row in comparison.rows.items() if row.method.chooses_k]:
+        sentences.append(
+            f"For {listed(choosing)}, the number of clusters is estimated, and samples in surplus "
+            "clusters count as errors."
+        )
     if not comparison.measure.counts_correct_samples:  # otherwise the finding gives it
         sentences.append(f"The majority-class baseline is {percent(data.majority_accuracy)}.")
     if summary["paper_correct"].notna().any():
@@ -90,7 +95,11 @@ def convergence_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
         "how many trials it takes to reach that SSE with 95% probability."
     )
     fits = {label: row.best_fit for label, row in comparison.rows.items() if row.best_fit}
-    warnings = [f"Note on {label}: {note}" for label, fit in fits.items() for note in fit.notes]
+    warnings = [
+        f"Note on the best trial of {label}: {note}"
+        for label, fit in fits.items()
+        for note in fit.notes
+    ]
     table = Table.of("Convergence", columns, [key, *warnings], text_columns=1 + any(starts))
     return TimingCaveats([comparison]).mark_table(table)
 
