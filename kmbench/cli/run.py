@@ -35,7 +35,7 @@ def run(
 
     Example: kmbench run leukemia50 --trials 200 --out results/quick
     """
-    observer = ConsoleObserver()
+    observer = ConsoleObserver(describe_builtin_data=options.verbose)
     with observer.loading(), preloading_for_figures(options.no_figures, options.jobs):
         output = output_for(out)
         result = kmbench.run(config, out=output, observer=observer, **options.keywords())

@@ -124,8 +124,8 @@ def _sizes_table(prediction: Prediction) -> Table:
         "Mean probability": list(map(decimals, assigned["confidence"].mean().reindex(clusters))),
     }
     notes = [
-        "The probability is that of a new sample belonging to its cluster, assuming that it belongs "
-        "to one of them (the column 'confidence' of assignments.csv)."
+        "The probability that a new sample belongs to its cluster assumes that it belongs to one "
+        "of the clusters. It is the column 'confidence' of assignments.csv."
     ]
     if "typicality" in table:
         medians = assigned["typicality"].median().reindex(clusters)

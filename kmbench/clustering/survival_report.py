@@ -47,8 +47,8 @@ def survival_blocks(survival: Survival | None, subject: str | None) -> Iterator[
             "among that subject's samples."
         )
     omitted = (
-        f"The analysis omits {counted(survival.n_omitted, unit)} with no assigned cluster, or with a "
-        "missing time or status."
+        f"The analysis omits {counted(survival.n_omitted, unit)} with no assigned cluster, or "
+        "with a missing time or status."
     )
     yield Text(" ".join([test, coding, counting, *[omitted] * bool(survival.n_omitted)]))
     medians = {cluster: _median(curve) for cluster, curve in curves.groupby("cluster")}

@@ -261,7 +261,7 @@ def xmeans(
     def notes(trial: int) -> list[str]:
         if statistics.k_reached[trial] < limit:
             return []
-        return [f"the search stopped at k_max = {limit}; more clusters may fit better"]
+        return [f"the search stopped at k_max = {limit}"]
 
     scores = statistics.score - values * np.log(problem.unit)
     # The score is infinite for constant data, or with one cluster per sample.

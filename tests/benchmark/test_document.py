@@ -52,7 +52,7 @@ def test_failures_gaps_and_notes():
     assert found["Accuracy"]["plug-in"]["Trials"] == "1/3"
     assert found["Convergence"]["plug-in"]["Iterations"] == ""
     assert list(found["Failed trials"]["toy"].values()) == ["toy", "plug-in", "error: boom", "2"]
-    assert "Note on a: stopped at k_max" in prose(made.report)
+    assert "Note on the best trial of a: stopped at k_max" in prose(made.report)
     assert "Paper" not in found["Accuracy"]["a"]
 
 
@@ -111,9 +111,9 @@ def studies(count):
 def test_a_comparison_ranks_across_configs():
     blocks = report_of_several(studies(8))
     assert by_title(blocks)["Mean accuracy (%)"]["b"]["s0"] == "60.0"
-    assert by_title(blocks)["Ranks across 8 studies"]["b"]["Adjusted p-value"] == "0.0078"
+    assert by_title(blocks)["Ranks across 8 data sets"]["b"]["Adjusted p-value"] == "0.0078"
     assert "b is significantly better" in prose(blocks)
-    assert "too few studies" in prose(report_of_several(studies(3)))
+    assert "too few data sets" in prose(report_of_several(studies(3)))
 
 
 def test_leukemia_verdicts_come_with_their_caveat():
@@ -133,7 +133,7 @@ def test_without_labels_extra_clusters_and_outliers_earn_no_rank_or_verdict():
     rows = [row(label, dataset=name, **kinds[label]) for name in "xy" for label in kinds]
     blocks = result(*rows, classes=None).report
     found = by_title(blocks)
-    ranks = {label: line["Mean rank"] for label, line in found["Ranks across 2 studies"].items()}
+    ranks = {label: line["Mean rank"] for label, line in found["Ranks across 2 data sets"].items()}
     assert ranks == {"a": "1.00", "b": "2.00"}
     verdicts = [
         line["Verdict"] for line in found["SSE (% of the baseline's) compared with a"].values()

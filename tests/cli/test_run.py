@@ -24,7 +24,7 @@ def files_in(folder):
 
 def test_run_writes_what_report_can_draw_again(capsys):
     assert invoke(["run", "leukemia50", *QUICK]) == 0
-    assert capsys.readouterr().out.startswith("leukemia-50: 72 samples, 50 features")
+    assert capsys.readouterr().out.startswith("\nOn leukemia-50, ")
     folder = Path("results/leukemia50")
     written, trials = files_in(folder), pd.read_csv(folder / "trials.csv")
     assert " ".join(trials.columns[:16]) == (
@@ -47,7 +47,7 @@ def test_compare_takes_the_local_configs(capsys):
         Path(f"configs/{name}.yaml").write_text(f"dataset: {name}\nalgorithms: [kmeans, kmeans++]")
     assert invoke(["compare", "--all", "--out", "all", *QUICK]) == 0
     printed = capsys.readouterr().out
-    assert "Mean accuracy" in printed and "\nwine: kmeans" in printed
+    assert "Mean accuracy" in printed and "\nFinished wine: kmeans" in printed
     assert "Convergence" in Path("all/wine/tables.md").read_text("utf-8")
     written = files_in("all")
     assert pd.read_csv("all/summary.csv")["dataset"].tolist() == ["iris", "iris", "wine", "wine"]
@@ -99,14 +99,14 @@ def test_the_papers_tables_come_first_and_the_rest_is_brief(capsys):
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) <= 100
     assert lines[1].startswith("Kumar & Wasan's accuracy results are")
-    named = [line.split()[0] for line in lines if line.startswith(tuple(configs))]
-    assert named == ["outliers:", "outliers"]  # once as it finishes, and once in the table
+    assert [line.split()[0] for line in lines if line.startswith(tuple(configs))] == ["outliers"]
+    assert [line.split()[1] for line in lines if line.startswith("Finished")] == ["outliers:"]
 
 
 def test_the_default_output_is_brief_but_has_the_verdicts(capsys):
     assert invoke(["run", "leukemia50", "--out", "out", *QUICK]) == 0
     brief = capsys.readouterr().out
-    assert len(brief.splitlines()) <= 48 and "Verdict" in brief and "Convergence" in brief
+    assert len(brief.splitlines()) <= 46 and "Verdict" in brief and "Convergence" in brief
     assert "compared with kmeans\n" not in brief and "Claim" not in brief
     assert invoke(["report", "out", "--no-figures", "--verbose"]) == 0
     verbose = capsys.readouterr().out
@@ -128,9 +128,10 @@ def test_the_papers_tables_and_each_line_are_printed_before_later_configs_run(ca
     assert invoke(["compare", "iris.yaml", "wine.yaml", "leukemia50", *QUICK]) == 0
     assert list(printed_before) == ["leukemia50", "iris", "wine"]
     assert "Kumar & Wasan's tables\n" in printed_before["iris"]
-    assert printed_before["wine"].startswith("\niris: ")
+    assert printed_before["wine"].startswith("\nFinished iris: ")
     last = capsys.readouterr().out
-    assert last.startswith("wine: ") and "iris: " not in last and "Wasan's tables\n" not in last
+    assert last.startswith("Finished wine: ") and "iris: " not in last
+    assert "Wasan's tables\n" not in last
     order = pd.read_csv("results/summary.csv")["config"].unique().tolist()
     assert order == ["iris", "wine", "leukemia50"]
 
@@ -181,6 +182,7 @@ def test_verify_asks_for_a_default(capsys, kind):
 
 
 def test_verify(capsys):
+    assert invoke(["verify", str(EXAMPLES / "farthest_first.py")]) == 0
     assert invoke(["verify", str(EXAMPLES / "macqueen.py")]) == 0
     Path("bad.py").write_text(
         "import kmbench\nkmbench.algorithm('bad')(lambda X, k, r: X[:, 0] > 0)"

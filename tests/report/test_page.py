@@ -98,7 +98,7 @@ def test_a_comparison_opens_with_the_replication_and_folds_its_provenance_once()
     results = {"x": result(*rows, classes="AB" * 36), "y": result(row("a", correct=[7]), name="y")}
     *_, page = exports.comparison_files(results, "page", 1)
     opening, _, rest = page["report.html"].decode().partition("<nav>")
-    assert "covers 1 of 2 published values" in opening and 'alt="replication"' in opening
+    assert "1 of 2 published values lie within" in opening and 'alt="replication"' in opening
     assert "<details>" not in rest.rpartition("Config and provenance")[2]
     assert b"paper, not reproduced" in page["figures/replication.svg"]
 

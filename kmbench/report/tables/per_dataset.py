@@ -49,11 +49,8 @@ def accuracy_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
         f"The counts are correctly clustered samples out of {data.n_labelled:,}.",
         "The best trial has the best objective, usually the lowest SSE.",
     ]
-    if choosing := [title for title, row in comparison.rows.items() if row.method.chooses_k]:
-        sentences.append(
-            f"For {listed(choosing)}, the number of clusters is estimated, and samples in surplus "
-            "clusters count as errors."
-        )
+    if (summary["k_found"] > len(data.class_sizes)).any():
+        sentences.append("Samples in surplus clusters count as errors.")
     if not comparison.measure.counts_correct_samples:  # otherwise the finding gives it
         sentences.append(f"The majority-class baseline is {percent(data.majority_accuracy)}.")
     if summary["paper_correct"].notna().any():
@@ -91,8 +88,8 @@ def convergence_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
     }
     key = (
         'Iterations are means per trial; the total includes intermediate runs. "Best SSE" is the '
-        'lowest known sum of squared errors for the same number of clusters. "Trials needed" is '
-        "how many trials it takes to reach that SSE with 95% probability."
+        'lowest known sum of squared errors for that number of clusters, and "Trials needed" is '
+        "the number of trials to reach it with 95% probability."
     )
     fits = {label: row.best_fit for label, row in comparison.rows.items() if row.best_fit}
     warnings = [
