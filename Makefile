@@ -35,7 +35,7 @@ readme: .venv/installed
 	$(BIN)/kmbench compare --all --fresh --no-figures
 	$(BIN)/python benchmarks/readme.py
 
-# Rewrites the output and the figures in the README, the tutorials, docs/python.md and docs/plugins.md.
+# Updates the pages whose output tests/test_tutorials.py checks.
 docs: .venv/installed-dev
 	KMBENCH_UPDATE_DOCS=1 $(BIN)/pytest -q tests/test_tutorials.py
 

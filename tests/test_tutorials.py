@@ -20,7 +20,10 @@ from kmbench.cli import console, invoke
 from kmbench.plugins import declare
 
 DOCS = Path(__file__).parent.parent / "docs"
-REFERENCE = DOCS.parent / "README.md", DOCS / "python.md", DOCS / "plugins.md"
+REFERENCE = (
+    DOCS.parent / "README.md",
+    *(DOCS / f"{name}.md" for name in ("python", "plugins", "cluster")),
+)
 PAGES = [*sorted(DOCS.glob("tutorials/*.md")), *REFERENCE]
 UPDATING = bool(os.environ.get("KMBENCH_UPDATE_DOCS"))
 

@@ -53,7 +53,7 @@ class Starts(NamedTuple):
             return problem.squared_units(potentials(problem.unreduced, self.unreduced_centres))
         return problem.squared_units(potentials(problem.compact, self.as_centres(problem, k)))
 
-    def first_pass(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
+    def first_iteration(self, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
         """Return the labels after one assignment to the centres, and the distance count."""
         if self.centres is not None:
             return first_iterations(problem.coords, self.centres)

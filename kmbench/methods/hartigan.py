@@ -49,7 +49,7 @@ def hartigan_kmeans(
     for first, starts in init.batches(problem, k, arrays.streams):
         labels = starts.labels
         if labels is None:  # the method starts from a partition, so make one Lloyd iteration
-            labels, distances = starts.first_pass(problem)
+            labels, distances = starts.first_iteration(problem)
             arrays.distances[first : first + len(labels)] = distances
             arrays.total_iterations[first : first + len(labels)] = 1
         _refine(problem.coords, k, labels, max_iter, arrays, first)

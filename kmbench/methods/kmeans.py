@@ -137,7 +137,7 @@ def kmeans_with_tolerance(
     for first, starts in init.batches(problem, k, arrays.streams):
         shared = workspace_for(problem, k), tree, max_iter, tol, arrays, first
         if starts.unreduced_centres is not None:
-            _run_from_labels(X, weights, k, *starts.first_pass(problem), *shared)
+            _run_from_labels(X, weights, k, *starts.first_iteration(problem), *shared)
         else:
             with use_gauge(ITERATIONS):
                 centres = _run_from_centres(X, weights, starts.as_centres(problem, k), *shared)

@@ -34,7 +34,7 @@ def ranks_figure(ranking: Ranking, palette: Palette) -> LazyFigure:
         axes.spines[["left", "bottom"]].set_visible(False)
         axes.spines["top"].set_visible(True)
         axes.xaxis.set(ticks_position="top", label_position="top")
-        axes.set_xlabel(f"Mean rank over {studies} studies (1 is best)")
+        axes.set_xlabel(f"Mean rank over {studies} data sets (1 is best)")
         axes.locator_params("x", nbins=7, integer=True)
         margin = 0.02 * (count - 1)
         for position, ((label, name), rank) in enumerate(zip(names.items(), ranks, strict=True)):
@@ -60,5 +60,5 @@ def ranks_figure(ranking: Ranking, palette: Palette) -> LazyFigure:
     )
     note = f"The algorithms are ranked by {ranking.measure.title}."
     if studies < len(ranking.comparisons):
-        note += " Scores on variants of the same data are averaged, and count as one study."
+        note += " Variants of one data set are averaged, and count once."
     return caveats.with_key(LazyFigure("ranks", caption, draw).with_notes(note))
