@@ -119,10 +119,11 @@ def cluster() -> Iterator[Job]:
     cells, genes = 20_000, 20_000
     with TemporaryDirectory() as folder:
         inputs.write_cells(path := Path(folder, "cells.h5ad"), cells, genes)
+        scanpy = cluster_peers.scanpy_python(), cluster_peers.SCANPY_SCRIPT, path
         title = f"`cluster` on {cells:,} cells x {genes:,} genes"
         yield Job(
             {title: command(*KMBENCH, "cluster", path)},
-            {"scanpy": command(cluster_peers.scanpy_python(), cluster_peers.SCANPY_SCRIPT, path)},
+            {"scanpy": command(*scanpy), "scanpy with markers": command(*scanpy, "--markers")},
         )
 
 

@@ -1,7 +1,8 @@
 """Run scanpy's standard workflow on each .h5ad file given, in scanpy's own virtual environment.
 
 The labels are saved in FILE.leiden.npy. A file whose `uns` has `k` gets a second row of labels,
-from the resolution whose number of clusters is closest to k."""
+from the resolution whose number of clusters is closest to k. With --markers, each cluster's ranking
+of all the genes is saved too, as `kmbench cluster` does."""
 
 import sys
 
@@ -29,11 +30,14 @@ def leiden_at(cells, k: int) -> np.ndarray:
     return min(tried, key=lambda labels: abs(labels.max() + 1 - k))
 
 
-for path in sys.argv[1:]:
+with_markers = "--markers" in sys.argv
+for path in filter(lambda argument: argument != "--markers", sys.argv[1:]):
     cells = sc.read_h5ad(path)
     if not cells.uns.get("logged"):
         sc.pp.normalize_total(cells)
         sc.pp.log1p(cells)
+    if with_markers:
+        cells.raw = cells
     if cells.n_vars > GENES:
         if cells.X.min() >= 0:
             sc.pp.highly_variable_genes(cells, n_top_genes=GENES, subset=True)
@@ -43,3 +47,6 @@ for path in sys.argv[1:]:
     sc.pp.neighbors(cells, transformer="sklearn")  # the default takes a minute to compile
     found = [leiden(cells), *([leiden_at(cells, cells.uns["k"])] if "k" in cells.uns else [])]
     np.save(f"{path}.leiden.npy", found)
+    if with_markers:
+        sc.tl.rank_genes_groups(cells, "leiden")
+        sc.get.rank_genes_groups_df(cells, None).to_csv(f"{path}.markers.csv")

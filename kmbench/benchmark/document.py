@@ -71,6 +71,7 @@ def run_report(result: Result, summary: pd.DataFrame) -> list[Block]:
         Text(papers.optimum_conclusion([result], comparisons), lead=True),
         *(Text(text, lead=True) for text in leads),
         Text(findings.measure_failures(result.rows), lead=True),
+        *_warnings([result]),
         Text(optimum.new_records(comparisons), lead=True),
         Text(findings.seeds_and_samples(comparisons)),
         optimum.optimum_table(comparisons),
@@ -107,7 +108,7 @@ def compare_report(summaries: Mapping[Result, pd.DataFrame]) -> list[Block]:
         replace(optimum.optimum_table(comparisons), verbose_only=folded),
     )
     explanation = "" if judgements else findings.seeds_and_samples(comparisons)
-    configs = overview.configs_table(others), Text(explanation)
+    configs = overview.configs_table(others), *_warnings(results), Text(explanation)
     replication = replication_report(comparisons)
     return nonempty(
         *(block for block in replication if isinstance(block, Text)),
@@ -130,6 +131,11 @@ def replication_report(comparisons: Sequence[Comparison]) -> list[Block]:
         Text(papers.replication_conclusion(replicated), lead=True),
         Section("Kumar & Wasan's tables", tables),
     )
+
+
+def _warnings(results: Iterable[Result]) -> list[Block]:
+    warnings = (warning for each in results for warning in each.manifest.get("warnings", ()))
+    return [Text(f"Warning: {warning}") for warning in dict.fromkeys(warnings)]
 
 
 def _claims_summary(judgements: Sequence[Judgement]) -> list[Block]:

@@ -115,5 +115,6 @@ def _manifest(plan: Plan) -> dict[str, Any]:
         "config": as_stored(config),
         "data": [data.provenance() for data in plan.workload.datasets],
         **({"measures": measures} if measures else {}),
+        **({"warnings": plan.warnings} if plan.warnings else {}),
         **plan.workload.provenance(),
     }

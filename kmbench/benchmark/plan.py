@@ -1,16 +1,19 @@
 """From a config to the rows of its tables and their jobs. Bad input is refused before any trial."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from kmbench.benchmark.config import AlgorithmSpec, Config, require_few_trials
 from kmbench.benchmark.dataset_specs import DatasetSpec
+from kmbench.core.dataset import Dataset
 from kmbench.core.result import nan_mean, succeeded
 from kmbench.core.trials import Trials
+from kmbench.data.fitted import sheet_column
+from kmbench.data.steps import Step
 from kmbench.engine.thread_limits import single_threaded
 from kmbench.engine.threads import iteration_work
 from kmbench.errors import InputError
@@ -53,6 +56,7 @@ class Plan:
     workload: Workload
     rows: list[PlannedRow] = field(default_factory=list)
     proofs: list[PlannedRow] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 @single_threaded()
@@ -70,6 +74,7 @@ def make_plan(config: Config, data_loaded: Callable[[str, bool], None] | None = 
                 prepared.append(PreparedData(raw, pipeline, steps))
             if data_loaded:
                 data_loaded(prepared[-1].description, raw.builtin)
+        plan.warnings += _batch_warnings(raw, chain(*config.pipelines.values()))
         for data in prepared:
             _add_rows(plan, spec, data, is_small=all(map(_is_small_enough, prepared)))
     with config.document.at():
@@ -79,6 +84,21 @@ def make_plan(config: Config, data_loaded: Callable[[str, bool], None] | None = 
             sum(job.count * job.method.n_init for job in plan.workload.jobs.values())
         )
     return plan
+
+
+def _batch_warnings(data: Dataset, steps: Iterable[Step]) -> list[str]:
+    """Return a warning for each removed batch column that is confounded with another column."""
+    columns = {step.parameters["column"] for step in steps if step.name == "remove_batch"}
+    if not columns:
+        return []
+    from kmbench.clustering.associations import confounding_warnings, sample_sheet  # slow to import
+
+    sheet, _ = sample_sheet(data)
+    return [
+        f"{data.name}: {warning}"
+        for column in sorted(columns)
+        for warning in confounding_warnings(sheet, sheet_column(data, column))
+    ]
 
 
 def _add_rows(plan: Plan, spec: DatasetSpec, data: PreparedData, is_small: bool) -> None:
