@@ -89,7 +89,8 @@ def cluster(
 
     Example: kmbench cluster expression.csv --labels samples.csv
     """
-    with preloading_for_figures(no_figures, jobs, "kmbench.clustering.figures"):
+    observer = ConsoleObserver(describe_builtin_data=False, describe_files=False)
+    with observer.loading(), preloading_for_figures(no_figures, jobs, "kmbench.clustering.figures"):
         from kmbench.clustering.report import cluster_report
 
         source = reading.source(file)
@@ -111,7 +112,7 @@ def cluster(
             jobs=jobs,
             fresh=fresh,
             export=export_for(no_figures),
-            observer=ConsoleObserver(),
+            observer=observer,
         )
     show(cluster_report(result), verbose)
     say_saved(output, no_figures)

@@ -9,6 +9,7 @@ import kmbench
 from kmbench.cli.cluster import Subject, SurvivalColumns
 from kmbench.cli.console import say_saved, show
 from kmbench.cli.options import NoFigures, export_for, output_for, with_option_group
+from kmbench.cli.progress_bar import ConsoleObserver
 from kmbench.cli.reading import DataFile, Reading
 from kmbench.errors import advice_for
 
@@ -41,18 +42,19 @@ def predict(
 
     Example: kmbench predict results/cohort1-clusters cohort2.tsv
     """
-    from kmbench.clustering.prediction_report import prediction_report
+    with ConsoleObserver().loading():
+        from kmbench.clustering.prediction_report import prediction_report
 
-    source = reading.source(file)
-    output = output_for(out)
-    prediction = kmbench.predict(
-        folder,
-        source,
-        adjust=adjust,
-        subject=subject,
-        survival=survival,
-        out=output,
-        export=export_for(no_figures),
-    )
+        source = reading.source(file)
+        output = output_for(out)
+        prediction = kmbench.predict(
+            folder,
+            source,
+            adjust=adjust,
+            subject=subject,
+            survival=survival,
+            out=output,
+            export=export_for(no_figures),
+        )
     show(prediction_report(prediction))
     say_saved(output, no_figures)

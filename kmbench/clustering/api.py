@@ -78,14 +78,18 @@ def cluster(
     settings.steps()  # so that a mistake in them is reported before the data is read
     method, source = settings.method(plugins), _source(data, reading)
     names = [MODEL, *exported_names(export, CLUSTER_TABLES, out)]
+    observer = observer or Observer()
+    if isinstance(source.origin, Path):
+        observer.reading(source.origin)
     folder, inputs = _claim(out, "cluster", source, names)
     with (
-        (observer or Observer()).progress(source.name) as progress,
+        observer.progress(source.name) as progress,
         single_threaded(),
         thread_map(worker_count(jobs)) as map_on_threads,
     ):
         declared = settings.batch, settings.subject, *(settings.survival or ())
         cohort = preprocess_cohort(_load(source, declared), settings, map_on_threads)
+        observer.data_loaded(cohort.raw.describe(), cohort.raw.builtin)
         plan = plan_sweep(cohort.preprocessed, settings, method, cohort.design.subjects)
         # The null test does not depend on the sweep, so a thread prepares it in the meantime.
         tested = map_on_threads(null_test_input, [cohort], [plan.points], [settings.seed])
