@@ -203,7 +203,7 @@ def _only_replicates_the_paper(result: Result) -> bool:
 def one_line(result: Result) -> str:
     """Return the line that `compare` prints when a config has finished."""
     summary = findings.one_line_summary(comparisons_of([result]))
-    return f"Finished {result.manifest['name']}: {summary}."
+    return f"Finished the config {result.manifest['name']}: {summary}."
 
 
 def _related_groups(summaries: Mapping[Result, pd.DataFrame]) -> list[list[Result]]:

@@ -146,8 +146,8 @@ def association_warnings(tests: pd.DataFrame | None, class_column: str | None) -
         sentences.append(f"An association with {listed(measures)} may be a technical artefact.")
     if names - set(measures):
         sentences.append(
-            "That is expected of a biological annotation. If an annotation is technical, such as a "
-            "batch or a site, remove its effect with --batch COLUMN."
+            "This is a problem only if the annotation is technical, such as a batch or a site. In "
+            "that case, remove its effect with --batch COLUMN."
         )
     if any(map(_subject_name, names)):
         sentences.append("If it identifies patients, declare it with --subject COLUMN.")

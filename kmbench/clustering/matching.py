@@ -99,9 +99,7 @@ def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
         )
     if len(names) == len(sources):
         return replace(data.take_features(sources), features=list(names)), notes
-    notes.append(
-        f"Repeated measurements were averaged for {counted((repeats > 1).sum(), 'feature')}."
-    )
+    notes.append(f"Duplicate entries were averaged for {counted((repeats > 1).sum(), 'feature')}.")
     shape = len(data.features), len(names)
     weights = csr_array((1 / repeats[targets], (sources, targets)), shape)
     is_observed = ~np.isnan(values := stored_values(data.X))

@@ -67,8 +67,12 @@ def _unassigned(table: pd.DataFrame) -> str:
     if "typicality" in table:
         text += (
             f" About {MIN_TYPICALITY:.0%} would be unassigned even if both cohorts came from the "
-            f"same population, and more than {MAX_UNASSIGNED:.0%} would be cause for concern."
+            "same population."
         )
+        if MIN_TYPICALITY < n / len(table) <= MAX_UNASSIGNED:
+            text += (
+                f" The observed fraction is below the warning threshold of {MAX_UNASSIGNED:.0%}."
+            )
     return text
 
 
@@ -99,7 +103,7 @@ def _shift(prediction: Prediction) -> str:
     if not shift.centred:
         return f"{finding} The new cohort's means were not adjusted."
     return (
-        f"{finding} Each feature of the new cohort was centred, so that its mean equals "
+        f"{finding} Each feature of the new cohort was adjusted so that its mean equals "
         "that in the first cohort. If the cohorts have different proportions of the subtypes, this "
         "correction can bias the assignments."
     )

@@ -104,8 +104,8 @@ def optimum_conclusion(results: Sequence[Result], comparisons: Sequence[Comparis
         counts = [cell.correct for cell in map(paper_cell, each.rows.values()) if cell]
         if max(counts, default=0) > each.value_at_lowest_sse("correct"):
             sentences.append(
-                f"The paper's higher count on {each.title}, {max(counts)}, therefore cannot come "
-                "from a lower SSE."
+                f"The paper's higher count for {each.title}, {max(counts)}, therefore cannot be "
+                "the result of better optimisation."
             )
     return " ".join(sentences)
 
@@ -146,12 +146,13 @@ def main_claims_table(judgements: Sequence[Judgement]) -> Table:
     ]
     note = (
         "Each count is a number of data sets, out of those that the claim concerns. On the others, "
-        "the difference is negligible or not significant. These tests are across random seeds, "
-        "with the samples fixed."
+        "the difference is negligible or not significant. These tests apply to the given samples "
+        "only."
     )
     if any("H-K" in text for text in verdicts):
-        note += " H-K is hierarchical k-means, and the ensemble model is Paithankar & Tidke's."
-    return Table("The papers' main claims", ["Claim", "Supported", "Contradicted"], lines, [note])
+        note += " Plain H-K is hierarchical k-means, which Paithankar & Tidke's model extends."
+    title = "The papers' main claims, tested across random seeds"
+    return Table(title, ["Claim", "Supported", "Contradicted"], lines, [note])
 
 
 def claims_table(judgements: Sequence[Judgement]) -> Table:

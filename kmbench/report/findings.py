@@ -52,8 +52,8 @@ def seeds_and_samples(comparisons: Sequence[Comparison]) -> str:
         return ""
     return (
         "To estimate what would hold for new samples, each method was also refitted to random "
-        "halves of the samples. More seeds add no samples, so a difference that is clear across "
-        'seeds can still be "undecided" (not significant) for new samples.'
+        "halves of the samples. More seeds do not increase the sample size, so a difference that "
+        'is clear across seeds can still be "undecided" (not significant) for new samples.'
     )
 
 

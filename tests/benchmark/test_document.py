@@ -165,7 +165,7 @@ def test_the_finding_names_the_methods(counts, expected):
     ]
     blocks = result(*rows).report
     assert expected in blocks[0].text
-    assert prose(blocks).count("More seeds add no samples") == (len(counts) > 1)
+    assert prose(blocks).count("More seeds do not increase the sample size") == (len(counts) > 1)
 
 
 def test_the_table_of_configs_counts_only_tested_comparisons():

@@ -47,7 +47,7 @@ def test_compare_takes_the_local_configs(capsys):
         Path(f"configs/{name}.yaml").write_text(f"dataset: {name}\nalgorithms: [kmeans, kmeans++]")
     assert invoke(["compare", "--all", "--out", "all", *QUICK]) == 0
     printed = capsys.readouterr().out
-    assert "Mean accuracy" in printed and "\nFinished wine: kmeans" in printed
+    assert "Mean accuracy" in printed and "\nFinished the config wine: kmeans" in printed
     assert "Convergence" in Path("all/wine/tables.md").read_text("utf-8")
     written = files_in("all")
     assert pd.read_csv("all/summary.csv")["dataset"].tolist() == ["iris", "iris", "wine", "wine"]
@@ -100,13 +100,13 @@ def test_the_papers_tables_come_first_and_the_rest_is_brief(capsys):
     assert len(lines) <= 100
     assert lines[1].startswith("Kumar & Wasan's accuracy results are")
     assert [line.split()[0] for line in lines if line.startswith(tuple(configs))] == ["outliers"]
-    assert [line.split()[1] for line in lines if line.startswith("Finished")] == ["outliers:"]
+    assert [line.split()[3] for line in lines if line.startswith("Finished")] == ["outliers:"]
 
 
 def test_the_default_output_is_brief_but_has_the_verdicts(capsys):
     assert invoke(["run", "leukemia50", "--out", "out", *QUICK]) == 0
     brief = capsys.readouterr().out
-    assert len(brief.splitlines()) <= 46 and "Verdict" in brief and "Convergence" in brief
+    assert len(brief.splitlines()) <= 47 and "Verdict" in brief and "Convergence" in brief
     assert "compared with kmeans\n" not in brief and "Claim" not in brief
     assert invoke(["report", "out", "--no-figures", "--verbose"]) == 0
     verbose = capsys.readouterr().out
@@ -128,9 +128,9 @@ def test_the_papers_tables_and_each_line_are_printed_before_later_configs_run(ca
     assert invoke(["compare", "iris.yaml", "wine.yaml", "leukemia50", *QUICK]) == 0
     assert list(printed_before) == ["leukemia50", "iris", "wine"]
     assert "Kumar & Wasan's tables\n" in printed_before["iris"]
-    assert printed_before["wine"].startswith("\nFinished iris: ")
+    assert printed_before["wine"].startswith("\nFinished the config iris: ")
     last = capsys.readouterr().out
-    assert last.startswith("Finished wine: ") and "iris: " not in last
+    assert last.startswith("Finished the config wine: ") and "iris: " not in last
     assert "Wasan's tables\n" not in last
     order = pd.read_csv("results/summary.csv")["config"].unique().tolist()
     assert order == ["iris", "wine", "leukemia50"]

@@ -110,8 +110,8 @@ def configs_table(summaries: Mapping[Result, pd.DataFrame]) -> Table:
             better, worse = _better_and_worse_counts(summary["pipeline_verdict"])
             if better != "untested":
                 notes.append(
-                    f"In {name}, other preprocessing is significantly better than the first "
-                    f"pipeline ({comparisons[0].data.pipeline}) in {better} comparisons, and "
+                    f"In the config {name}, another pipeline is significantly better than the "
+                    f"first ({comparisons[0].data.pipeline}) in {better} comparisons, and "
                     f"significantly worse in {worse}."
                 )
         notes += [f"{name}: {caveat}" for caveat in timing_caveat(comparisons)]
@@ -123,7 +123,7 @@ def configs_table(summaries: Mapping[Result, pd.DataFrame]) -> Table:
             f"baseline is {with_exceptions(baselines)}."
         )
         notes.insert(0, key)
-    counts = [f"Significantly {side} than baseline" for side in ("better", "worse")]
+    counts = [f"Comparisons significantly {side} than baseline" for side in ("better", "worse")]
     headings = ["Config", "Best method", "Data sets", *counts]
     return Table("Results by config", headings, lines, notes, text_columns=2)
 

@@ -40,24 +40,25 @@ def accuracy_table(comparison: Comparison, summary: pd.DataFrame) -> Table:
         "Mean accuracy": _means(summary, "accuracy"),
         "Mean correct": _means(summary, "correct"),
         "5-95% range": range_cells(summary["correct_p5"], summary["correct_p95"], whole, "-"),
-        "Best trial": map(whole, summary["best_correct"]),
+        "Selected trial": map(whole, summary["best_correct"]),
         "Paper": map(whole, summary["paper_correct"]),
         "Verdict": summary["verdict"] if has_verdicts else [],
     }
     sentences = [
         _note_on_trials(summary),
         f"The counts are correctly clustered samples out of {data.n_labelled:,}.",
-        "The best trial has the best objective, usually the lowest SSE.",
+        "The selected trial has the best objective, usually the lowest SSE.",
     ]
     if (summary["k_found"] > len(data.class_sizes)).any():
         sentences.append("Samples in surplus clusters count as errors.")
     if not comparison.measure.counts_correct_samples:  # otherwise the finding gives it
         sentences.append(f"The majority-class baseline is {percent(data.majority_accuracy)}.")
     if summary["paper_correct"].notna().any():
-        sentences.append("Paper is Kumar & Wasan's count.")
-    if has_verdicts:
+        sentences.append("The paper is Kumar & Wasan's.")
+    if has_verdicts and set(summary["verdict"]) - {"baseline", "untested"}:
         sentences.append(
-            f"Each verdict compares a method with {comparison.baseline} for new samples."
+            f"Verdicts compare each method with {comparison.baseline} on the random halves, "
+            "so they need not follow the means."
         )
     return Table.of("Accuracy", columns, [" ".join(sentences)])
 
