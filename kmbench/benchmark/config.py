@@ -193,9 +193,7 @@ def _check_combinations(config: Config) -> None:
     labels = [algorithm.label for algorithm in config.algorithms]
     baseline = config.settings.baseline
     if baseline not in labels:
-        raise config.document.error(
-            f"baseline: {unknown('algorithm label', baseline, labels)}", "baseline"
-        )
+        raise config.document.error(unknown("baseline algorithm", baseline, labels), "baseline")
     counts_of_k = [len(spec.ks or config.ks) or 1 for spec in config.datasets]
     for spec, count in zip(config.datasets, counts_of_k, strict=True):
         if spec.best_sse and (len(spec.best_sse) != count or len(config.pipelines) > 1):

@@ -88,7 +88,9 @@ def analyse(
     columns = sample_depths | missing_counts(cohort.raw) | columns
     components = preprocessed.components[0][independent, :TESTED_COMPONENTS]
     associations = sheet.associations(_take(columns, independent), labels[independent], components)
-    warnings += sheet.association_warnings(associations, class_column)
+    warnings += sheet.association_warnings(
+        associations, class_column, batches.column if batches else None
+    )
     groupings = sheet.groupings(columns, associations, class_column)
     plotted_columns = sorted(groupings, key=lambda name: name != class_column)[:MAX_PLOTTED_COLUMNS]
     plotted_groupings = {name: groupings[name] for name in plotted_columns}

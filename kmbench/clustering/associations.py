@@ -129,8 +129,12 @@ def _fisher_p(counts: np.ndarray) -> float:
     return (1 + as_extreme.sum()) / (1 + n_tables)
 
 
-def association_warnings(tests: pd.DataFrame | None, class_column: str | None) -> list[str]:
-    """Return a warning that names the columns that are associated with the data, by strength."""
+def association_warnings(
+    tests: pd.DataFrame | None, class_column: str | None, batch: str | None = None
+) -> list[str]:
+    """Return a warning that names the columns that are associated with the data, by strength.
+
+    `batch` is the column whose effect was removed."""
     found = significant(tests, MIN_STRENGTH).sort_values("strength", ascending=False, kind="stable")
     found = found[found["column"] != class_column]
     with_clusters = found[found["with"] == CLUSTERS]
@@ -144,7 +148,9 @@ def association_warnings(tests: pd.DataFrame | None, class_column: str | None) -
     names = set(found["column"])
     if measures := [name for name in QUALITY_MEASURES if name in names]:
         sentences.append(f"An association with {listed(measures)} may be a technical artefact.")
-    if names - set(measures):
+    if batch in names:
+        sentences.append(f"Centring has therefore removed only part of the effect of {batch}.")
+    if names - {*measures, batch}:
         sentences.append(
             "This is a problem only if the annotation is technical, such as a batch or a site. In "
             "that case, remove its effect with --batch COLUMN."

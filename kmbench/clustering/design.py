@@ -16,7 +16,7 @@ from kmbench.clustering.survival import (
 from kmbench.core.dataset import Dataset
 from kmbench.data.fitted import sheet_column
 from kmbench.data.steps import holds_classes
-from kmbench.errors import InputError, option
+from kmbench.errors import InputError, counted, listing, option
 from kmbench.numerics.matrices import to_dense
 
 MAX_SUBJECT_FRACTION = 0.8  # of the samples; a larger subject would fit into no subsample
@@ -39,6 +39,8 @@ class Design:
         column = sheet_column(data, subject)
         codes = pd.factorize(column)[0]
         codes[codes < 0] = codes.max() + 1 + np.arange(np.count_nonzero(codes < 0))
+        if outcome:
+            _require_one_status(outcome, column)
         return cls(str(column.name), codes, outcome)
 
     @property
@@ -69,6 +71,17 @@ class Design:
         """Return the sorted indices of one random sample of each subject."""
         shuffled = np.random.default_rng([seed, 3]).permutation(len(self.subjects))
         return np.sort(shuffled[np.unique(self.subjects[shuffled], return_index=True)[1]])
+
+
+def _require_one_status(outcome: Outcome, subjects: pd.Series) -> None:
+    """Raise InputError if the samples of a subject differ in their survival status."""
+    statuses = pd.Series(outcome.events).groupby(subjects).nunique()
+    if len(conflicts := statuses.index[statuses > 1]):
+        raise InputError(
+            f"the samples of {counted(len(conflicts), 'subject')} ({listing(conflicts, 3)}) "
+            f"disagree in {outcome.status_column!r}; give every sample of a subject that "
+            "subject's final status and time"
+        )
 
 
 def set_aside(data: Dataset, declared: Iterable[str | None], keep_classes: bool) -> Dataset:

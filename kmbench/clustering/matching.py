@@ -14,13 +14,16 @@ from kmbench.data.expression import Scale, sample_rows
 from kmbench.data.fitted import ExpressionNormaliser, Imputer, InfinityClipper, positions
 from kmbench.data.recipes import MIN_GENES
 from kmbench.errors import InputError, counted, listing, option
-from kmbench.numerics.matrices import stored_values, to_dense, with_values
+from kmbench.numerics.matrices import Matrix, is_sparse, stored_values, to_dense, with_values
 
 MIN_SHARED_FEATURES = 20  # a model with fewer than MIN_GENES features needs them all
 ENOUGH_FRACTION = 0.5  # of the used features; with fewer, the shared ones must pass a check
 MAX_ZERO_PROBABILITY = 0.001  # a column of zeros that is less probable than this was not measured
 # If the fractions of negative values differ by more than this, only one of the files is centred.
 MAX_NEGATIVE_DIFFERENCE = 0.3
+# Principal components have means and correlations within this many standard errors of zero. With
+# fewer components, ordinary centred features could pass that test by chance.
+COMPONENT_TOLERANCE, MIN_COMPONENTS = 0.01, 3
 
 _ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
 _ROW_IDS = "ids"
@@ -67,7 +70,36 @@ def match(data: Dataset, model: Model) -> Match:
     if model.scale:
         model, scale_notes = _adapt_to_scale(model, matched)
         notes += scale_notes
+    if _are_own_components(matched.X) and not _is_first_cohort(matched, model):
+        raise InputError(
+            f"the features of {data.name} are its own principal components, which are not "
+            f"comparable with those of {model.name}; cluster and predict on the original features, "
+            "or compute one embedding for both cohorts"
+        )
     return Match(_recode_categories(matched, model), model, n_found, notes)
+
+
+def _are_own_components(X: Matrix) -> bool:
+    """Return whether the columns are centred, uncorrelated and of decreasing variance, as they are
+    only after a PCA of exactly these samples."""
+    n, d = X.shape
+    if is_sparse(X) or not MIN_COMPONENTS <= d < n:
+        return False
+    with np.errstate(all="ignore"):  # missing and extreme values make the comparisons false
+        lengths = np.sqrt(np.einsum("ij,ij->j", X, X, dtype=float))
+        sums = X.sum(axis=0, dtype=float) / lengths
+        if not ((np.diff(lengths) < 0).all() and (abs(sums) < COMPONENT_TOLERANCE).all()):
+            return False
+        correlations = np.triu(np.corrcoef(X, rowvar=False), 1)
+    return bool((abs(correlations) * np.sqrt(n) < COMPONENT_TOLERANCE).all())
+
+
+def _is_first_cohort(data: Dataset, model: Model) -> bool:
+    """Return whether the samples reproduce the sizes of the model's clusters, if it has those."""
+    if model.reference is None:
+        return True
+    nearest = model.squared_distances(model.profiles(data)).argmin(axis=1)
+    return np.array_equal(np.bincount(nearest), model.reference.sizes)
 
 
 def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:

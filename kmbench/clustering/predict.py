@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_MISSING_FRACTION = 0.5  # a sample that lacks more would consist mostly of imputed values
+NOTABLE_MISSING_FRACTION = 0.02  # of all the values; more can leave samples unassigned
 # The fraction of the first cohort that stays in its cluster when only the shared features are used.
 MIN_REPRODUCED = 0.75  # a lower fraction is an error, if few features are shared
 GOOD_REPRODUCED = 0.9  # a lower fraction causes a warning
@@ -130,7 +131,7 @@ def classify(model: Model, data: Dataset, adjust: Adjust, design: Design) -> Pre
         classes=data.y,
         description=data.describe(),
         notes=matched.notes,
-        warnings=_warnings(shift, labels, reproduced),
+        warnings=_warnings(shift, labels, reproduced, _likely_causes(model, aligned, shift)),
         subject=design.subject,
         survival=design.survival(labels),
         plotted_rows=rows,
@@ -182,21 +183,37 @@ def _reproduced(matched: Match, shared: list[str]) -> float | None:
     return fraction
 
 
-def _warnings(shift: Shift, labels: np.ndarray, reproduced: float | None) -> list[str]:
-    n, unassigned = len(labels), np.count_nonzero(labels < 0)
-    causes = "They may come from another tissue, or the feature ids may not match the values."
+def _likely_causes(model: Model, data: Dataset, shift: Shift) -> str:
+    """Return sentences on what could have left many samples unassigned."""
+    if model.batch and not shift.batch and shift.adjust != "none":
+        return (
+            f"The first cohort was corrected for {model.batch!r}, but the new samples were not. "
+            "If they come from several batches, predict them together, and give a sample sheet "
+            "that has this column with --labels."
+        )
+    missing = np.isnan(stored_values(data.X)).sum() / np.prod(data.X.shape, dtype=float)
+    if missing > NOTABLE_MISSING_FRACTION:
+        return (
+            f"The cause may be the missing values ({missing:.0%} of all), whose imputation makes a "
+            "sample less typical, or samples from another tissue."
+        )
     if shift.centred:
-        causes = (
+        return (
             "The cohort may come from another tissue, or have different proportions of the "
             "subtypes. In that case centring is not valid, and all the assignments are unreliable."
         )
-    elif shift.detected:
-        causes = "The cause may be the uncorrected shift, or samples from another tissue."
-    elif shift.ratio is None:
-        causes = (
+    if shift.detected:
+        return "The cause may be the uncorrected shift, or samples from another tissue."
+    if shift.ratio is None:
+        return (
             "They may come from another population, or be measured in other units. If the cohorts "
             "differ only by an offset in each feature, use --adjust center."
         )
+    return "They may come from another tissue, or the feature ids may not match the values."
+
+
+def _warnings(shift: Shift, labels: np.ndarray, reproduced: float | None, causes: str) -> list[str]:
+    n, unassigned = len(labels), np.count_nonzero(labels < 0)
     is_uncorrected = shift.detected and not shift.centred and shift.adjust == "auto"
     warnings = {
         f"Centring needs at least {MIN_CENTRED_SAMPLES} samples, so the shift was not corrected "

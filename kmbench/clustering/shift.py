@@ -9,7 +9,14 @@ from kmbench.clustering.model import Model
 from kmbench.clustering.reference import MIN_TYPICALITY, Reference
 from kmbench.core.dataset import Dataset
 from kmbench.data.expression import Scale
-from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, FittedStep, positions
+from kmbench.data.fitted import (
+    MIN_BATCH_SIZE,
+    BatchCentring,
+    ExpressionNormaliser,
+    FittedStep,
+    positions,
+    sheet_column,
+)
 from kmbench.data.recipes import MIN_GENES, transform
 from kmbench.data.steps import Fitted
 from kmbench.errors import InputError, option
@@ -61,8 +68,7 @@ def adjust_model(
         raise InputError(f"{option('adjust', 'center')} needs {need}")
     if reference is None:
         return model, Shift(adjust)
-    sheet = [] if data.annotations is None else list(data.annotations)
-    batch = model.batch if model.batch in sheet and adjust != "none" else None
+    batch = model.batch if adjust != "none" and _has_batches(data, model.batch) else None
     adjusted, ratio = _with_batch_centring(model, data, batch), None
     if len(model.features) >= MIN_GENES:  # with few features, the clusters span all directions
         ratio = _shift_ratio(reference, adjusted.profiles(data).X)
@@ -73,6 +79,13 @@ def adjust_model(
         if adjust == "center" or reference.has_clusters(centred.profiles(data).X):
             return centred, Shift(adjust, ratio, detected, True, batch)
     return adjusted, Shift(adjust, ratio, detected, False, batch)
+
+
+def _has_batches(data: Dataset, column: str | None) -> bool:
+    """Return whether a column of the sample sheet defines at least two batches to centre."""
+    if column is None or data.annotations is None or column not in data.annotations:
+        return False
+    return (sheet_column(data, column).value_counts() >= MIN_BATCH_SIZE).sum() > 1
 
 
 def _shift_ratio(reference: Reference, X: np.ndarray) -> float:

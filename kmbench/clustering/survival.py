@@ -92,8 +92,7 @@ def _event_codes(column: str, values: list[str], stated: str | None) -> list[str
         raise InputError(
             f"cannot tell which value of the status column {column!r} marks an event: it holds "
             f"{listing(map(repr, values))}. Name the time column first and the status column "
-            f"second, and append the value that marks an event, as in "
-            f"'{column}={values[-1] if values else 1}'"
+            f"second, and write it as '{column}=VALUE', where VALUE marks an event"
         )
     return [value for value in values if keys[value] in events]
 

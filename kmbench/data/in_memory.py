@@ -39,7 +39,8 @@ def load_from_memory(name: str, data: Any, labels: Any, options: FileOptions) ->
     elif isinstance(labels, pd.DataFrame):
         sheet = SampleSheet.from_table("labels", frame_table(_aligned(labels, data)))
     elif labels is not None:
-        sheet = _vector_sheet(_aligned(_series(labels), data), table, options)
+        vector = _aligned(labels, data) if isinstance(labels, pd.Series) else _series(labels)
+        sheet = _vector_sheet(vector, table, options)
         options = replace(options, label_column=sheet.first_row[-1])
     return to_dataset(name, table, sheet, options)
 
@@ -120,8 +121,6 @@ def _array(values: Any, message_if_ragged: str) -> np.ndarray:
 
 
 def _series(labels: Any) -> pd.Series:
-    if isinstance(labels, pd.Series):
-        return labels
     message = "labels should be a column's name, or hold one label for each sample"
     shape = _array(labels, message).shape
     if not shape or shape[1:] not in ((), (1,)):
@@ -136,16 +135,22 @@ def _aligned(labels: Any, data: Any) -> Any:
         index = pd.Index(data.samples)
     if not isinstance(index, pd.Index) or (labels.ndim == 1 and index.equals(labels.index)):
         return labels.reset_index(drop=True)
-    rows = pd.RangeIndex(len(index))
-    if index.equals(rows) and labels.index.is_unique and labels.index.isin(rows).all():
+    rows, label_rows = pd.RangeIndex(len(index)), pd.RangeIndex(len(labels))
+    if index.equals(rows) and labels.index.is_unique and _is_within(labels.index, rows):
         is_list = axis_names(labels.index) is None
         return labels if is_list else labels.reindex(rows).reset_index(drop=True)
-    if labels.index.equals(rows) and index.isin(rows).all():
+    if labels.index.equals(label_rows) and not index.equals(rows) and _is_within(index, label_rows):
+        if len(index) < len(labels):  # the data was filtered, and kept its row numbers
+            return labels.loc[index].reset_index(drop=True)
         raise InputError(
             "the index of the data is shuffled, but that of the labels is not; pass "
             "labels.loc[data.index] to join them by index, or an array to join them by position"
         )
     return labels
+
+
+def _is_within(index: pd.Index, rows: pd.RangeIndex) -> bool:
+    return index.nlevels == 1 and index.isin(rows).all()
 
 
 def _vector_sheet(labels: pd.Series, table: RawTable, options: FileOptions) -> SampleSheet:

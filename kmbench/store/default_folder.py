@@ -21,7 +21,7 @@ from kmbench.store.results import claim_folder, command_that_wrote, stored_manif
 Role = Literal["data", "model", "config"]
 
 _PENDING = "inputs.json"  # in the private folder: the inputs of a run that has no manifest yet
-_SELECTING_OPTIONS = ("table", "columns")  # these choose one of several data sets in a file
+_SELECTING_OPTIONS = ("table", "columns", "drop")  # these choose a part of a file
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,10 @@ class Input:
 
     @classmethod
     def of_file(cls, role: Role, path: str | os.PathLike, selection: str = "") -> Self:
-        path, digest = Path(path).resolve(), None
-        # A 10x folder is identified by its matrix. The readers report a file that cannot be read.
+        path = Path(path).resolve()
+        # A 10x folder is identified by its matrix.
         file = min(path.glob("[!.]*.mtx*"), default=path) if path.is_dir() else path
-        with suppress(OSError), file.open("rb") as content:
-            digest = hashlib.file_digest(content, "sha256").hexdigest()
-        return cls(role, str(path), digest, selection)
+        return cls(role, str(path), _digest(file), selection)
 
     @classmethod
     def of_dataset(cls, name: str, entry: str | Mapping[str, Any]) -> Self:
@@ -196,4 +194,15 @@ def _inputs_of_earlier_format(manifest: Mapping[str, Any]) -> list[Input]:
 
 
 def _selection(entry: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={entry[key]}" for key in _SELECTING_OPTIONS if entry.get(key))
+    """Return a description of the part of a file that a config's entry reads."""
+    options = {key: entry.get(key) for key in _SELECTING_OPTIONS}
+    if entry.get("unlabelled") == "drop":  # the labels then decide which samples are read
+        options["labelled by"] = _digest(Path(entry.get("labels") or "")), entry.get("label_column")
+    return ", ".join(f"{key}={value}" for key, value in options.items() if value)
+
+
+def _digest(file: Path) -> str | None:
+    """Return the hash of a file's content. The readers report a file that cannot be read."""
+    with suppress(OSError), file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+    return None

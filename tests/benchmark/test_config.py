@@ -57,7 +57,7 @@ def test_a_config_saved_on_windows(file, encoding):
         (BASE + "preprocess: {top_variance: 50}", "steps must be in a list"),
         (BASE + "preprocess: {none: [log2]}", "without steps"),
         (BASE + "algorithms: [xmeans]", "not both"),
-        (BASE + "baseline: kmean", "line 3: baseline: .*did you mean 'kmeans'"),
+        (BASE + "baseline: kmean", "line 3: unknown baseline .*did you mean 'kmeans'"),
         (BASE + "k: [2, 0]", "line 3: k should be greater than or equal to 1, not 0"),
         (BASE + "trials: 1,000", "line 3: trials should be a valid integer"),
         (BASE + "trials: true", "line 3: trials should be a valid integer"),

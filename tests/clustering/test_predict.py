@@ -191,3 +191,22 @@ def test_the_model_does_not_grow_with_the_samples(tmp_path):
         with np.load(tmp_path / str(n) / "model.npz", allow_pickle=False) as stored:
             sizes.append(sum(stored[name].size for name in stored))
     assert sizes[1] == pytest.approx(sizes[0], abs=100)
+
+
+def test_separately_computed_principal_components_are_refused():
+    from sklearn.decomposition import PCA
+
+    logs = np.log1p(DATA.X)
+    first, second = (PCA(5).fit_transform(each).astype("f4") for each in (logs[:45], logs[45:]))
+    model = kmbench.cluster(first, **QUICK)
+    assert (clusters(model, first) == model.assignments["cluster"]).mean() > 0.9
+    with pytest.raises(InputError, match="its own principal components"):
+        clusters(model, second)
+    joint = PCA(5).fit_transform(logs)
+    assert (clusters(kmbench.cluster(joint[:45], **QUICK), joint[45:]) >= 0).mean() > 0.8
+
+
+def test_missing_values_are_named_as_a_cause_of_unassigned_samples(result):
+    X = np.where(np.random.default_rng(0).random(SECOND.X.shape) < 0.3, np.nan, SECOND.X)
+    warnings = kmbench.predict(result, replace(SECOND, X=X)).warnings
+    assert any("missing values (30% of all)" in each for each in warnings)

@@ -125,3 +125,13 @@ def test_cluster_and_predict_take_arrays_and_reading_options(tmp_path):
     assert from_array.equals(from_path)
     assert "<table>" in found._repr_html_()
     assert found.figure("pca")._repr_png_().startswith(b"\x89PNG")
+
+
+def test_labels_follow_a_filtered_frame_and_an_array_follows_any_index():
+    frame, labels = pd.DataFrame(X), pd.Series(Y)
+    kept = SHUFFLED[:90]
+    assert list(kmbench.load_dataset(frame.iloc[kept], labels=labels).y) == list(labels[kept])
+    for index in SHUFFLED, pd.MultiIndex.from_arrays([Y, range(150)]):
+        assert list(kmbench.load_dataset(frame.set_axis(index), labels=list(Y)).y) == list(Y)
+    with pytest.raises(InputError):
+        kmbench.load_dataset(frame.set_axis(index), labels=labels[:100])

@@ -107,6 +107,14 @@ def test_worksheets_and_10x_folders_are_told_apart():
     assert [save(cohort) for cohort in "ABA"] == ["t-3", "t-4", "t-3"]
 
 
+def test_different_samples_of_one_file_are_told_apart():
+    assert [save("A/t.csv", drop=[name]) for name in "aba"] == ["t", "t-2", "t"]
+    for sheet in "xy":
+        Path(sheet).write_text(sheet)
+    assert [save("A/t.csv", labels=x, unlabelled="drop") for x in "xyx"] == ["t-3", "t-4", "t-3"]
+    assert [save("A/t.csv", labels=x) for x in "xy"] == ["t-5", "t-5"]
+
+
 def test_the_result_of_an_edited_file_is_kept():
     save("A/t.csv")
     first = Path("results/t/manifest.json").read_bytes()
