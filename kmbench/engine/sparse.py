@@ -11,7 +11,7 @@ import numpy as np
 
 from kmbench.engine.arrays import float_input, kernel_input, round_up
 from kmbench.engine.jit import inline, kernel
-from kmbench.engine.numba_internals import empty
+from kmbench.engine.numba_internals import empty, zeros
 from kmbench.engine.rows import ROW_WORK
 from kmbench.engine.sharing import parallel_sum, task_size
 from kmbench.engine.simd import DOUBLES, broadcast, load, multiply_add, store
@@ -38,10 +38,16 @@ def sparse_rows(values: np.ndarray, features: np.ndarray, starts: np.ndarray) ->
     )
 
 
+@kernel
+def zero_columns(d: int, k: int) -> np.ndarray:
+    """Return k padded columns of zeros. Unlike NumPy's arrays, they are aligned to cache lines."""
+    return zeros((d, round_up(k, DOUBLES)), np.float64)
+
+
 def centres_as_columns(centres: np.ndarray) -> np.ndarray:
     """Return the centres (k x d) as columns, padded with zeros."""
     k, d = centres.shape
-    columns = np.zeros((d, round_up.py_func(k, DOUBLES)))
+    columns = zero_columns(d, k)
     columns[:, :k] = centres.T
     return columns
 

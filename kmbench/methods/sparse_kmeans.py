@@ -18,6 +18,7 @@ from kmbench.engine.sparse import (
     move_centres,
     sparse_rows,
     update_sums,
+    zero_columns,
 )
 from kmbench.engine.starts import random_partition
 from kmbench.methods.seedings.basic import draw_by_weight, draw_distinct, greedy_local_trials
@@ -104,7 +105,7 @@ class _Clusters:
     def __init__(self, problem: SparseProblem, centres: np.ndarray) -> None:
         self._problem = problem
         self._columns, self._norms = centres_as_columns(centres), _squared_norms(centres)
-        self._sums = np.zeros(self._columns.shape)
+        self._sums = zero_columns(*self._columns.shape)
         self._sizes: np.ndarray = np.zeros(len(centres))
         self.labels = np.full(problem.n, _UNASSIGNED, np.int32)
 

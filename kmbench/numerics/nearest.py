@@ -21,7 +21,7 @@ from kmbench.numerics.scaling import MAX_COORDINATE, require_finite, sparse_unit
 # With this few samples or this little work, the screen takes longer to prepare than it saves.
 _MAX_DIRECT_SAMPLES = 4
 _MAX_DIRECT_WORK = 200_000
-_BLOCK_VALUES = 2**16  # a block of samples and its distances stay in the cache
+_BLOCK_VALUES = 2**18  # a block stays in the cache, and is long enough for threads to share the GIL
 _MIN_BLOCK_SAMPLES = 256  # BLAS needs this many to reach its speed
 # A squared distance is recomputed if it is below this fraction of the squared norms, or below this
 # value. That leaves relative errors of about 1e-6 in float32 and 1e-13 in float64.
