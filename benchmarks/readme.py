@@ -11,7 +11,7 @@ import kmbench
 from kmbench.papers import report as papers
 from kmbench.papers.claims import judge, replicated_rows
 from kmbench.report.blocks import Table
-from kmbench.report.writers.markdown import escape, grid, markdown
+from kmbench.report.writers.markdown import escape, grid
 from kmbench.stats.comparison import comparisons_of
 from kmbench.store.results import compared_folders
 
@@ -39,6 +39,7 @@ def main(folder: Path = Path("results"), checkout: Path = Path(__file__).parents
         sys.exit(f"{folder} does not hold the results of `kmbench compare --all`")
     comparisons = comparisons_of(list(results.values()))
     judgements, replicated = judge(comparisons), replicated_rows(comparisons)
+    conclusion = papers.claims_conclusion(judgements)
     fill(
         checkout / "README.md",
         reproduction=escape(papers.replication_conclusion(replicated)),
@@ -47,10 +48,8 @@ def main(folder: Path = Path("results"), checkout: Path = Path(__file__).parents
     fill(
         checkout / "docs" / "papers.md",
         accuracy=with_notes(papers.accuracy_table(replicated)),
-        claims=grid(papers.claims_table([each for each in judgements if each.claim.main])),
+        claims=f"{grid(papers.claims_table(judgements))}\n\n{escape(conclusion)}",
         reproduction=with_notes(papers.convergence_table(replicated)),
-        verdicts=f"{escape(papers.claims_conclusion(judgements))}\n\n"
-        + markdown(papers.evidence_tables(judgements)),
     )
 
 

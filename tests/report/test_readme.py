@@ -5,7 +5,7 @@ from benchmarks import readme
 from kmbench.store.folder import OutputFolder
 from kmbench.store.results import comparison_index
 
-MARKS = ["reproduction", "optimum"], ["accuracy", "claims", "reproduction", "verdicts"]
+MARKS = ["reproduction", "optimum"], ["accuracy", "claims", "reproduction"]
 
 
 def test_the_marked_parts_are_written(tmp_path):
