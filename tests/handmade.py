@@ -67,7 +67,9 @@ def _row(data, label, k, method, notes=(), subsamples=(), **columns):
     table = table.assign(**{name: value for name, value in defaults.items() if name not in table})
     table["accuracy"] = table["correct"] / n
     ok = table["status"] == "ok"
-    texts = {name: table.pop(name).to_numpy(object) for name in ("status", "message")}
+    texts = {
+        name: table.pop(name).to_numpy(object, na_value=None) for name in ("status", "message")
+    }
     numbers = {name: table[name].where(ok | (name == "trial")).to_numpy(float) for name in table}
     best = Fit(np.arange(n) % k, history=np.array([20.0, 10.0]), notes=notes)
     trials = Trials(numbers | texts, {0: best} if ok[0] else {})
