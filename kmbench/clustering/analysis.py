@@ -36,6 +36,7 @@ from kmbench.data.recipes import Map, Preprocessed, preprocess
 from kmbench.errors import counted
 from kmbench.numerics.matrices import to_dense
 from kmbench.numerics.nearest import nearest_centres
+from kmbench.report.figures.style import evenly_spaced
 from kmbench.runner.jobs import as_stored
 
 TESTED_COMPONENTS = 5  # principal components that the sample sheet is tested against
@@ -213,9 +214,9 @@ def _plot_data(
     holds the subsamples' extended labels, for each k that gets a consensus matrix."""
     candidates = assignments.iloc[cohort.nonempty[values.rows]]
     by_cluster = np.lexsort((-candidates["confidence"], candidates["cluster"]))
-    in_heat_map = _evenly_spaced(by_cluster, MAX_HEAT_MAP_SAMPLES)
+    in_heat_map = by_cluster[evenly_spaced(len(by_cluster), MAX_HEAT_MAP_SAMPLES)]
     heat_map_rows = values.rows[in_heat_map]
-    in_scatter = _evenly_spaced(by_cluster, MAX_SCATTER_SAMPLES)
+    in_scatter = by_cluster[evenly_spaced(len(by_cluster), MAX_SCATTER_SAMPLES)]
 
     codes = np.empty((len(cohort.nonempty), len(groupings)), int)
     for position, grouping in enumerate(groupings.values()):
@@ -241,10 +242,6 @@ def _plot_data(
         marker_values=z_scores_of_own_pool(marker_values, clusters[in_heat_map]),
         consensus={k: _consensus(each[:, heat_map_rows]) for k, each in partitions.items()},
     )
-
-
-def _evenly_spaced(items: np.ndarray, limit: int) -> np.ndarray:
-    return items[np.linspace(0, len(items) - 1, min(len(items), limit)).round().astype(int)]
 
 
 def _consensus(partitions: np.ndarray) -> np.ndarray:

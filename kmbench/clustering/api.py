@@ -11,6 +11,7 @@ from typing import Any
 from kmbench.clustering.analysis import analyse
 from kmbench.clustering.design import Design, set_aside
 from kmbench.clustering.model import Model
+from kmbench.clustering.model_storage import model_file, read_model
 from kmbench.clustering.null_test import null_test_input
 from kmbench.clustering.predict import Prediction, classify
 from kmbench.clustering.prediction_report import prediction_files
@@ -22,10 +23,8 @@ from kmbench.clustering.shift import Adjust
 from kmbench.clustering.storage import (
     cluster_index,
     cluster_manifest,
-    model_file,
     prediction_index,
     prediction_manifest,
-    read_model,
 )
 from kmbench.clustering.sweep import plan_sweep, run_sweep
 from kmbench.core.dataset import Dataset, default_names

@@ -40,7 +40,7 @@ MIN_DISTINCT_IDS = 0.25  # the fraction of distinct values from which an annotat
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A nearest-centre classifier with its preprocessing. storage.py defines its stored form."""
+    """A nearest-centre classifier with its preprocessing. model_storage.py stores it."""
 
     name: str  # of the clustered data set
     features: list[str]  # of the clustered file

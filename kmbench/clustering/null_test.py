@@ -14,7 +14,7 @@ from kmbench.core.problem import Problem
 from kmbench.data.fitted import BatchCentring, ExpressionNormaliser, group_means
 from kmbench.engine.distance_tables import distances_to
 from kmbench.engine.seeds import trial_seeds
-from kmbench.numerics.matrices import stored_values, to_dense
+from kmbench.numerics.matrices import missing_fraction, to_dense
 from kmbench.numerics.pca import pca
 from kmbench.stats.scores import crosstab
 
@@ -69,7 +69,7 @@ def null_test_input(cohort: Cohort, points: np.ndarray, seed: int) -> NullTestIn
         rows = cohort.design.one_per_subject(seed)
     rows = np.sort(np.random.default_rng([seed, 2]).permutation(rows)[:MAX_TESTED_SAMPLES])
     normaliser = preprocessed.fitted_step(ExpressionNormaliser)
-    missing = np.isnan(stored_values(raw.X)).sum() / np.prod(raw.X.shape, dtype=float)
+    missing = missing_fraction(raw.X)
     if normaliser is None or normaliser.features != preprocessed.complete.features:
         p = independence_p(raw.dense().X) if _is_categorical(raw) else np.nan
         return NullTestInput(rows, points[rows], False, missing, p)
@@ -128,9 +128,8 @@ def _rotation_test(
     # One statistic for all k, so that trying several does not inflate the false positive rate.
     fit = -np.log(sse / np.square(lengths).sum() + 1e-12)
     best = ((fit - fit.mean(axis=0)) / (fit.std(axis=0) + 1e-9)).max(axis=1)
-    return NullTest(float((best >= best[0] - 1e-6).mean()), alpha, n_simulations), best[0] - best[
-        1:
-    ].max()
+    p = float((best >= best[0] - 1e-6).mean())
+    return NullTest(p, alpha, n_simulations), best[0] - best[1:].max()
 
 
 def _random_axes(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:

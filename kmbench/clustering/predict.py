@@ -20,7 +20,7 @@ from kmbench.data.fitted import positions
 from kmbench.data.recipes import MIN_GENES, transform_in_blocks
 from kmbench.data.steps import Step
 from kmbench.errors import InputError, counted
-from kmbench.numerics.matrices import stored_values, to_dense
+from kmbench.numerics.matrices import missing_fraction, to_dense
 from kmbench.numerics.pca import pca
 from kmbench.stats.measures import score
 
@@ -98,7 +98,9 @@ def classify(model: Model, data: Dataset, adjust: Adjust, design: Design) -> Pre
     matched, n = match(data, model), len(data.samples)
     model, aligned = matched.model, matched.data
     rows = np.sort(np.random.default_rng(0).permutation(n)[:SUBSET_SAMPLES])
-    imputed = _imputed_from_own_values(aligned)
+    missing = missing_fraction(aligned.X)
+    is_imputed = missing > 0 and len(aligned.features) >= MIN_GENES
+    imputed = Step("impute", {})(aligned) if is_imputed else aligned  # with this cohort's medians
     shared = model.profiles(imputed.take(rows[:1])).features
     reference = model.reference and model.reference.restricted(shared)
     reproduced = _reproduced(matched, shared)
@@ -108,10 +110,10 @@ def classify(model: Model, data: Dataset, adjust: Adjust, design: Design) -> Pre
     source = imputed if shift.centred else aligned
     blocks = transform_in_blocks(source, model.profile_steps, densifies=shift.centred)
     table = pd.concat([_assign(model, reference, block) for block in blocks], ignore_index=True)
-    if np.isnan(stored_values(aligned.X)).any():
+    if missing:
         used = np.flatnonzero(pd.Index(aligned.features).isin(model.used_features))
-        missing = count_missing_and_zeros(aligned.take_features(used))[0]
-        table.loc[missing > MAX_MISSING_FRACTION * len(used)] = [-1, 0, 0][: len(table.columns)]
+        counts = count_missing_and_zeros(aligned.take_features(used))[0]
+        table.loc[counts > MAX_MISSING_FRACTION * len(used)] = [-1, 0, 0][: len(table.columns)]
     table.insert(0, "sample", data.samples)
 
     labels = table["cluster"].to_numpy()
@@ -131,20 +133,13 @@ def classify(model: Model, data: Dataset, adjust: Adjust, design: Design) -> Pre
         classes=data.y,
         description=data.describe(),
         notes=matched.notes,
-        warnings=_warnings(shift, labels, reproduced, _likely_causes(model, aligned, shift)),
+        warnings=_warnings(shift, labels, reproduced, _likely_causes(model, missing, shift)),
         subject=design.subject,
         survival=design.survival(labels),
         plotted_rows=rows,
         components=np.pad(scores, [(0, 0), (0, padding)]),
         explained_variance_ratio=np.pad(components.explained, (0, padding)),
     )
-
-
-def _imputed_from_own_values(data: Dataset) -> Dataset:
-    """Return the data with each missing value replaced by its feature's median in this cohort."""
-    if len(data.features) < MIN_GENES or not np.isnan(stored_values(data.X)).any():
-        return data
-    return Step("impute", {})(data)
 
 
 def _assign(model: Model, reference: Reference | None, profiles: Dataset) -> pd.DataFrame:
@@ -183,15 +178,16 @@ def _reproduced(matched: Match, shared: list[str]) -> float | None:
     return fraction
 
 
-def _likely_causes(model: Model, data: Dataset, shift: Shift) -> str:
-    """Return sentences on what could have left many samples unassigned."""
+def _likely_causes(model: Model, missing: float, shift: Shift) -> str:
+    """Return sentences on what could have left many samples unassigned.
+
+    `missing` is the fraction of the new values that are missing."""
     if model.batch and not shift.batch and shift.adjust != "none":
         return (
             f"The first cohort was corrected for {model.batch!r}, but the new samples were not. "
             "If they come from several batches, predict them together, and give a sample sheet "
             "that has this column with --labels."
         )
-    missing = np.isnan(stored_values(data.X)).sum() / np.prod(data.X.shape, dtype=float)
     if missing > NOTABLE_MISSING_FRACTION:
         return (
             f"The cause may be the missing values ({missing:.0%} of all), whose imputation makes a "

@@ -1,4 +1,4 @@
-"""The stored forms of results and of the model: manifest.json, result.npz and model.npz.
+"""The stored forms of the results of `cluster` and `predict`: manifest.json and result.npz.
 
 The keys in this file define the stored format, so they must not change when a class or a field is
 renamed."""
@@ -15,10 +15,9 @@ import pandas as pd
 import kmbench
 from kmbench.clustering.associations import association_warnings
 from kmbench.clustering.choose_k import Recommendation
-from kmbench.clustering.model import Model
+from kmbench.clustering.model_storage import read_model
 from kmbench.clustering.null_test import NullTest
 from kmbench.clustering.predict import Prediction
-from kmbench.clustering.reference import Reference
 from kmbench.clustering.result import (
     ClusterPlotData,
     ClusterResult,
@@ -28,92 +27,24 @@ from kmbench.clustering.result import (
 )
 from kmbench.clustering.shift import Shift
 from kmbench.clustering.survival import Survival
-from kmbench.data.fitted import (
-    ExpressionNormaliser,
-    FeatureScaler,
-    FeatureSelector,
-    FittedPCA,
-    Imputer,
-    InfinityClipper,
-)
-from kmbench.data.steps import Step
 from kmbench.store import version1, version2
-from kmbench.store.archive import FORMAT_VERSION, Damaged, as_damage, decode_table, encode_table
-from kmbench.store.folder import ARCHIVE, MANIFEST, MODEL, Content
+from kmbench.store.archive import (
+    FORMAT_VERSION,
+    Damaged,
+    as_damage,
+    decode_fields,
+    decode_table,
+    encode_fields,
+    encode_table,
+)
+from kmbench.store.folder import ARCHIVE, MANIFEST
 from kmbench.store.results import (
-    archive_file,
     open_result,
-    read_index,
     read_manifest,
     reporting_damage,
 )
 
-# model.npz. Each mapping is from stored keys to field names.
-_MODEL_FIELDS = {
-    "name": "name",
-    "features": "features",
-    "categories": "categories",
-    "kind": "scale",
-    "negative": "negative_fraction",
-    "fitted": "steps",
-    "space": "output_features",
-    "centres": "centres",
-    "variance": "variance",
-}
-_FORMAT_2_FIELDS = {"farthest": "max_squared_distance", "least_explained": "min_r_squared"}
-_FORMAT_3_FIELDS = {
-    "other_ids": "other_ids",
-    "zero_probabilities": "zero_probabilities",
-    "batch": "batch",
-    "reference": "reference",
-}
-_REFERENCE_FIELDS = {
-    "features": "features",
-    "sizes": "sizes",
-    "means": "means",
-    "loadings": "loadings",
-    "noise": "noise",
-    "normalised": "is_normalised",
-    "misfit_means": "misfit_means",
-    "misfit_deviations": "misfit_deviations",
-    "quantiles": "quantiles",
-}
-_STEP_FIELDS: dict[str, tuple[type, dict[str, str]]] = {
-    "Step": (Step, {"name": "name", "parameters": "parameters"}),
-    "Selection": (FeatureSelector, {"features": "features", "kept": "kept", "step": "step"}),
-    "Bounds": (InfinityClipper, {"features": "features", "lows": "lows", "highs": "highs"}),
-    "Filling": (Imputer, {"features": "features", "fills": "fill_values", "rule": "strategy"}),
-    "Rescaling": (
-        FeatureScaler,
-        {
-            "features": "features",
-            "lows": "lows",
-            "spans": "spans",
-            "means": "means",
-            "deviations": "deviations",
-            "note": "note",
-        },
-    ),
-    "Projection": (
-        FittedPCA,
-        {"features": "features", "means": "means", "axes": "axes", "explained": "explained"},
-    ),
-    "Profiles": (
-        ExpressionNormaliser,
-        {
-            "features": "features",
-            "kind": "kind",
-            "level": "level",
-            "offset": "offset",
-            "kept": "kept",
-            "amounts": "relative_abundances",
-            "means": "means",
-            "variances": "variances",
-        },
-    ),
-}
-
-# manifest.json
+# Each mapping is from the keys of manifest.json to field names.
 _SURVIVAL_FIELDS = {
     "time": "time_column",
     "status": "status_column",
@@ -145,58 +76,15 @@ _PREDICTION_FIELDS = {
 }
 
 
-def model_file(result: ClusterResult) -> dict[str, Content]:
-    """Return model.npz. It is a separate file so that it can be shared without the samples."""
-    if not (result.model and result.model.reference):
-        return {}
-    names = {step_type: name for name, (step_type, _) in _STEP_FIELDS.items()}
-    steps = []
-    for step in result.model.steps:
-        name = names[type(step)]
-        steps.append([name, _encode_fields(step, _STEP_FIELDS[name][1])])
-    model = _encode_fields(result.model, _MODEL_FIELDS | _FORMAT_3_FIELDS)
-    model |= {
-        "fitted": steps,
-        "reference": _encode_fields(result.model.reference, _REFERENCE_FIELDS),
-    }
-    return {MODEL: archive_file({"manifest": {"format_version": FORMAT_VERSION}, "model": model})}
-
-
-def read_model(path: Path) -> Model | None:
-    """Return the model in a folder or a file, or None if there is none. Raises Damaged."""
-    path = path / MODEL if path.is_dir() else path
-    if not (path.is_file() and path.suffix == ".npz"):
-        return None
-    if not (stored := read_index(path).get("model")):
-        return None
-    with as_damage():
-        steps = [_decode_fields(step, *_STEP_FIELDS[name]) for name, step in stored["fitted"]]
-        if "reference" not in stored:
-            return _decode_fields(stored, Model, _MODEL_FIELDS | _FORMAT_2_FIELDS, steps=steps)
-        reference = _decode_fields(stored["reference"], Reference, _REFERENCE_FIELDS)
-        fields = _MODEL_FIELDS | _FORMAT_3_FIELDS
-        return _decode_fields(stored, Model, fields, steps=steps, reference=reference)
-
-
-def _encode_fields(record: object, fields: Mapping[str, str]) -> dict[str, Any]:
-    return {key: getattr(record, field) for key, field in fields.items()}
-
-
-def _decode_fields(
-    stored: Mapping[str, Any], record_type: type, fields: Mapping[str, str], **decoded: Any
-) -> Any:
-    return record_type(**{field: stored[key] for key, field in fields.items()} | decoded)
-
-
 def _encode_survival(survival: Survival | None) -> dict[str, Any] | None:
-    return _encode_fields(survival, _SURVIVAL_FIELDS) if survival else None
+    return encode_fields(survival, _SURVIVAL_FIELDS) if survival else None
 
 
 def _decode_survival(
     manifest: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]
 ) -> Survival | None:
     stored = manifest.get("survival")
-    return stored and _decode_fields(stored, Survival, _SURVIVAL_FIELDS, curves=tables["survival"])
+    return stored and decode_fields(stored, Survival, _SURVIVAL_FIELDS, curves=tables["survival"])
 
 
 def cluster_manifest(
@@ -244,9 +132,9 @@ def prediction_manifest(prediction: Prediction, config: Mapping[str, Any]) -> di
     return {
         "format_version": FORMAT_VERSION,
         "command": "predict",
-        **_encode_fields(prediction, _PREDICTION_FIELDS),
+        **encode_fields(prediction, _PREDICTION_FIELDS),
         "config": config,
-        "shift": _encode_fields(prediction.shift, _SHIFT_FIELDS),
+        "shift": encode_fields(prediction.shift, _SHIFT_FIELDS),
         "agreement": prediction.agreement,
         "survival": _encode_survival(prediction.survival),
         "versions": {"kmbench": kmbench.__version__},
@@ -270,12 +158,12 @@ def read_prediction(folder: Path) -> Prediction:
     with open_result(folder) as (_, index), as_damage():
         manifest, classes = index["manifest"], index["classes"]
         tables = {name: decode_table(table) for name, table in index["tables"].items()}
-        return _decode_fields(
+        return decode_fields(
             manifest,
             Prediction,
             _PREDICTION_FIELDS,
             assignments=tables["assignments"],
-            shift=_decode_fields(manifest["shift"], Shift, _SHIFT_FIELDS),
+            shift=decode_fields(manifest["shift"], Shift, _SHIFT_FIELDS),
             classes=None if classes is None else np.array(classes),
             survival=_decode_survival(manifest, tables),
             plotted_rows=index["plotted_rows"],

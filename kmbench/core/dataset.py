@@ -53,7 +53,7 @@ class Dataset:
     """An immutable data set. `X` has the shape (n_samples, n_features), and `y` (n_samples,)."""
 
     name: str
-    # In C order or CSR; NaN where a value is missing. It is float64 or, if dense, float32.
+    # In C order or CSR; NaN where a value is missing. It is float64 or float32.
     X: Matrix = field(repr=False)
     y: np.ndarray | None = field(repr=False)  # the class labels, as strings; "" if unlabelled
     samples: Sequence[str] = field(repr=False)

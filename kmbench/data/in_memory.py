@@ -53,7 +53,8 @@ def _table(data: Any, options: FileOptions) -> RawTable:
     if hasattr(data, "to_pandas"):  # Polars, Arrow and xarray
         data = data.to_pandas()
     if is_sparse(data):
-        data = data.copy()  # a data set sums repeated entries in place
+        if not getattr(data, "has_canonical_format", True):
+            data = data.copy()  # SciPy would sum the caller's repeated entries in place
     elif np.ma.isMaskedArray(data):
         data = np.ma.filled(data.astype(float), np.nan)
     elif not isinstance(data, pd.DataFrame):

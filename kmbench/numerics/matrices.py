@@ -46,6 +46,11 @@ def stored_values(X: Matrix) -> np.ndarray:
     return X.data if is_sparse(X) else X
 
 
+def missing_fraction(X: Matrix) -> float:
+    """Return the fraction of all the cells of X that are NaN."""
+    return np.count_nonzero(np.isnan(stored_values(X))) / math.prod(X.shape)
+
+
 def with_values(X: Matrix, values: np.ndarray) -> Matrix:
     """Return a matrix with the structure of X and these stored values."""
     return type(X)((values, X.indices, X.indptr), X.shape) if is_sparse(X) else values

@@ -4,8 +4,8 @@ An archive is a set of named parts. A part is a JSON text, in which each array i
 name of the member that holds it. Every member has a checksum, so damage affects only one part.
 
 Later releases must open what this one writes. A change to this format, or to the keys in
-store/results.py or clustering/storage.py, needs a new FORMAT_VERSION and a reader for the old
-version."""
+store/results.py, clustering/storage.py or clustering/model_storage.py, needs a new FORMAT_VERSION
+and a reader for the old version."""
 
 import json
 import zipfile
@@ -123,6 +123,18 @@ def decode_trials(stored: Mapping[str, Any]) -> Trials:
 
 def _array(values: list[Any] | None) -> np.ndarray | None:
     return None if values is None else np.array(values)
+
+
+def encode_fields(record: object, fields: Mapping[str, str]) -> dict[str, Any]:
+    """Return a record's fields by their stored keys. `fields` maps each key to a field name."""
+    return {key: getattr(record, field) for key, field in fields.items()}
+
+
+def decode_fields(
+    stored: Mapping[str, Any], record_type: type, fields: Mapping[str, str], **decoded: Any
+) -> Any:
+    """Invert `encode_fields`. The keywords give fields that need decoding of their own."""
+    return record_type(**{field: stored[key] for key, field in fields.items()} | decoded)
 
 
 def encode_table(table: pd.DataFrame) -> dict[str, Any]:

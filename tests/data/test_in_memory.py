@@ -87,6 +87,17 @@ def test_a_run_equals_that_of_a_file_and_stores_no_data(tmp_path):
     np.testing.assert_allclose(other.trials["sse"], 4 * in_memory.trials["sse"])
 
 
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix])
+@pytest.mark.parametrize("dtype", [np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("indices", [[0, 1, 1, 2, 0, 2], [1, 0, 1, 1, 2, 0]])
+def test_a_sparse_matrix_is_never_modified(form, dtype, indices):
+    values = np.array([1, 2, 0, 4, 5, 6], dtype)
+    matrix = form((values.copy(), np.array(indices), [0, 2, 4, 6]), (3, 3))
+    np.testing.assert_array_equal(load_dataset(matrix).dense().X, matrix.toarray())
+    kmbench.cluster(matrix)
+    assert (matrix.data.tolist(), matrix.indices.tolist()) == (values.tolist(), indices)
+
+
 def test_unnamed_arrays_are_numbered():
     result = kmbench.run({"dataset": [X, X[:50]], "k": 2, "algorithm": "kmeans", "trials": 2})
     assert result.summary["dataset"].tolist() == ["data-1", "data-2"]

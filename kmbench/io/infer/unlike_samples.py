@@ -20,7 +20,7 @@ COMPARED_SAMPLES = 200
 MAX_DISTANCE, MIN_CORRELATION = 0.5, 0.7
 MIN_CORRELATION_WITHOUT_PROFILE = 0.55  # if the ordinary samples are themselves weakly correlated
 # These stricter limits apply to a column whose name breaks the pattern of the others. The second
-# pair applies if the ordinary samples are all correlated, so that a low correlation stands out.
+# pair applies if the ordinary samples are all correlated, so that a low correlation is unusual.
 MAX_DISTANCE_ODD_NAME = 0.3
 MAX_DISTANCE_UNCORRELATED, UNCORRELATED = 0.15, 0.3
 # The critical value of the Kolmogorov-Smirnov test at p = 0.001, before division by sqrt(n).

@@ -8,7 +8,7 @@ import numpy as np
 from kmbench.core.disclosure import MIN_GROUP_SIZE, rounded
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
-from kmbench.report.figures.partitions import Partition, group_means
+from kmbench.report.figures.partitions import Partition, means_by_code
 from kmbench.report.figures.style import FAINT, colour
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def centres_data(values: np.ndarray, partitions: Sequence[Partition]) -> list[Ce
 
     The list is empty if every cluster is too small."""
     partitions = partitions[:MAX_PARTITIONS]
-    means = [group_means(values, each.clusters.codes) for each in partitions]
+    means = [means_by_code(values, each.clusters.codes) for each in partitions]
     for partition, table in zip(partitions, means, strict=True):
         table[np.bincount(partition.clusters.codes) < MIN_GROUP_SIZE] = np.nan
     if np.isnan(stacked := np.vstack(means)).all():

@@ -10,7 +10,7 @@ from kmbench.core.disclosure import MIN_GROUP_SIZE, pooled_z_scores
 from kmbench.errors import counted
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
-from kmbench.report.figures.partitions import Grouping, group_means
+from kmbench.report.figures.partitions import Grouping, means_by_code
 from kmbench.report.figures.style import INK
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def heat_map_figure(data: HeatMapData) -> LazyFigure:
     """Plot the z-scores, with the features sorted by the group in which their mean is highest."""
     scores, features = data["z_scores"], data["features"]
     codes, names, kind = data["groups"], data["group_names"], data["group_kind"]
-    means = group_means(scores, codes)
+    means = means_by_code(scores, codes)
     rows = np.lexsort((-means.max(axis=0), means.argmax(axis=0)))
 
     def draw() -> "Figure":

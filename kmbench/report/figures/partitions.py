@@ -70,6 +70,6 @@ def distinct_partitions(
     return list(found.values())
 
 
-def group_means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def means_by_code(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Return the mean of `values` (samples x features) for each code that occurs, in order."""
     return np.array([values[codes == code].mean(axis=0) for code in np.unique(codes)])

@@ -9,7 +9,7 @@ from kmbench.core.disclosure import rounded
 from kmbench.core.result import PlotData, Row, typical_and_worst
 from kmbench.report.blocks import LazyFigure
 from kmbench.report.figures import style
-from kmbench.report.figures.partitions import group_means
+from kmbench.report.figures.partitions import means_by_code
 from kmbench.report.figures.pca_scatter import scatter_points
 from kmbench.report.figures.style import COLOURS, FAINT, GREY, INK
 from kmbench.report.formatting import formatter
@@ -59,7 +59,7 @@ def planar_trials_data(comparison: Comparison, plot: PlotData) -> PlanarData | N
         fit = row.trials.fits[trial]
         labels = fit.labels[plot.rows]
         clusters = np.unique(labels)
-        centres = rounded(group_means(samples, labels)[clusters >= 0], np.ptp(samples, axis=0))
+        centres = rounded(means_by_code(samples, labels)[clusters >= 0], np.ptp(samples, axis=0))
         return PlottedTrial(
             trial=trial,
             labels=labels[shown],
