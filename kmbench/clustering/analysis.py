@@ -89,8 +89,9 @@ def analyse(
     columns = sample_depths | missing_counts(cohort.raw) | columns
     components = preprocessed.components[0][independent, :TESTED_COMPONENTS]
     associations = sheet.associations(_take(columns, independent), labels[independent], components)
+    continuous = [name for name, column in columns.items() if column.dtype != "category"]
     warnings += sheet.association_warnings(
-        associations, class_column, batches.column if batches else None
+        associations, class_column, batches.column if batches else None, continuous
     )
     groupings = sheet.groupings(columns, associations, class_column)
     plotted_columns = sorted(groupings, key=lambda name: name != class_column)[:MAX_PLOTTED_COLUMNS]
@@ -224,7 +225,9 @@ def _plot_data(
     components, explained = cohort.preprocessed.components
     clusters = candidates["cluster"].to_numpy()
     marker_values = to_dense(values.data.X[in_heat_map][:, shown.index])
-    scores = components[values.rows[in_scatter], :TESTED_COMPONENTS]
+    # Nearly as many components as features would be the data itself, in rotated coordinates.
+    n_plotted = np.clip(len(cohort.raw.features) // 2, 2, TESTED_COMPONENTS)
+    scores = components[values.rows[in_scatter], :n_plotted]
     # A point is stored with the first row of its cluster, and in order of position, so that it
     # cannot be traced to its sample.
     order = np.lexsort((scores[:, 0], clusters[in_scatter]))

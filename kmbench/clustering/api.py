@@ -120,8 +120,8 @@ def predict(
     """Assign each new sample to one of the clusters that `cluster` found, or -1 if it fits none.
 
     `model` is the result of `cluster`, its folder, or the model.npz in that folder. `data` and
-    its reading options are as in `cluster`. Features are matched by id, in any order; the columns
-    of an array are matched by position.
+    its reading options are as in `cluster`. Features are matched by id, in any order, or by
+    position if neither cohort names them.
 
     `adjust="auto"` centres each feature if there is a systematic shift between the cohorts;
     "center" always does, and "none" never. `subject` and `survival=(time, status)` name columns of

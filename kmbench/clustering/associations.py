@@ -8,7 +8,7 @@ from scipy.special import chdtrc, gammaln
 
 from kmbench.clustering.sample_checks import QUALITY_MEASURES
 from kmbench.core.dataset import Dataset
-from kmbench.data.fitted import as_text, sheet_column
+from kmbench.data.fitted import MAX_NUMERIC_CATEGORIES, as_text, sheet_column
 from kmbench.io.infer import vocabulary
 from kmbench.report.formatting import listed
 from kmbench.stats.scores import crosstab
@@ -19,7 +19,6 @@ MISSING = "(missing)"
 SIGNIFICANCE_LEVEL = 0.05  # for the adjusted p-values
 MIN_STRENGTH = 0.2  # a weaker association causes no warning, even if it is significant
 MAX_CATEGORIES = 30  # in a contingency table
-MAX_NUMERIC_CATEGORIES = 12  # a numeric column with more distinct values is continuous
 MIN_TESTED_SAMPLES = 5
 MIN_EXPECTED_COUNT = 5  # Cochran's rule: below it, the chi-squared distribution is unreliable
 # The number of random tables is this total divided by the number of cells, within the range below.
@@ -130,11 +129,14 @@ def _fisher_p(counts: np.ndarray) -> float:
 
 
 def association_warnings(
-    tests: pd.DataFrame | None, class_column: str | None, batch: str | None = None
+    tests: pd.DataFrame | None,
+    class_column: str | None,
+    batch: str | None = None,
+    continuous: Iterable[str] = (),
 ) -> list[str]:
     """Return a warning that names the columns that are associated with the data, by strength.
 
-    `batch` is the column whose effect was removed."""
+    `batch` is the column whose effect was removed. The `continuous` columns cannot be batches."""
     found = significant(tests, MIN_STRENGTH).sort_values("strength", ascending=False, kind="stable")
     found = found[found["column"] != class_column]
     with_clusters = found[found["with"] == CLUSTERS]
@@ -150,7 +152,7 @@ def association_warnings(
         sentences.append(f"An association with {listed(measures)} may be a technical artefact.")
     if batch in names:
         sentences.append(f"Centring has therefore removed only part of the effect of {batch}.")
-    if names - {*measures, batch}:
+    if names - {*measures, batch, *continuous}:
         sentences.append(
             "This is a problem only if the annotation is technical, such as a batch or a site. In "
             "that case, remove its effect with --batch COLUMN."

@@ -14,7 +14,7 @@ from kmbench.clustering.survival import (
     split_status,
 )
 from kmbench.core.dataset import Dataset
-from kmbench.data.fitted import sheet_column
+from kmbench.data.fitted import grouping_column
 from kmbench.data.steps import holds_classes
 from kmbench.errors import InputError, counted, listing, option
 from kmbench.numerics.matrices import to_dense
@@ -36,7 +36,7 @@ class Design:
         outcome = read_outcome(data, *survival) if survival else None
         if subject is None:
             return cls(None, np.arange(len(data.samples)), outcome)
-        column = sheet_column(data, subject)
+        column = grouping_column(data, subject)
         codes = pd.factorize(column)[0]
         codes[codes < 0] = codes.max() + 1 + np.arange(np.count_nonzero(codes < 0))
         if outcome:

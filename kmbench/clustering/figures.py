@@ -112,8 +112,9 @@ def _scatter_figures(result: ClusterResult, plot_data: ClusterPlotData) -> Itera
     panels, pairs = {}, []
     for column, tests in associations.groupby("column", sort=False):
         strongest = [int(each.removeprefix("PC")) - 1 for each in tests["with"] if each != CLUSTERS]
+        stored = [index for index in strongest if index < components.shape[1]]
         panels[str(column)] = columns[column]
-        pairs.append(sorted(list(dict.fromkeys([*strongest, 0, 1]))[:2]))
+        pairs.append(sorted(list(dict.fromkeys([*stored, 0, 1]))[:2]))
     if panels:
         caption = (
             "The samples, coloured by each significantly associated annotation. Each panel shows "

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from kmbench.clustering.model import Model, other_ids, scale_of
 from kmbench.core.dataset import Dataset, default_names
-from kmbench.data.expression import Scale, sample_rows
+from kmbench.data.expression import MAX_LOG_VALUE, Scale, are_z_scores, sample_rows
 from kmbench.data.fitted import ExpressionNormaliser, Imputer, InfinityClipper, positions
 from kmbench.data.recipes import MIN_GENES
 from kmbench.errors import InputError, counted, listing, option
@@ -26,6 +26,7 @@ MAX_NEGATIVE_DIFFERENCE = 0.3
 COMPONENT_TOLERANCE, MIN_COMPONENTS = 0.01, 3
 
 _ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
+_POSITION = re.compile(r"(column|row) \d+")
 _ROW_IDS = "ids"
 
 
@@ -41,6 +42,8 @@ class Match:
 
 def match(data: Dataset, model: Model) -> Match:
     """Align a data set with a model. Raises InputError if they have too few features in common."""
+    if _is_unnamed(data.features):
+        data = _match_positions(data, model)
     matched, notes = (data, []) if data.features == model.features else _match_ids(data, model)
     is_narrow = len(model.features) < MIN_GENES
     if not is_narrow and (is_unmeasured := _unmeasured(matched, model)).any():
@@ -68,7 +71,7 @@ def match(data: Dataset, model: Model) -> Match:
     if not clips and (is_infinite := np.isinf(values)).any():
         matched = replace(matched, X=with_values(matched.X, np.where(is_infinite, np.nan, values)))
     if model.scale:
-        model, scale_notes = _adapt_to_scale(model, matched)
+        model, matched, scale_notes = _adapt_to_scale(model, matched)
         notes += scale_notes
     if _are_own_components(matched.X) and not _is_first_cohort(matched, model):
         raise InputError(
@@ -77,6 +80,24 @@ def match(data: Dataset, model: Model) -> Match:
             "or compute one embedding for both cohorts"
         )
     return Match(_recode_categories(matched, model), model, n_found, notes)
+
+
+def _is_unnamed(features: list[str]) -> bool:
+    """Return whether the names are only the positions that the readers give to unnamed features."""
+    return features == default_names(len(features)) or all(map(_POSITION.fullmatch, features))
+
+
+def _match_positions(data: Dataset, model: Model) -> Dataset:
+    """Return data without feature names, with the model's names unless it has other ids."""
+    if other_ids(data):
+        return data
+    if len(data.features) != len(model.features):
+        raise InputError(
+            f"{data.name} has {counted(len(data.features), 'unnamed feature')}, but {model.name} "
+            f"had {counted(len(model.features), 'feature')}. Give the same features in the same "
+            "order, with the same orientation, or name the features in both data sets"
+        )
+    return replace(data, features=model.features) if _is_unnamed(model.features) else data
 
 
 def _are_own_components(X: Matrix) -> bool:
@@ -106,7 +127,7 @@ def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
     """Match the features on the pair of id columns that have the most ids in common.
 
     Features that share an id in the new data are averaged."""
-    has_ids = data.features != default_names(len(data.features))
+    has_ids = not _is_unnamed(data.features)
     given = {_ROW_IDS: data.features if has_ids else []} | other_ids(data)
     known = {_ROW_IDS: model.features} | model.other_ids
     given_keys, known_keys = (
@@ -165,29 +186,52 @@ def _unmeasured(data: Dataset, model: Model) -> np.ndarray:
     return is_improbable | (is_used & (missing == n))
 
 
-def _adapt_to_scale(model: Model, data: Dataset) -> tuple[Model, list[str]]:
-    """Return a model that takes logarithms if and only if the data needs them.
+def _adapt_to_scale(model: Model, data: Dataset) -> tuple[Model, Dataset, list[str]]:
+    """Return the model and the data, adapted to each other's scale, and a note on any change.
 
     Raises InputError if the scales differ and the model's steps cannot be adapted."""
     kind, negative = scale_of(data)
     expected, given = Scale(model.scale), Scale(kind)  # type: ignore[arg-type]
-    if expected.is_linear == given.is_linear:
-        difference = abs(negative - model.negative_fraction)
-        if model.reference or expected.is_linear or difference <= MAX_NEGATIVE_DIFFERENCE:
-            return model, []
-        raise InputError(
-            f"{data.name} has {negative:.0%} negative values and {model.name} had "
-            f"{model.negative_fraction:.0%}, so only one of them is centred or standardised; "
-            "run 'kmbench cluster' again to get a model that can adjust for that"
-        )
     mismatch = f"{data.name} holds {given.name}, but {model.name} held {expected.name}"
     first = next((s for s in model.steps if not isinstance(s, Imputer | InfinityClipper)), None)
     if not (model.reference and isinstance(first, ExpressionNormaliser)):
-        raise InputError(f"{mismatch}; supply both cohorts on the same scale")
-    scale = Scale.of(np.nan_to_num(sample_rows(data.X), posinf=0, neginf=0))
-    adapted = replace(first, **vars(scale), relative_abundances=np.ones(len(first.features)))
+        if expected.is_linear != given.is_linear:
+            raise InputError(f"{mismatch}; supply both cohorts on the same scale")
+        difference = abs(negative - model.negative_fraction)
+        if not (model.reference or expected.is_linear) and difference > MAX_NEGATIVE_DIFFERENCE:
+            raise InputError(
+                f"{data.name} has {negative:.0%} negative values and {model.name} had "
+                f"{model.negative_fraction:.0%}, so only one of them is centred or standardised; "
+                "run 'kmbench cluster' again to get a model that can adjust for that"
+            )
+        return model, data, []
+
+    subset = np.nan_to_num(sample_rows(data.X), posinf=0, neginf=0)
+    if expected.kind != "standardised" and are_z_scores(subset):
+        deviations = np.sqrt(first.variances[positions(data.features, first.features)])
+        data, adapted = replace(data, X=data.X * deviations), replace(first, kind="log")
+        change = "each gene was rescaled to its variance in the first cohort"
+    elif expected.is_linear == given.is_linear:
+        return model, data, []
+    elif expected.is_linear:
+        # The model's own pseudocount can then damp the noise of weakly expressed genes.
+        data, adapted = replace(data, X=_antilogarithms(data.X)), first
+        change = "the new values were converted to the linear scale"
+    else:
+        equal = np.ones(len(first.features))
+        adapted = replace(first, **vars(Scale.of(subset)), relative_abundances=equal)
+        change = "they were compared on the log scale"
     steps = [adapted if step is first else step for step in model.steps]
-    return replace(model, steps=steps), [f"{mismatch}, so they were compared on the log scale."]
+    return replace(model, steps=steps), data, [f"{mismatch}, so {change}."]
+
+
+def _antilogarithms(X: Matrix) -> Matrix:
+    """Invert log2(x + 1) or, for a dense matrix with negative values, log2(x).
+
+    Another base changes only the dynamic range, which the centring of the cohort restores."""
+    logs = stored_values(X).astype(float)
+    values = np.exp2(logs.clip(max=MAX_LOG_VALUE))
+    return with_values(X, values if (logs < 0).any() and not is_sparse(X) else values - 1)
 
 
 def _recode_categories(data: Dataset, model: Model) -> Dataset:

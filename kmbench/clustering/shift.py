@@ -8,7 +8,7 @@ import numpy as np
 from kmbench.clustering.model import Model
 from kmbench.clustering.reference import MIN_TYPICALITY, Reference
 from kmbench.core.dataset import Dataset
-from kmbench.data.expression import Scale
+from kmbench.data.expression import Scale, or_one, relative_abundances
 from kmbench.data.fitted import (
     MIN_BATCH_SIZE,
     BatchCentring,
@@ -51,6 +51,19 @@ class CohortCentring(FittedStep):
     def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
         X = _centred_logs(data, self.scale) if self.scale else to_dense(data.X)
         return replace(data, X=self.factor * X + self.offsets[indices])
+
+
+@dataclass(frozen=True, eq=False)
+class AbundanceScaling(FittedStep):
+    """Multiplies each gene's linear-scale values, so that its abundance is the first cohort's.
+
+    Centring the logarithms is not enough: a gene that takes most of the reads on one platform
+    distorts the library sizes, and the pseudocount compresses genes that the platform weakens."""
+
+    ratios: np.ndarray
+
+    def apply(self, data: Dataset, indices: np.ndarray) -> Dataset:
+        return replace(data, X=data.X * self.ratios[indices])
 
 
 def adjust_model(
@@ -116,11 +129,15 @@ def _with_centring(model: Model, reference: Reference, data: Dataset) -> Model:
     data = transform(data, steps[:at])
     indices = positions(data.features, normaliser.features)
     scale, kept = normaliser.scale_for(indices), normaliser.kept[indices]
-    logs = _centred_logs(data, scale)
+    corrections: list[Fitted] = []
+    if scale.is_linear and Scale(model.scale).is_linear:  # type: ignore[arg-type]
+        ratios = normaliser.relative_abundances[indices] / or_one(relative_abundances(data.X))
+        corrections.append(AbundanceScaling(data.features, ratios))
+    logs = _centred_logs(transform(data, corrections), scale)
     factor = np.sqrt(normaliser.variances[indices][kept].sum() / (logs[:, kept].var(0).sum() or 1))
     offsets = normaliser.means[indices] - factor * logs.mean(axis=0)
     centring = CohortCentring(data.features, scale, factor, offsets)
-    steps[at : at + 1] = [centring, replace(normaliser, kind="log")]
+    steps[at : at + 1] = [*corrections, centring, replace(normaliser, kind="log")]
     return _with_profile_steps(model, steps)
 
 

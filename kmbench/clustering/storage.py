@@ -49,6 +49,7 @@ _SURVIVAL_FIELDS = {
     "time": "time_column",
     "status": "status_column",
     "event_codes": "event_codes",
+    "censored_codes": "censored_codes",
     "omitted": "n_omitted",
     "chi_squared": "statistic",
     "dof": "dof",

@@ -13,12 +13,15 @@ from kmbench.data.fitted import sheet_column
 from kmbench.errors import InputError, listing
 from kmbench.io.lookup import find_name
 
-# cBioPortal writes a code before the word, as in "1:DECEASED".
 _EVENT = re.compile(r"1:.*|dead|deceased|died|death|event|relapsed?|recurred|progressed")
-_CENSORED = re.compile(r"0:.*|alive|living|censored|no event|disease.?free")
+_CENSORED = re.compile(r"0:.*|alive|living|censored|no event|disease.?free|lost to follow.?up")
 _YES, _NO = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n"}
 # In a column with such a name, 1 or "yes" may mean that there was no event.
-_NEGATED_NAME = re.compile(r"cens|cnsr|alive|living|survived|survivor", re.IGNORECASE)
+_NEGATED_NAME = re.compile(
+    r"cens|cnsr|alive|living|survived|survivor|free(?!.?surv)", re.IGNORECASE
+)
+# Missing times are informative if their fraction differs this much between events and censorings.
+MAX_MISSING_DIFFERENCE, MIN_MISSING_TIMES = 0.5, 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Outcome:
     time_column: str
     status_column: str
     event_codes: list[str]  # the values of the status column that mark an event
+    censored_codes: list[str]  # its other values
     times: np.ndarray
     events: np.ndarray  # 1 for an event, and 0 for censoring
 
@@ -39,6 +43,7 @@ class Survival:
     time_column: str
     status_column: str
     event_codes: list[str]
+    censored_codes: list[str]
     n_omitted: int  # subjects without a time, a status or a cluster
     statistic: float | None  # chi-squared; None if no test is possible
     dof: int
@@ -47,7 +52,7 @@ class Survival:
 
 
 def read_outcome(data: Dataset, time: str, status: str) -> Outcome:
-    """Read two columns of the sample sheet. `status` is a name, or NAME=CODE to state the event."""
+    """Read two sample sheet columns. `status` is a name, or NAME=CODES to state the events."""
     status, event_code = split_status(data, status)
     time_text, codes = sheet_column(data, time), sheet_column(data, status)
     times = pd.to_numeric(time_text, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -64,11 +69,31 @@ def read_outcome(data: Dataset, time: str, status: str) -> Outcome:
             f"no sample has both a time in {time_text.name!r} and a status in {codes.name!r}; "
             "check these columns of the sample sheet"
         )
-    return Outcome(str(time_text.name), str(codes.name), event_codes, times, events)
+    censored_codes = [value for value in values if value not in event_codes]
+    names = str(time_text.name), str(codes.name)
+    outcome = Outcome(*names, event_codes, censored_codes, times, events)
+    _require_times_for_both_statuses(outcome)
+    return outcome
+
+
+def _require_times_for_both_statuses(outcome: Outcome) -> None:
+    """Raise InputError if omitting the samples without a time would bias the curves."""
+    missing = (
+        pd.Series(np.isnan(outcome.times)).groupby(outcome.events).agg(["sum", "size", "mean"])
+    )
+    worst = missing.loc[status := missing["mean"].idxmax()]
+    if np.ptp(missing["mean"]) > MAX_MISSING_DIFFERENCE and worst["sum"] >= MIN_MISSING_TIMES:
+        samples = "samples with an event" if status else "censored samples"
+        raise InputError(
+            f"{worst['sum']:,.0f} of the {worst['size']:,.0f} {samples} have no time in "
+            f"{outcome.time_column!r}, and omitting them would bias the survival curves. Give one "
+            "column that holds the time of the event or, for a censored sample, of the last "
+            "follow-up"
+        )
 
 
 def split_status(data: Dataset, status: str) -> tuple[str, str | None]:
-    """Return the name of the status column, and the code of an event if `status` states it."""
+    """Return the name of the status column, and the codes of events if `status` states them."""
     names = [] if data.annotations is None else list(map(str, data.annotations))
     if "=" not in status or find_name(status, names) is not None:
         return status, None
@@ -81,8 +106,8 @@ def _event_codes(column: str, values: list[str], stated: str | None) -> list[str
     keys = {value: _normalised(value) for value in values}
     found = set(keys.values())
     if stated is not None:
-        events = {_normalised(stated)} & found
-        is_known = bool(events)
+        events = {_normalised(stated)} & found or set(map(_normalised, stated.split(",")))
+        is_known = events <= found
     elif all(_EVENT.fullmatch(key) or _CENSORED.fullmatch(key) for key in found):
         events, is_known = set(filter(_EVENT.fullmatch, found)), True
     else:
@@ -92,13 +117,17 @@ def _event_codes(column: str, values: list[str], stated: str | None) -> list[str
         raise InputError(
             f"cannot tell which value of the status column {column!r} marks an event: it holds "
             f"{listing(map(repr, values))}. Name the time column first and the status column "
-            f"second, and write it as '{column}=VALUE', where VALUE marks an event"
+            f"second, and write it as '{column}=VALUE', where VALUE marks an event; "
+            "separate several such values with commas"
         )
     return [value for value in values if keys[value] in events]
 
 
 def _normalised(code: str) -> str:
-    return re.sub(r"\.0+$", "", code.strip().lower())
+    """Return a code in lower case, without the number before a known word, as in "1:DECEASED"."""
+    key = re.sub(r"\.0+$", "", code.strip().lower())
+    word = key.partition(":")[2]
+    return word if _EVENT.fullmatch(word) or _CENSORED.fullmatch(word) else key
 
 
 def analyse_survival(outcome: Outcome, labels: np.ndarray, subjects: np.ndarray) -> Survival:
@@ -122,7 +151,7 @@ def analyse_survival(outcome: Outcome, labels: np.ndarray, subjects: np.ndarray)
             statistic = float(survdiff(tested["time"], tested["event"], tested["cluster"])[0])
             p = float(chdtrc(dof, statistic))  # statsmodels rounds a small p-value to 0
     n_omitted = len(np.unique(subjects)) - len(table)
-    names = outcome.time_column, outcome.status_column, outcome.event_codes
+    names = outcome.time_column, outcome.status_column, outcome.event_codes, outcome.censored_codes
     return Survival(*names, n_omitted, statistic, dof, p, _kaplan_meier(table))
 
 

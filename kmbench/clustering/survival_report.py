@@ -11,7 +11,7 @@ from kmbench.clustering.survival import Survival
 from kmbench.errors import counted
 from kmbench.report.blocks import Block, LazyFigure, Table, Text
 from kmbench.report.figures import style
-from kmbench.report.formatting import whole
+from kmbench.report.formatting import listed, whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,7 +39,10 @@ def survival_blocks(survival: Survival | None, subject: str | None) -> Iterator[
     status, codes = f"the status column {survival.status_column!r}", survival.event_codes
     coding = f"No value in {status} was read as an event."
     if codes:
-        coding = f"In {status}, {' or '.join(codes)} was read as an event and the rest as censored."
+        censored = listed(survival.censored_codes) if survival.censored_codes else "no value"
+        coding = (
+            f"In {status}, kmbench read {listed(codes)} as an event, and {censored} as censored."
+        )
     counting = "Each sample was counted as a separate patient; if that is wrong, use --subject."
     if subject:
         counting = (

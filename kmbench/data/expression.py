@@ -107,7 +107,7 @@ def _kind(X: np.ndarray) -> Kind:
     if negative < MAX_NEGATIVE_FRACTION and skewness > min_skewness:
         return "counts" if _are_counts(X, integer_fraction) else "linear"
     # Log ratios lie evenly about zero. Scores of skewed values lie mostly just below it.
-    if (negative > 1 / 2 and skewness > MIN_LINEAR_SKEWNESS) or _are_z_scores(X):
+    if (negative > 1 / 2 and skewness > MIN_LINEAR_SKEWNESS) or are_z_scores(X):
         return "standardised"
     return (
         "log with zeros"
@@ -137,7 +137,7 @@ def _are_counts(X: np.ndarray, integer_fraction: float) -> bool:
     return bool(integer_fraction == 1 and 0 < low < MAX_LOWEST_COUNT and not floored)
 
 
-def _are_z_scores(X: np.ndarray) -> bool:
+def are_z_scores(X: np.ndarray) -> bool:
     """Return whether the typical feature has mean 0 and deviation 1."""
     if X.min() >= 0 or abs(X).max() > len(X):
         return False
@@ -156,6 +156,12 @@ def sample_moments(X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         squares += (d - np.diff(X.indptr)) * np.square(means)
     deviations = np.sqrt(squares / d)
     return means, or_one(np.where(deviations > 1e-14 * abs(means), deviations, 0))
+
+
+def relative_abundances(X: Matrix) -> np.ndarray:
+    """Return each gene's mean as a multiple of the mean of all. Negative values count as zero."""
+    totals = with_values(X, stored_values(X).clip(0)).sum(axis=0)
+    return totals / (totals.mean() or 1)
 
 
 def or_one(divisors: np.ndarray) -> np.ndarray:

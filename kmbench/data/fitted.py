@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from kmbench.core.dataset import Dataset, default_names
-from kmbench.data.expression import Scale, or_one, sample_moments
+from kmbench.data.expression import Scale, or_one, relative_abundances, sample_moments
 from kmbench.errors import InputError, counted, listing, option, unknown
+from kmbench.io.infer.sanity_checks import spelling_variants
 from kmbench.io.infer.vocabulary import missing_labels
 from kmbench.io.lookup import find_name
 from kmbench.numerics.matrices import (
@@ -22,6 +23,7 @@ from kmbench.numerics.matrices import (
 )
 
 MIN_BATCH_SIZE = 2  # centring would replace a batch's only sample with the overall mean
+MAX_NUMERIC_CATEGORIES = 12  # a numeric column with more distinct values is continuous
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +130,7 @@ class BatchCentring(FittedStep):
 
     @classmethod
     def fit(cls, data: Dataset, column: str) -> "BatchCentring":
-        values = sheet_column(data, column)
+        values = grouping_column(data, column)
         sizes = values.value_counts(sort=False)
         batches = list(sizes.index[sizes >= MIN_BATCH_SIZE])
         means = group_means(data.X, pd.Index(batches).get_indexer(values), len(batches))
@@ -161,6 +163,26 @@ def sheet_column(data: Dataset, name: str) -> pd.Series:
             problem += f"; give a sample sheet with {option('labels')}"
         raise InputError(f"{data.name}: {problem}")
     return as_text(data.annotations.iloc[:, position]).rename(names[position])
+
+
+def grouping_column(data: Dataset, name: str) -> pd.Series:
+    """Return a column of the sample sheet that defines groups, such as batches or subjects.
+
+    Raises InputError if it holds measurements, or two spellings of one group."""
+    column = sheet_column(data, name)
+    groups = column.dropna().unique().tolist()
+    numbers = pd.to_numeric(np.array(groups, object), errors="coerce")
+    if len(groups) > MAX_NUMERIC_CATEGORIES and np.isfinite(numbers).all() and (numbers % 1).any():
+        raise InputError(
+            f"{data.name}: the column {column.name!r} holds continuous values, such as "
+            f"{listing(groups, 3)}, which do not define groups; name a categorical column"
+        )
+    if variants := spelling_variants(groups):
+        raise InputError(
+            f"{data.name}: the values {listing(variants)} in the column {column.name!r} look like "
+            "spellings of the same group; use one spelling for each group"
+        )
+    return column
 
 
 def as_text(column: pd.Series) -> pd.Series:
@@ -227,12 +249,11 @@ class ExpressionNormaliser(FittedStep):
         gene_means = sums.sum(axis=0) / n
         variances = (squares / n - np.square(gene_means)).clip(0)
         between = (sizes * np.square(sums / sizes - gene_means)).sum(axis=0) / n
-        totals = data.X.sum(axis=0).clip(0)
         return cls(
             data.features,
             **vars(scale),
             kept=top_mask(variances - between, genes),
-            relative_abundances=totals / (totals.mean() or 1),
+            relative_abundances=relative_abundances(data.X),
             means=gene_means,
             variances=variances,
         )

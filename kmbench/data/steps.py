@@ -378,8 +378,9 @@ def fit_steps(dataset: Dataset, steps: Sequence[Step]) -> tuple[Dataset, list[Fi
         for name in step.sheet_columns:
             if holds_classes(dataset, name):
                 raise InputError(
-                    f"{dataset.name}: {step.name} cannot use the column {name!r}, because it holds "
-                    f"the class labels; choose another column here or with {option('label_column')}"
+                    f"{dataset.name}: the column {name!r} cannot be the batch, because it holds "
+                    "the class labels; name another batch column, or other classes with "
+                    f"{option('label_column')}"
                 )
         data, fitted = step.fit(data)
         all_fitted.append(fitted)

@@ -110,6 +110,42 @@ def test_another_platform_is_centred(result, platform):
     assert not few.shift.centred and "at least 10 samples" in few.warnings[0]
 
 
+def test_gene_specific_factors_do_not_affect_a_centred_cohort(result):
+    factors = np.random.default_rng(0).lognormal(0, 1, 1500)
+    factors[SECOND.X.mean(axis=0).argmax()] = 10_000  # this gene now takes most of the reads
+    expected = kmbench.predict(result, SECOND, adjust="center").assignments
+    found = kmbench.predict(result, replace(SECOND, X=SECOND.X * factors)).assignments
+    pd.testing.assert_frame_equal(found, expected)
+
+
+def test_the_logarithms_of_counts_are_assigned_like_the_counts(result):
+    found = kmbench.predict(result, replace(SECOND, X=np.log2(SECOND.X + 1)))
+    assert not found.shift.detected and "linear scale" in found.notes[0]
+    pd.testing.assert_frame_equal(found.assignments, kmbench.predict(result, SECOND).assignments)
+
+
+def test_z_scores_regain_the_variances_of_the_first_cohort(result):
+    logs = np.log2(SECOND.X / SECOND.X.mean(axis=1, keepdims=True) + 0.1)
+    found = kmbench.predict(result, replace(SECOND, X=np.nan_to_num(stats.zscore(logs))))
+    assert found.shift.centred and "rescaled" in found.notes[-1]
+    assert np.mean(found.assignments["cluster"] == nearest(result, SECOND)) >= 0.9
+
+
+def test_unnamed_features_are_matched_by_position(tmp_path):
+    X = kmbench.load_dataset("iris").X
+    result = kmbench.cluster(X, k=3, **QUICK)
+    pd.DataFrame(X).rename("s{}".format).to_csv(tmp_path / "ids.csv", header=False)
+    with_ids = kmbench.load_dataset(tmp_path / "ids.csv", samples_in="rows")
+    np.testing.assert_array_equal(clusters(result, with_ids), clusters(result, X))
+    for other in np.c_[X[:, 0], X], X.T, X[:, :3]:
+        with pytest.raises(InputError, match="unnamed features, but data had 4"):
+            kmbench.predict(result, other)
+
+
+def test_a_narrow_table_is_not_stored_as_its_components():
+    assert kmbench.cluster("iris", k=3, **QUICK).plot_data.components.shape == (150, 2)
+
+
 def test_a_cohort_of_one_class_is_not_centred(result):
     one = SECOND.take(np.flatnonzero(SECOND.y == SECOND.y[0]))
     found = kmbench.predict(result, one)

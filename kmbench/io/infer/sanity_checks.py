@@ -169,16 +169,20 @@ def count_class_codes(values: np.ndarray) -> int:
     return len(levels) if are_few and (levels == levels.round()).all() else 0
 
 
-def check_spellings(classes: list[str]) -> None:
-    """Raise InputError if two classes differ only in case, spaces or a trailing point."""
+def spelling_variants(labels: list[str]) -> list[str]:
+    """Return a phrase for each set of labels that differ only in case, spaces or a final point."""
     spellings = defaultdict(list)
-    for name in classes:
+    for name in labels:
         key = " ".join(unicodedata.normalize("NFKC", name).split())
         key = re.sub(r"^(-?\d+)\.0+$", r"\1", key).rstrip(".")
         is_genotype = re.fullmatch(r"(?i)(.)\1", key)  # AA and Aa are different classes
         spellings[key if is_genotype else key.casefold()].append(name)
-    variants = [" and ".join(map(ascii, names)) for names in spellings.values() if len(names) > 1]
-    if variants:
+    return [" and ".join(map(ascii, names)) for names in spellings.values() if len(names) > 1]
+
+
+def check_spellings(classes: list[str]) -> None:
+    """Raise InputError if two classes look like spellings of one."""
+    if variants := spelling_variants(classes):
         raise InputError(
             f"the class labels {listing(variants)} look like spellings of the same class; use one "
             "spelling for each class"
