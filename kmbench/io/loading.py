@@ -107,6 +107,8 @@ def to_dataset(
     if orientation == "columns" and not (table.is_matrix or options.columns):
         is_kept = np.isin(table.rows, list(original.kept))
         sanity_checks.check_sample_values(X, table, exempt=is_listed | is_kept | ~is_retained)
+    if not table.is_matrix and (table.header or not table.cells.is_typed):  # not a bare array
+        sanity_checks.check_feature_values(X, table)
     samples, features = table.row_ids or RowNumbers(len(table.rows)), table.column_names
     repeated = [id for id, count in Counter(table.row_ids).items() if count > 1]
     table = table.with_note("repeated sample ids", repeated)
@@ -328,16 +330,16 @@ def _clean_labels(
 
 def _select_features(table: RawTable, original: RawTable, options: FileOptions) -> RawTable:
     """Move the columns that are not features to the metadata. Reject an unknown name in `keep`."""
-    genes = NameIndex((table.header or []) if table.is_transposed else [])
+    genes = NameIndex(table.column_names if table.is_transposed else [])
     keep = as_list(options.keep)
     for entry in keep:
         if not (original.find_all(entry) or genes.find(entry)):
             known = [*original.column_names, *genes]
             raise unknown_name_error("keep", entry, known)
     if table.is_transposed:
-        excluded = roles.non_gene_columns(table)
-        excluded[[j for entry in keep for j in genes.find(entry)]] = False
-        return _exclude_columns(table, excluded)
+        kept = table.columns[[j for entry in keep for j in genes.find(entry)]]
+        table = replace(table, kept=frozenset(kept.tolist()))
+        return _exclude_columns(table, roles.non_gene_columns(table) & ~table.is_kept)
     excluded = ~table.is_kept if options.columns else roles.non_feature_columns(table, options)
     return _exclude_columns(table, excluded, MAX_METADATA_COLUMNS)
 

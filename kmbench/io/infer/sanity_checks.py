@@ -13,6 +13,7 @@ import numpy as np
 from kmbench.errors import InputError, listing, option
 from kmbench.io.file_options import NONE, FileOptions
 from kmbench.io.infer import vocabulary
+from kmbench.io.infer.unlike_features import unlike_features
 from kmbench.io.infer.unlike_samples import unlike_samples
 from kmbench.io.sample_sheet import SampleSheet
 from kmbench.io.table import ALL, RawTable
@@ -70,6 +71,18 @@ def check_sample_values(X: np.ndarray, table: RawTable, exempt: np.ndarray) -> N
             f"the values in {listing(map(repr, names))} do not resemble those of the other samples "
             f"({names[0]!r} starts with {examples}); set {option('drop', names)} to exclude "
             f"annotation columns, or {option('keep', names)} to include them as samples"
+        )
+
+
+def check_feature_values(X: np.ndarray, table: RawTable) -> None:
+    """Raise InputError if a few features lie far outside the scale that all the others share."""
+    suspects = np.flatnonzero(unlike_features(X) & ~table.is_kept & ~table.is_text).tolist()
+    if names := [table.column_names[j] for j in suspects]:
+        examples = listing(f"{value:.10g}" for value in X[:3, suspects[0]])
+        raise InputError(
+            f"the values of {listing(map(repr, names))} are far larger than those of the other "
+            f"features ({names[0]!r} starts with {examples}); set {option('drop', names)} to "
+            f"exclude sample metadata, or {option('keep', names)} to cluster on these values"
         )
 
 
