@@ -35,7 +35,7 @@ def load_from_memory(name: str, data: Any, labels: Any, options: FileOptions) ->
     if isinstance(labels, str) and (_has_column(table, labels) or not Path(labels).suffix):
         options = replace(options, label_column=labels)
     elif isinstance(labels, str | os.PathLike):
-        sheet = read_sheet(Path(labels).expanduser())
+        sheet = read_sheet(Path(labels).expanduser(), table, options)
     elif isinstance(labels, pd.DataFrame):
         sheet = SampleSheet.from_table("labels", frame_table(_aligned(labels, data)))
     elif labels is not None:

@@ -232,8 +232,16 @@ def _natural_sort_key(name: str) -> str:
 
 
 def _file_source(file: Path, name: object, options: dict[str, Any], base: Path) -> Source:
-    if "labels" in options:
-        options["labels"] = str(_existing_path(options["labels"], base))
+    if (labels := options.get("labels")) is not None:
+        try:
+            options["labels"] = str(_existing_path(labels, base))
+        except InputError as error:
+            if not isinstance(labels, str | os.PathLike) or Path(labels).suffix:
+                raise
+            advice = option("label_column", str(labels))
+            raise InputError(
+                f"{error}; for a column of {file.name}, set {advice} instead"
+            ) from None
     for key in options.keys() & {"samples_in", "decimal", "unlabelled", "join"}:
         options[key] = str(options[key]).lower()
     options = validate(declared_by(FileOptions), options, file.name, "option")

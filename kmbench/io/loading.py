@@ -18,10 +18,10 @@ import pandas as pd
 from kmbench.core.dataset import Dataset, RowNumbers, encode_categories
 from kmbench.errors import InputError, counted, listing, option
 from kmbench.io.file_options import NONE, FileOptions, as_list
-from kmbench.io.formats.readers import read_table
+from kmbench.io.formats.readers import read_table, worksheet_names
 from kmbench.io.formats.tenx import select_feature_type
 from kmbench.io.infer import roles, sanity_checks, vocabulary
-from kmbench.io.lookup import NameIndex, choose, find_name, unknown_name_error
+from kmbench.io.lookup import NameIndex, choose, find_name, list_names, unknown_name_error
 from kmbench.io.sample_sheet import Join, SampleSheet
 from kmbench.io.table import ALL, Metadata, RawTable
 from kmbench.io.text_cells import TextCells
@@ -34,7 +34,7 @@ MAX_METADATA_COLUMNS = 200
 def load_file(name: str, path: Path, options: FileOptions) -> Dataset:
     """Return the data set in a file. Its matrix is sparse if the file's matrix is sparse."""
     try:
-        if options.labels and path.samefile(options.labels):
+        if options.labels and path.samefile(options.labels) and len(worksheet_names(path)) < 2:
             raise InputError(
                 f"{option('labels')} names the data file itself; to take the class labels from one "
                 f"of its columns, use {option('label_column')} instead"
@@ -42,15 +42,37 @@ def load_file(name: str, path: Path, options: FileOptions) -> Dataset:
         table = read_table(path, options)
         if 0 in table.shape:
             raise InputError("the file has no data" + (" below its header" if table.header else ""))
-        sheet = read_sheet(Path(options.labels)) if options.labels else None
+        sheet = read_sheet(Path(options.labels), table, options) if options.labels else None
         return to_dataset(name, table, sheet, options)
     except InputError as error:
         raise InputError(f"{path.name}: {error}", error.key) from error.__cause__
 
 
-def read_sheet(path: Path) -> SampleSheet:
-    """Return the sample sheet or the list of labels in a file."""
-    options = FileOptions(header=True, table=1)
+def read_sheet(path: Path, data: RawTable, options: FileOptions) -> SampleSheet:
+    """Return the sample sheet or the list of labels in a file.
+
+    In a workbook with several worksheets, this is the only one that lists the samples of `data`.
+    """
+    if len(names := worksheet_names(path)) < 2:
+        return _read_sheet(path, path.name, names[0] if names else 1)
+    matching = {}
+    for name in names:
+        with suppress(InputError):  # a worksheet of notes need not be a table
+            sheet = _read_sheet(path, f"worksheet {name!r} of {path.name}", name)
+            if roles.lists_samples(sheet, data, options):
+                matching[name] = sheet
+    if len(matching) == 1:
+        return matching.popitem()[1]
+    raise InputError(
+        f"{'several' if matching else 'none'} of the worksheets of {path.name} "
+        f"({listing(map(repr, matching or names), 20)}) match the ids in the data; save the "
+        f"worksheet that describes the samples as a separate file, and give that file as "
+        f"{option('labels')}"
+    )
+
+
+def _read_sheet(path: Path, name: str, part: str | int) -> SampleSheet:
+    options = FileOptions(header=True, table=part)
     try:
         table = read_table(path, options, split_on_spaces=False)
         # Repeated lines are class labels such as "liver tumour", whose spaces are not separators.
@@ -65,7 +87,7 @@ def read_sheet(path: Path) -> SampleSheet:
         start = np.flatnonzero(~is_empty[: table.rows[0]]).max(initial=0)
         is_empty[: start + 1] = False
         table = replace(table, rows=np.union1d(table.rows, np.flatnonzero(is_empty)))
-    return SampleSheet.from_table(path.name, table)
+    return SampleSheet.from_table(name, table)
 
 
 def to_dataset(
@@ -219,8 +241,10 @@ def _select_sample_columns(
     if len(patterns) == 1 and patterns[0].count("*") == 1 and sheet:
         prefix, suffix = patterns[0].split("*")
         stems = [name.removeprefix(prefix).removesuffix(suffix) for name in samples.column_names]
-        stem_field = {patterns[0]: [stem.strip(" _.:-") for stem in stems]}
-        samples = replace(samples, column_metadata={**samples.column_metadata, **stem_field})
+        stems = [stem.strip(" _.:-") for stem in stems]
+        if sheet.count_matches(stems) and not sheet.count_matches(samples.header):
+            note = f"sample ids taken from the * in {patterns[0]!r}"
+            samples = replace(samples, header=stems, notes=(*samples.notes, note))
     return samples
 
 
@@ -246,9 +270,8 @@ def _add_sheet(table: RawTable, join: Join, sheet: SampleSheet, options: FileOpt
     if wanted is None:
         label = roles.label_of_sheet(fields)
         if label is None:
-            note += (
-                f" (to use class labels, set {option('label_column')} to one of: {listing(fields)})"
-            )
+            choices = list_names(fields)
+            note += f" (to use class labels, set {option('label_column')} to one of: {choices})"
     elif find_name(wanted, list(columns)) is not None or str(wanted).isdecimal():
         label = choose("sample sheet column", wanted, list(columns), [])
     else:
@@ -290,9 +313,13 @@ def _extract_labels(table: RawTable, sheet: SampleSheet | None, options: FileOpt
         raise unknown_name_error("label_column", wanted, fields + header)
     # A copy of the sample sheet's label column would leak the classes into the features.
     is_copy = sheet and wanted in header and not table.is_matrix
-    if j is not None and (field is None or is_copy):
+    if j is not None and field is None:
         wanted = table.column_names[j]
         table = _move_to_metadata(table, np.arange(len(table.columns)) == j)
+    elif j is not None and field is not None and is_copy:
+        labels = table.row_metadata[fields[field]]
+        if not roles.is_continuous(table, j) or roles.is_constant_in_classes(table, j, labels):
+            table = _exclude_columns(table, np.arange(len(table.columns)) == j)
     label = str(wanted) if field is None else fields[field]
     return replace(table, label=label).with_note("label column", [label])
 
@@ -389,7 +416,7 @@ def _remove_columns(table: RawTable, mask: np.ndarray) -> RawTable:
     if mask.all():
         raise InputError(
             "the table has no measurements, because its remaining columns "
-            f"({listing(table.column_names)}) were read as ids, labels or annotations; name any "
+            f"({list_names(table.column_names)}) were read as ids, labels or annotations; name any "
             f"that are measurements with {option('keep')}"
         )
     return table.take(ALL, ~mask)

@@ -13,6 +13,7 @@ MISSING_MARKERS = ["", "na", "n/a", "n.a.", "nan", "-nan", "null", "<na>", "?", 
 MISSING_MARKERS += ["#n/a", "#div/0!", "#num!", "#value!", "#ref!", "#name?", "#null!"]
 _MISSING_NUMBERS = [*MISSING_MARKERS, "filtered"]  # the last is written by Spectronaut
 
+_MIN_CELLS_FOR_MARK = 5  # this many cells show which decimal mark a sample uses
 _SIGN = "[-+\N{MINUS SIGN}]?"
 _PLAIN = rf"(?i)^{_SIGN}((\d+[.,]?\d*|[.,]\d+)(e{_SIGN}\d+)?|inf(inity)?)$"
 _LEADING_GROUP = rf"^{_SIGN}[1-9]\d{{0,2}}"
@@ -61,13 +62,13 @@ def to_floats(cells: pa.Array, mark: str) -> tuple[np.ndarray, np.ndarray]:
     """
     none_invalid = np.empty(0, int)
     if mark == ",":
-        cells = _normalise_separators(cells, mark)
+        cells = normalise_separators(cells, mark)
     with suppress(pa.ArrowInvalid):
         return _cast(cells), none_invalid
     cells = pc.if_else(_is_missing(cells), None, cells)
     with suppress(pa.ArrowInvalid):
         return _cast(cells), none_invalid
-    cells = pc.replace_substring(_normalise_separators(cells, "."), "\N{MINUS SIGN}", "-")
+    cells = pc.replace_substring(normalise_separators(cells, "."), "\N{MINUS SIGN}", "-")
     invalid = ~matches(cells.fill_null("0"), _PLAIN)
     return _cast(pc.if_else(invalid, None, cells)), np.flatnonzero(invalid)
 
@@ -77,7 +78,7 @@ def decimal_mark(cells: pa.Array, separator: str | None) -> str | None:
 
     Return None if the mark makes no difference, and raise InputError if it is ambiguous.
     """
-    characters = (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+    characters = _characters(cells)
     if b"." not in characters and b"," not in characters:
         return None
     is_ambiguous = matches(cells, _AMBIGUOUS)
@@ -99,9 +100,31 @@ def decimal_mark(cells: pa.Array, separator: str | None) -> str | None:
     )
 
 
+def contradicts_mark(cells: pa.Array, mark: str, shape: tuple[int, int], axis: int) -> np.ndarray:
+    """Return a mask of the samples that use the other decimal mark. Each lies along `axis`.
+
+    With a decimal point, 9,418 is read as 9418. That is implausible in a sample without fractions,
+    if another sample has fractions and no thousands separators.
+    """
+    characters = _characters(cells)
+    if b"," not in characters or b"." not in characters:
+        return np.zeros(shape[1 - axis], bool)
+    other = "," if mark == "." else "."
+    grouped, fractions = (
+        matches(cells, pattern).reshape(shape).sum(axis=axis)
+        for pattern in (rf"{_LEADING_GROUP}[{other}]\d{{3}}$", rf"\d[{mark}]\d")
+    )
+    has_reference = ((fractions >= _MIN_CELLS_FOR_MARK) & (grouped == 0)).any()
+    return (grouped >= _MIN_CELLS_FOR_MARK) & (fractions == 0) & has_reference
+
+
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     """Return a mask of the cells that contain a match of a regular expression."""
     return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _characters(cells: pa.Array) -> bytes:
+    return (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
 
 
 def _is_missing(cells: pa.Array) -> np.ndarray:
@@ -110,7 +133,7 @@ def _is_missing(cells: pa.Array) -> np.ndarray:
     )
 
 
-def _normalise_separators(cells: pa.Array, mark: str) -> pa.Array:
+def normalise_separators(cells: pa.Array, mark: str) -> pa.Array:
     """Return the cells without thousands separators, and with a point as the decimal mark."""
     if (grouped := matches(cells, _GROUPED[mark])).any():
         joined = pc.replace_substring_regex(cells.filter(grouped), _THOUSANDS_SEPARATOR[mark], "")

@@ -7,12 +7,15 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from kmbench.core.dataset import default_names
 from kmbench.errors import InputError, counted, listing, option
 from kmbench.io.file_options import FileOptions
 from kmbench.io.infer import vocabulary
 from kmbench.io.lookup import NameIndex, find_name
 from kmbench.io.table import RawTable
+from kmbench.io.text_cells import TextCells
 
 # An id column has over this fraction of the distinct values of the most varied column.
 MIN_DISTINCT_FRACTION = 0.8
@@ -44,7 +47,18 @@ class SampleSheet:
 
     @classmethod
     def from_table(cls, name: str, table: RawTable) -> Self:
-        columns = table.cells.text(table.rows, table.columns).T.tolist()
+        text = table.cells.text(table.rows, table.columns)
+        if isinstance(table.cells, TextCells) and len(table.columns) > 1 and table.rows.size:
+            # An id such as 1.001 must keep its spelling, or it would no longer match the data.
+            is_id = [not each or vocabulary.sample_id(each) for each in table.header or [""]]
+            numeric = np.flatnonzero(~table.is_text & ~np.array(is_id))
+            plain = table.cells.plain_text(table.rows, table.columns[numeric])
+            changed = [
+                table.column_names[j] for j in numeric[(plain != text[:, numeric]).any(axis=0)]
+            ]
+            table = table.with_note("decimal commas or thousands separators in", changed)
+            text[:, numeric] = plain
+        columns = text.T.tolist()
         if table.header:
             columns = [
                 [heading, *cells] for heading, cells in zip(table.header, columns, strict=True)
@@ -178,6 +192,11 @@ class SampleSheet:
             for name, key in zip(ids, keys, strict=True)
         ]
         if repeated := [name for name, rows in zip(ids, matches, strict=True) if len(rows) > 1]:
+            if len(set(repeated)) < len(repeated):
+                raise InputError(
+                    f"the sample ids in the data repeat ({listing(map(repr, repeated))}), and each "
+                    f"matches several rows of {self.name}; give each sample a unique id"
+                )
             raise InputError(
                 f"these sample ids match more than one row of {self.name}: "
                 f"{listing(map(repr, repeated))}; keep one row for each sample"

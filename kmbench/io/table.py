@@ -9,9 +9,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from kmbench.errors import listing
 from kmbench.io.file_options import Column, Orientation
-from kmbench.io.lookup import NameIndex, find_name
+from kmbench.io.lookup import NameIndex, find_name, list_names
 from kmbench.numerics.matrices import Matrix, to_dense
 
 ALL = slice(None)
@@ -225,5 +224,5 @@ class RawTable:
 
     def with_note(self, prefix: str, names: Iterable[str]) -> Self:
         """Return the table with a note such as "id column: gene", unless `names` is empty."""
-        listed = listing(dict.fromkeys(names))
+        listed = list_names(dict.fromkeys(names))
         return replace(self, notes=(*self.notes, f"{prefix}: {listed}")) if listed else self

@@ -10,7 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from kmbench.errors import InputError, counted, listing, option
-from kmbench.io.numbers import CellType, cell_types, decimal_mark, matches, to_floats
+from kmbench.io.numbers import (
+    CellType,
+    cell_types,
+    contradicts_mark,
+    decimal_mark,
+    matches,
+    normalise_separators,
+    to_floats,
+)
 from kmbench.io.table import RawTable
 from kmbench.numerics.matrices import check_cells
 
@@ -91,10 +99,33 @@ class TextCells:
 
     def numbers(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         cells = self._gather(rows, columns, numeric_text=True)
-        mark = None
+        return to_floats(cells, self._evident_mark(cells) or ".")[0].reshape(
+            len(rows), len(columns)
+        )
+
+    def plain_text(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return `text`, with its numbers rewritten with a decimal point and no digit grouping.
+
+        If the columns have no common decimal mark, each column is judged separately.
+        """
+        text = self.text(rows, columns)
+        cells = self._gather(rows, columns, numeric_text=True)
+        if mark := self._evident_mark(cells):
+            old, new = (
+                each.to_numpy(zero_copy_only=False).reshape(text.shape)
+                for each in (cells, normalise_separators(cells, mark))
+            )
+            return np.where(
+                (old != new) & (self.types(rows, columns) == CellType.NUMBER), new, text
+            )
+        if len(columns) > 1:
+            return np.hstack([self.plain_text(rows, column) for column in columns[:, None]])
+        return text
+
+    def _evident_mark(self, cells: pa.Array) -> str | None:
         with suppress(InputError):  # an ambiguous mark is an error only in the measurements
-            mark = self.mark or decimal_mark(cells[:SAMPLED_CELLS], self.separator)
-        return to_floats(cells, mark or ".")[0].reshape(len(rows), len(columns))
+            return self.mark or decimal_mark(cells[:SAMPLED_CELLS], self.separator)
+        return None
 
     def measurements(self, table: RawTable) -> np.ndarray:
         shape = table.shape
@@ -106,11 +137,16 @@ class TextCells:
             _sample(table.rows, sampled_columns), sampled_columns, numeric_text=True
         )
         mark = self.mark or decimal_mark(sample, self.separator)
+        axis = 0 if table.samples_in == "columns" else 1  # along which a sample's values lie
+        is_mixed = np.zeros(shape[1 - axis], bool)
 
         def convert(batch: tuple[slice, Block, np.ndarray]) -> np.ndarray:
             part, block, rows = batch
             cells = _take(block, rows, table.columns, numeric_text=True)
-            values, invalid = to_floats(cells, mark or decimal_mark(cells, self.separator) or ".")
+            block_mark = mark or decimal_mark(cells, self.separator) or "."
+            found = contradicts_mark(cells, block_mark, (len(rows), shape[1]), axis)
+            is_mixed[np.flatnonzero(found) + (part.start if axis else 0)] = True
+            values, invalid = to_floats(cells, block_mark)
             X[part] = values.reshape(-1, shape[1])
             return part.start * shape[1] + invalid
 
@@ -121,6 +157,13 @@ class TextCells:
             rows, columns = np.unravel_index(np.concatenate(list(found)), shape)
         if rows.size:
             raise _invalid_cells_error(table, rows, columns)
+        if is_mixed.any():
+            names = np.array(table.row_names if axis else table.column_names)[is_mixed].tolist()
+            raise InputError(
+                f"the decimal mark in {listing(map(repr, names))} differs from that of the other "
+                "samples, so the values would be read 1,000 times too large; use the same decimal "
+                f"mark throughout the file, or exclude these samples with {option('drop')}"
+            )
         return X
 
     def _rows_by_block(self, rows: np.ndarray) -> Iterator[tuple[slice, Block, np.ndarray]]:

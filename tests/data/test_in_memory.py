@@ -146,3 +146,25 @@ def test_labels_follow_a_filtered_frame_and_an_array_follows_any_index():
         assert list(kmbench.load_dataset(frame.set_axis(index), labels=list(Y)).y) == list(Y)
     with pytest.raises(InputError):
         kmbench.load_dataset(frame.set_axis(index), labels=labels[:100])
+
+
+@pytest.mark.parametrize("name", ["class", "label", "id", "sample_id"])
+def test_a_continuous_column_is_a_feature_whatever_its_name(name, tmp_path):
+    values = np.random.default_rng(0).normal(size=(20, 3)).round(3)
+    frame, y = pd.DataFrame(values, columns=["p", name, "q"]), ["A", "B"] * 10
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    frame.rename(index="s{}".format).T.to_csv(tmp_path / "columns.csv")
+    pd.DataFrame({"class": y}).to_csv(tmp_path / "y.csv", index=False)
+    for data in (
+        load_dataset(frame, labels=y),
+        load_dataset(tmp_path / "rows.csv", labels=tmp_path / "y.csv"),
+        load_dataset(tmp_path / "columns.csv", labels=tmp_path / "y.csv"),
+    ):
+        assert data.features == ["p", name, "q"] and list(data.y) == y
+
+
+@pytest.mark.parametrize("copy", [[0, 1], [0.5, 1.5]])
+def test_a_copy_of_the_labels_is_excluded_and_listed(copy):
+    frame = pd.DataFrame({"p": [0.1, 0.7, 0.3, 0.9], "class": copy * 2})
+    data = load_dataset(frame, labels=["A", "B"] * 2)
+    assert data.features == ["p"] and "not used as features: class" in data.notes

@@ -186,3 +186,20 @@ def test_an_oversized_table_is_refused_before_the_end_of_its_file(load, monkeypa
     monkeypatch.setattr(matrices, "MAX_CELLS", 1000)
     with pytest.raises(InputError, match="limit is 1,000"):
         load(gzip.compress(b"1,2,3\n" * 100_000, mtime=0)[:-9], "a.csv.gz")
+
+
+@pytest.mark.parametrize("decimal", [None, "point"])
+@pytest.mark.parametrize("samples_in", ["rows", "columns"])
+def test_a_sample_with_another_decimal_mark_is_named(load, samples_in, decimal):
+    values = np.random.default_rng(0).uniform(2, 14, (8, 8)).round(3)
+    frame = pd.DataFrame(values).rename(index="g{}".format, columns="s{}".format)
+    frame["s3"] = [f"{value:.3f}".replace(".", ",") for value in frame["s3"]]
+    content = (frame.T if samples_in == "rows" else frame).to_csv(sep="\t")
+    with pytest.raises(InputError, match="decimal mark in 's3' differs"):
+        load(content, samples_in=samples_in, decimal=decimal)
+    assert load(content, samples_in=samples_in, decimal=decimal, drop="s3").X.max() < 14
+
+
+def test_a_feature_with_thousands_separators_beside_fractions(load):
+    content = "salary\tscore\n" + "".join(f"5{i},000\t0.{i}\n" for i in (3, 1, 4, 9, 5, 2))
+    assert load(content, samples_in="rows", id_column="none").X[0].tolist() == [53000, 0.3]

@@ -154,3 +154,8 @@ def test_one_samples_output_is_refused(load, names):
 def test_measurements_may_have_a_quantifiers_names(load):
     data = load("length,ratio,class\n1.5,2,A\n4,5,A\n7,0,B\n10,11,B\n")
     assert data.X.tolist() == X[:, :2].tolist()
+
+
+def test_htseq_counters_as_r_renames_them(load):
+    data = load(",s1,s2\ng1,1,2\ng2,3,5\nX__no_feature,70,90\nX__ambiguous,40,20\n")
+    assert data.features == ["g1", "g2"]

@@ -1,6 +1,7 @@
 """Read Excel workbooks."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,24 @@ _MAX_EMPTY_CELLS = 10**6  # a larger worksheet must have one filled cell in ever
 
 def read_worksheet(path: Path, options: FileOptions) -> TextCells:
     """Return the cells of one worksheet. The others are read only far enough to detect a table."""
+    with _open_worksheets(path) as sheets:
+        tables = [name for name in sheets if options.table is None and _has_table(sheets[name])]
+        name = choose("worksheet", options.table, list(sheets), tables)
+        return TextCells([_block(sheets[name])], None, options.decimal)
+
+
+def worksheet_names(path: Path) -> list[str]:
+    """Return the names of the worksheets that are not empty."""
+    with _open_worksheets(path) as sheets:
+        return [
+            name
+            for name, sheet in sheets.items()
+            if any(row.count(None) < len(row) for row in sheet.values)
+        ]
+
+
+@contextmanager
+def _open_worksheets(path: Path) -> Iterator[dict[str, Any]]:
     from openpyxl import load_workbook
 
     with ZipFile(path) as archive:
@@ -29,10 +48,7 @@ def read_worksheet(path: Path, options: FileOptions) -> TextCells:
         sheets = {sheet.title: sheet for sheet in book.worksheets}
         for sheet in sheets.values():
             sheet.reset_dimensions()  # otherwise each row is padded to the declared width
-        tables = [name for name in sheets if options.table is None and _has_table(sheets[name])]
-        name = choose("worksheet", options.table, list(sheets), tables)
-        block = _block(sheets[name])
-    return TextCells([block], None, options.decimal)
+        yield sheets
 
 
 def _has_table(sheet: Any) -> bool:

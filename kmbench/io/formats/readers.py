@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -66,6 +67,15 @@ def read_table(path: Path, options: FileOptions, split_on_spaces: bool = True) -
     user_warnings = (each for each in caught if issubclass(each.category, UserWarning))
     messages = (" ".join(str(each.message).split()) for each in user_warnings)
     return table.with_note("warning while reading", messages)
+
+
+def worksheet_names(path: Path) -> list[str]:
+    """Return a workbook's non-empty worksheets, or an empty list for any other file."""
+    if _READERS.get(_suffix(path)) is _read_excel:
+        # `read_table` reports any error or warning when it reads the same file.
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            return excel.worksheet_names(path)
+    return []
 
 
 def _suffix(path: Path) -> str:

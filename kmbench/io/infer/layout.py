@@ -187,13 +187,17 @@ def _is_remark(cells: TextCells, rows: np.ndarray, typical: float) -> np.ndarray
 
 
 def _count_titles(cells: TextCells, rows: np.ndarray, columns: np.ndarray, typical: float) -> int:
-    """Return the number of leading rows that are remarks, or incomplete rows above a header."""
+    """Return the number of leading rows that are remarks, or group names above a header."""
     remarks = int(np.argmin(_is_remark(cells, rows, typical)))
     preview = Preview(cells, rows, columns)
     is_full = (preview.types[:, 1:] != CellType.EMPTY).all(axis=1)
     is_full &= cells.n_filled[rows] >= len(columns) - 1
     full = remarks + int(np.argmax(is_full[remarks:]))
     names = preview.text[full]
+    if len(set(names)) < len(names) and full + 2 < len(rows):
+        below = Preview(cells, rows[full + 1 :], columns)
+        if below.numeric_columns.any() and below.is_text[0, below.numeric_columns].all():
+            full, names = full + 1, below.text[0]
     are_distinct = len(set(names)) == len(names)
     is_header = are_distinct and Preview(cells, rows[full:], columns).starts_with_header()
     if is_header and (preview.is_number[remarks:full].sum(axis=1) < 2).all():

@@ -18,7 +18,7 @@ from kmbench.io.infer.sanity_checks import (
     quantity_patterns,
     row_number_columns,
 )
-from kmbench.io.lookup import find_name, unknown_name_error
+from kmbench.io.lookup import find_name, list_names, unknown_name_error
 from kmbench.io.sample_sheet import SampleSheet
 from kmbench.io.table import ALL, Metadata, RawTable, Role
 
@@ -67,13 +67,13 @@ def orientation(table: RawTable, sheet: SampleSheet | None, options: FileOptions
 def _orientation_error(
     table: RawTable, row_ids: list[str] | None, sheet: SampleSheet | None
 ) -> InputError:
-    rows = counted(len(table.rows), "row") + (f" ({listing(row_ids, 3)})" if row_ids else "")
+    rows = counted(len(table.rows), "row") + (f" ({list_names(row_ids, 3)})" if row_ids else "")
     columns = counted(len(table.columns), "column")
-    columns += f" ({listing(table.column_names, 3)})" if table.header else ""
+    columns += f" ({list_names(table.column_names, 3)})" if table.header else ""
     set_option = f"set {option('samples_in', 'rows')} or {option('samples_in', 'columns')}"
     if sheet:
         size = counted(len(sheet.columns[0]), "row")
-        example = listing(cells[-1] for cells in sheet.columns[:3])
+        example = list_names(cells[-1] for cells in sheet.columns[:3])
         advice = (
             f"{sheet.name} ({size}, such as {example}) matches either both or neither of them, so "
             f"check that file, or {set_option}"
@@ -108,6 +108,23 @@ def _evidence_from_sheet(
         return in_rows > 2 * in_columns, in_columns > 2 * in_rows
     n_rows, n_columns = _candidate_samples(table).shape
     return bool(sheet.rows_by_position(n_rows)), bool(sheet.rows_by_position(n_columns))
+
+
+def lists_samples(sheet: SampleSheet, table: RawTable, options: FileOptions) -> bool:
+    """Return whether a sheet has ids of the table's samples, and is not a copy of the table."""
+    header = table.take(ALL, ~table.is_text).header or []
+    if 2 * len(set(header) & set(sheet.first_row)) > len(header) > 0:
+        return False
+    j = id_column(table, sheet, options, samples_in="rows")
+    ids: dict[str, list[list[str] | None]] = {
+        "rows": [table.row_ids if j is None else table.column(j), *table.row_metadata.values()],
+        "columns": [
+            [n for n in header if n not in sheet.first_row],
+            *table.column_metadata.values(),
+        ],
+    }
+    known = table.samples_in or options.samples_in
+    return any(map(sheet.count_matches, ids[known] if known else ids["rows"] + ids["columns"]))
 
 
 def _evidence_from_labels(
@@ -165,7 +182,14 @@ def id_column(
         named = _columns_named(table, pattern)
         if sheet and len(sheet.columns) > 1 and sheet.first_row[0] in (table.header or []):
             named.append((table.header or []).index(sheet.first_row[0]))
-        fractions = {j: _distinct_fraction(table, j) for j in named if _may_hold_names(table, j)}
+        # Continuous values are ids only where ids are needed: in a join, or to name features.
+        fractions = {
+            j: _distinct_fraction(table, j)
+            for j in named
+            if _may_hold_names(table, j)
+            or (sheet and sheet.count_matches(table.column(j)))
+            or (not rows_are_samples and table.column_names[j].lower().endswith("id"))
+        }
         candidates += sorted(
             (j for j in fractions if fractions[j] > 0.5), key=lambda j: -fractions[j]
         )
@@ -205,9 +229,7 @@ def id_field(table: RawTable, sheet: SampleSheet | None) -> str | None:
 
 def label_of_table(table: RawTable) -> str | None:
     """Return the column or metadata field whose name marks it as the labels, if there is one."""
-    columns = (
-        _columns_named(table, vocabulary.label) if table.is_transposed else _label_columns(table)
-    )
+    columns = _named_as_labels(table) if table.is_transposed else _label_columns(table)
     fields = [(table.column_names[j], table.column(j)) for j in columns]
     fields += [field for field in table.row_metadata.items() if vocabulary.label(field[0])]
     is_typed = table.cells.is_typed
@@ -254,7 +276,7 @@ def non_gene_columns(table: RawTable) -> np.ndarray:
     names = table.header or [""] * len(table.columns)
     excluded = vocabulary.alignment_summary.mask(names)
     if not table.is_matrix:
-        excluded |= vocabulary.label.mask(names)
+        excluded[_named_as_labels(table)] = True
         for j in np.flatnonzero(vocabulary.grouping.mask(names)):
             values = table.numbers(ALL, [j])[:, 0]
             excluded[j] = np.isnan(values).all() or count_class_codes(values)
@@ -266,7 +288,7 @@ def non_gene_columns(table: RawTable) -> np.ndarray:
 def non_feature_columns(table: RawTable, options: FileOptions) -> np.ndarray:
     """Return a mask of the columns that are neither numeric nor categorical features."""
     excluded = np.zeros(len(table.columns), bool)
-    excluded[_columns_named(table, vocabulary.label)] = True
+    excluded[_named_as_labels(table)] = True
     has_coordinates = {"x", "X"} & set(table.column_names)
     for j in _columns_named(table, vocabulary.grouping):
         if not table.is_text[j] and not (has_coordinates and table.column_names[j].lower() == "y"):
@@ -323,6 +345,10 @@ def _columns_named(table: RawTable, pattern: vocabulary.NamePattern) -> list[int
     return [] if table.is_matrix else np.flatnonzero(pattern.mask(table.header or [])).tolist()
 
 
+def _named_as_labels(table: RawTable) -> list[int]:
+    return [j for j in _columns_named(table, vocabulary.label) if not is_continuous(table, j)]
+
+
 def _label_columns(table: RawTable) -> list[int]:
     """Return the columns whose names and values both suggest class labels."""
     return [
@@ -359,10 +385,27 @@ def _may_hold_names(table: RawTable, j: int) -> bool:
 
     A column named "NO" or "index" holds neither if it is empty or has fractional values.
     """
-    if table.is_text[j] or table.column_names[j].lower().endswith(("id", "sample")):
+    if table.is_text[j]:
         return True
+    is_nan = np.isnan(table.numbers(INSPECTED_ROWS, [j])[:, 0])
+    if table.column_names[j].lower().endswith(("id", "sample")) and is_nan.any():
+        non_numeric = table.column(j, np.flatnonzero(is_nan))
+        if not all(map(vocabulary.missing, non_numeric)):  # ids such as 1.10 and 1.10b
+            return True
+    return not (is_continuous(table, j) or is_nan.all())
+
+
+def is_continuous(table: RawTable, j: int) -> bool:
+    """Return whether column j is numeric and has fractional values."""
     values = table.numbers(INSPECTED_ROWS, [j])
-    return not (values > np.floor(values)).any() and not np.isnan(values).all()
+    return not table.is_text[j] and bool((values > np.floor(values)).any())
+
+
+def is_constant_in_classes(table: RawTable, j: int, labels: list[str]) -> bool:
+    """Return whether column j has a single value within each class."""
+    missing = vocabulary.missing_labels(labels)
+    pairs = {pair for pair in zip(labels, table.column(j), strict=True) if pair[0] not in missing}
+    return len(pairs) == len(dict(pairs))
 
 
 def _is_categorical(table: RawTable, j: int) -> bool:

@@ -86,14 +86,16 @@ unknown_label = NamePattern(
     r"\[?(unknown|missing|unlabell?ed|unassigned|n\.a|n\.d\.|'?-{2,}"
     r"|not.(available|applicable|reported|evaluated|known|determined))\]?"
 )
+# TCGA gives the reason for a missing value in brackets, as in [Discrepancy].
+bracketed_words = NamePattern(r"\[[a-z ]{2,}\]")
 date = NamePattern(r"(.*[ _.])?(date|timestamp)")
 detection_call = NamePattern(r"(.*[ _.-])?call([ _.]*\d+)?")
 units = NamePattern(r"units?")
 total = NamePattern(_TOTAL)
 summary = NamePattern(rf"{_TOTAL}|median|sd|sem?|std|st.?dev|min|max")
-# The summary counts that HTSeq and STAR write among the genes.
+# The summary counts that HTSeq and STAR write among the genes. R puts X before an underscore.
 alignment_summary = NamePattern(
-    r"(__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
+    r"(X?__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
     r"|N_(unmapped|multimapping|noFeature|ambiguous)"
 )
 
@@ -116,6 +118,8 @@ def missing_labels(cells: Iterable[str], is_typed: bool = False) -> set[str]:
     """
     values = set(cells)
     markers = missing_markers(values) | set(filter(unknown_label, values))
+    if not all(map(bracketed_words, values - markers)):  # otherwise they are the classes
+        markers |= set(filter(bracketed_words, values))
     return markers - {"NA"} if is_typed else markers
 
 
