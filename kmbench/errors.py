@@ -77,9 +77,7 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     by_lower = {valid.lower(): valid for valid in known}
     if nearest := get_close_matches(str(name).lower(), by_lower, n=1):
         return f"did you mean {by_lower[nearest[0]]!r}?"
-    names = list(by_lower.values())
-    choices = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
-    return f"choose from {choices}" if names else "there are none"
+    return f"choose from {listing(by_lower.values(), 30)}" if by_lower else "there are none"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -88,7 +86,8 @@ def counted(count: int, noun: str, plural: str = "") -> str:
 
 
 def listing(names: Iterable[str], limit: int = 6) -> str:
-    """Return the first few names, and how many more there are."""
+    """Return the first few names, and how many more there are. A name with a comma is quoted."""
     names = list(names)
     more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+    shown = (repr(n) if ", " in n and n[0] not in "'\"" else n for n in map(str, names[:limit]))
+    return ", ".join(shown) + more

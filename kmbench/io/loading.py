@@ -21,7 +21,7 @@ from kmbench.io.file_options import NONE, FileOptions, as_list
 from kmbench.io.formats.readers import read_table, worksheet_names
 from kmbench.io.formats.tenx import select_feature_type
 from kmbench.io.infer import roles, sanity_checks, vocabulary
-from kmbench.io.lookup import NameIndex, choose, find_name, list_names, unknown_name_error
+from kmbench.io.lookup import NameIndex, choose, find_name, unknown_name_error
 from kmbench.io.sample_sheet import Join, SampleSheet
 from kmbench.io.table import ALL, Metadata, RawTable
 from kmbench.io.text_cells import TextCells
@@ -270,7 +270,7 @@ def _add_sheet(table: RawTable, join: Join, sheet: SampleSheet, options: FileOpt
     if wanted is None:
         label = roles.label_of_sheet(fields)
         if label is None:
-            choices = list_names(fields)
+            choices = listing(fields)
             note += f" (to use class labels, set {option('label_column')} to one of: {choices})"
     elif find_name(wanted, list(columns)) is not None or str(wanted).isdecimal():
         label = choose("sample sheet column", wanted, list(columns), [])
@@ -416,7 +416,7 @@ def _remove_columns(table: RawTable, mask: np.ndarray) -> RawTable:
     if mask.all():
         raise InputError(
             "the table has no measurements, because its remaining columns "
-            f"({list_names(table.column_names)}) were read as ids, labels or annotations; name any "
+            f"({listing(table.column_names)}) were read as ids, labels or annotations; name any "
             f"that are measurements with {option('keep')}"
         )
     return table.take(ALL, ~mask)

@@ -1,6 +1,6 @@
 """Find the row, column or part of a file that an option names."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
 from kmbench.errors import InputError, listing, option, unknown
@@ -36,11 +36,6 @@ def find_name(name: Column | None, names: Sequence[str]) -> int | None:
         return names.index(wanted)
     folded = [each.casefold() for each in names]
     return folded.index(wanted.casefold()) if wanted.casefold() in folded else None
-
-
-def list_names(names: Iterable[str], limit: int = 6) -> str:
-    """Return a `listing` in which the names that contain a comma are in quotation marks."""
-    return listing((repr(name) if "," in name else name for name in names), limit)
 
 
 def unknown_name_error(

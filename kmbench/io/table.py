@@ -9,8 +9,9 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from kmbench.errors import listing
 from kmbench.io.file_options import Column, Orientation
-from kmbench.io.lookup import NameIndex, find_name, list_names
+from kmbench.io.lookup import NameIndex, find_name
 from kmbench.numerics.matrices import Matrix, to_dense
 
 ALL = slice(None)
@@ -224,5 +225,5 @@ class RawTable:
 
     def with_note(self, prefix: str, names: Iterable[str]) -> Self:
         """Return the table with a note such as "id column: gene", unless `names` is empty."""
-        listed = list_names(dict.fromkeys(names))
+        listed = listing(dict.fromkeys(names))
         return replace(self, notes=(*self.notes, f"{prefix}: {listed}")) if listed else self

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kmbench.errors import InputError, counted
-from kmbench.io.lookup import list_names
+from kmbench.errors import InputError, counted, listing
 from kmbench.io.table import Metadata, RawTable, Role
 from kmbench.numerics.matrices import Matrix, check_cells, is_sparse, to_dense
 
@@ -50,7 +49,7 @@ class TypedCells:
 
     def measurements(self, table: RawTable) -> Matrix:
         if (is_text := self.text_columns(table.rows, table.columns)).any():
-            names = list_names(np.array(table.column_names)[is_text])
+            names = listing(np.array(table.column_names)[is_text])
             raise InputError(f"these columns hold text instead of numbers: {names}")
         return self.numbers(table.rows, table.columns)
 

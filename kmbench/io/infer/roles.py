@@ -18,7 +18,7 @@ from kmbench.io.infer.sanity_checks import (
     quantity_patterns,
     row_number_columns,
 )
-from kmbench.io.lookup import find_name, list_names, unknown_name_error
+from kmbench.io.lookup import find_name, unknown_name_error
 from kmbench.io.sample_sheet import SampleSheet
 from kmbench.io.table import ALL, Metadata, RawTable, Role
 
@@ -67,13 +67,13 @@ def orientation(table: RawTable, sheet: SampleSheet | None, options: FileOptions
 def _orientation_error(
     table: RawTable, row_ids: list[str] | None, sheet: SampleSheet | None
 ) -> InputError:
-    rows = counted(len(table.rows), "row") + (f" ({list_names(row_ids, 3)})" if row_ids else "")
+    rows = counted(len(table.rows), "row") + (f" ({listing(row_ids, 3)})" if row_ids else "")
     columns = counted(len(table.columns), "column")
-    columns += f" ({list_names(table.column_names, 3)})" if table.header else ""
+    columns += f" ({listing(table.column_names, 3)})" if table.header else ""
     set_option = f"set {option('samples_in', 'rows')} or {option('samples_in', 'columns')}"
     if sheet:
         size = counted(len(sheet.columns[0]), "row")
-        example = list_names(cells[-1] for cells in sheet.columns[:3])
+        example = listing(cells[-1] for cells in sheet.columns[:3])
         advice = (
             f"{sheet.name} ({size}, such as {example}) matches either both or neither of them, so "
             f"check that file, or {set_option}"

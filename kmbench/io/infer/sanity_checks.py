@@ -15,7 +15,6 @@ from kmbench.io.file_options import NONE, FileOptions
 from kmbench.io.infer import vocabulary
 from kmbench.io.infer.unlike_features import unlike_features
 from kmbench.io.infer.unlike_samples import unlike_samples
-from kmbench.io.lookup import list_names
 from kmbench.io.sample_sheet import SampleSheet
 from kmbench.io.table import ALL, RawTable
 
@@ -44,7 +43,7 @@ def check_column_names(
     patterns = quantity_patterns(all_columns)
     if not patterns and (is_star or is_single_sample(table)):
         raise InputError(
-            f"the columns ({list_names(table.column_names)}) look like quantities and not like "
+            f"the columns ({listing(table.column_names)}) look like quantities and not like "
             "samples, as in the output for a single sample or a table in long format; merge the "
             "samples into a table with one column for each, or name the sample columns with "
             f"{option('columns')}"
