@@ -232,7 +232,9 @@ def succeeded(trials: Trials) -> np.ndarray:
 
 
 def objectives(trials: Trials) -> np.ndarray:
-    """Return the values that rank trials, lowest first: the method's objective, or the SSE."""
+    """Return the values that rank scored trials, lowest first.
+
+    The SSE is used for a result that was stored without an objective."""
     unknown = np.full(len(trials), np.nan)
     own = trials.columns.get("objective", unknown)
     return np.where(np.isnan(own), trials.columns.get("sse", unknown), own)

@@ -52,9 +52,7 @@ def best_start(
 
     def best_of_batch(batch_seeds: np.ndarray) -> tuple[float, Trials]:
         batch = fit(batch_seeds)
-        objectives = batch.columns.get("objective")
-        if objectives is None:
-            objectives = problem.sse(np.asarray(batch.labels))
+        objectives = trial_objectives(problem, batch)
         return np.nanmin(objectives), _with_total_costs(batch, best_trial(objectives), [batch])
 
     def better(earlier: tuple[float, Trials], later: tuple[float, Trials]) -> tuple[float, Trials]:
@@ -65,6 +63,33 @@ def best_start(
     with thread_map(threads) as map_on_threads:
         best = reduce(better, map_on_threads(best_of_batch, batches))
     return reduce(better, map(best_of_batch, seeds[parallel_trials:, None]), best)[1]
+
+
+def trial_objectives(problem: Problem, trials: Trials) -> np.ndarray:
+    """Return the values that rank trials, lowest first: the method's own objective, or the default.
+
+    The default is the SSE plus each outlier's squared distance to the nearest cluster mean."""
+    objectives = np.array(trials.columns.get("objective", np.full(len(trials), np.nan)), float)
+    if (missing := np.isnan(objectives)).any():
+        labellings = np.asarray(trials.labels)[missing]
+        # By the SSE alone, the trial that excludes the most samples would rank first.
+        outlier_costs = np.array([_outlier_cost(problem.compact, each) for each in labellings])
+        objectives[missing] = problem.sse(labellings) + problem.squared_units(outlier_costs)
+    return objectives
+
+
+def _outlier_cost(X: np.ndarray, labels: np.ndarray) -> float:
+    """Return the summed squared distances from the outliers to their nearest cluster means.
+
+    If all the samples are outliers, the distances are measured from their own mean."""
+    outliers = X[labels < 0]
+    if not len(outliers):
+        return 0.0
+    nearest = np.full(len(outliers), np.inf)
+    for cluster in np.unique(labels[labels >= 0]).tolist() or [-1]:
+        offsets = outliers - X[labels == cluster].mean(axis=0, dtype=float)
+        nearest = np.minimum(nearest, np.einsum("it,it->i", offsets, offsets))
+    return float(nearest.sum())
 
 
 def _with_total_costs(batch: Trials, position: int, charged: list[Trials]) -> Trials:

@@ -9,6 +9,7 @@ from kmbench.core.problem import Problem
 from kmbench.core.result import objectives
 from kmbench.core.trials import Fit, Trials
 from kmbench.engine.seeds import trial_seeds
+from kmbench.methods.restarts import trial_objectives
 from kmbench.runner.jobs import Job
 from kmbench.runner.prepared import PreparedData
 from kmbench.runner.timing import group_size, timed_fit
@@ -121,11 +122,11 @@ def _fit(job: Job, problem: Problem, numbers: range, seeds: np.ndarray) -> Itera
 def _add_data_measures(
     problem: Problem, job: Job, trials: Trials, classes: np.ndarray | None
 ) -> Trials:
-    """Add the measures that need the data, unless the job needs only the labels."""
+    """Add the objective and the measures that need the data, unless the job needs only labels."""
     if job.subsampling and job.subsampling.keep_labels:
         return trials
     assert trials.labels is not None
-    columns = dict(trials.columns)
+    columns = {**trials.columns, "objective": trial_objectives(problem, trials)}
     for name, measure in MEASURES.items():
         if measure.from_labels:
             columns[name] = measure.from_labels(problem, trials.labels)

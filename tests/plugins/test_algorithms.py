@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 
@@ -158,3 +159,29 @@ def test_plugins_from_every_home_run_in_another_process(tmp_path, monkeypatch, p
     codes, labels = pickle.loads(child.stdout)
     assert codes == [method.external_code for method in methods] and all(codes)
     assert np.array_equal(labels, expected)
+
+
+def test_excluding_samples_does_not_improve_the_default_objective(plug_in):
+    def trimmed(X, k, rng):
+        return np.where(rng.random(len(X)) < rng.uniform(0, 0.5), -1, X[:, 2] > 2.5)
+
+    plug_in(trimmed)
+    single, best = (
+        kmbench.run(
+            {"dataset": "iris", "algorithm": {"name": "local", "n_init": n_init}},
+            trials=20 // n_init,
+            resamples=0,
+            jobs=1,
+        ).rows[0]
+        for n_init in (1, 5)
+    )
+    X, labels = kmbench.load_dataset("iris").X, single.best_fit.labels
+    squared = cdist(X, [X[labels == j].mean(axis=0) for j in (0, 1)], "sqeuclidean")
+    sse = squared[labels >= 0, labels[labels >= 0]].sum()
+    assert single.best("sse") == pytest.approx(sse)
+    assert single.best("objective") == pytest.approx(sse + squared[labels < 0].min(axis=1).sum())
+    costs = single.values("objective")
+    assert costs.min() == single.best("objective")
+    assert single.best_trial != single.values("sse").argmin()
+    chosen = costs.reshape(4, 5).argmin(axis=1) + np.arange(0, 20, 5)
+    np.testing.assert_array_equal(best.values("outliers"), single.values("outliers")[chosen])
