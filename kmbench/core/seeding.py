@@ -113,21 +113,21 @@ class Init(NamedTuple):
     def _starts(self, problem: Problem, k: int, streams: np.ndarray) -> Starts:
         if problem.weights is None or self.seeding.handles_weights:
             return self.seeding.function(problem, k, streams, **self.parameters)
-        repeated = _with_repeated_rows(problem, problem.weights * problem.weight_unit)
+        repeated = problem.take(repeated_rows(problem.weights * problem.weight_unit, problem.d))
         starts = self.seeding.function(repeated, k, streams, **self.parameters)
         return starts if starts.labels is None else Starts(starts.as_centres(repeated, k))
 
 
-def _with_repeated_rows(problem: Problem, weights: np.ndarray) -> Problem:
-    """Return an unweighted problem in which the samples are repeated according to the weights (n).
+def repeated_rows(weights: np.ndarray, values_per_row: float) -> np.ndarray:
+    """Return the indices of the samples, each repeated according to its weight (n).
 
     Weights that are fractional or too large are rescaled to a mean of 1, and then rounded up.
     """
     relative = weights / weights.max()
-    too_large = weights.max() > _MAX_REPEATED_CELLS / (relative.sum() * problem.d)
+    too_large = weights.max() > _MAX_REPEATED_CELLS / (relative.sum() * values_per_row)
     if too_large or (weights % 1).any():
         weights = np.ceil(relative / relative.mean())
-    return problem.take(np.arange(problem.n).repeat(weights.astype(int)))
+    return np.arange(len(weights)).repeat(weights.astype(int))
 
 
 def _name_or_centres(value: Any) -> str | np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kmbench.core.problem import TooFewDistinctSamples
-from kmbench.core.seeding import Init
+from kmbench.core.seeding import Init, repeated_rows
 from kmbench.core.trials import Fit, Trials, best_trial
 from kmbench.engine.sparse import (
     centres_as_columns,
@@ -142,10 +142,13 @@ def _forgy(problem: SparseProblem, k: int, stream: np.ndarray) -> np.ndarray:
 
 
 def _partition(problem: SparseProblem, k: int, stream: np.ndarray) -> np.ndarray:
-    labels, clusters = np.empty(problem.n, np.int32), _Clusters(problem, np.zeros((k, problem.d)))
+    """Return the means of a random partition, in which each copy of a weighted row has a label."""
+    X = problem.matrix
+    rows = repeated_rows(problem.weights * problem.weight_unit, max(X.nnz / problem.n, 1))
+    labels = np.empty(len(rows), np.int32)
     random_partition(stream, labels, k)
-    clusters.update(labels)
-    return clusters.centres()
+    copies = type(X)((np.ones(len(rows)), (labels, rows)), (k, problem.n))
+    return (copies @ X).toarray() / np.bincount(labels)[:, None]
 
 
 def _plus_plus(

@@ -49,15 +49,16 @@ def test_the_same_centres_give_scikit_learns_result(container, n, d, stop, weigh
     assert ours.converged_ or "max_iter" in stop
 
 
+@pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize(
     "init, n, d",
     [*((name, 300, 5) for name in seedings()), ("k-means++", 1500, 60), ("random", 30, 90)],
 )
-def test_integer_weights_give_the_result_of_repeated_rows(init, n, d):
+def test_integer_weights_give_the_result_of_repeated_rows(container, init, n, d):
     X, counts = half_zeros(n, d)
     k = 3 if init == "partition" else 8  # an empty cluster would take only one of a row's copies
     weighted, repeated = (KMeans(k, init=init, n_init=2, random_state=0) for _ in range(2))
-    labels = weighted.fit_predict(X, sample_weight=counts)
+    labels = weighted.fit_predict(container(X), sample_weight=counts)
     np.testing.assert_array_equal(labels.repeat(counts), repeated.fit_predict(X.repeat(counts, 0)))
     np.testing.assert_array_equal(labels, weighted.predict(X))
     assert_same_fit(weighted, repeated)
