@@ -10,13 +10,26 @@ from kmbench.engine.clusters import sse_of_each, weighted_means, weighted_sse
 from kmbench.engine.distance_tables import pairwise_distances
 from kmbench.engine.kdtree import Tree, build_tree
 from kmbench.engine.rows import distinct_rows
-from kmbench.errors import InputError
+from kmbench.errors import InputError, counted
+from kmbench.numerics.matrices import Matrix
 from kmbench.numerics.reduction import reduce_columns
 from kmbench.numerics.scaling import ScaledData, Scaling, fit_scaling, normalise_weights
 
 
 class TooFewDistinctSamples(InputError):
     """The data has fewer distinct samples than the requested number of clusters."""
+
+
+def too_few_distinct(X: Matrix, first_equal_rows: np.ndarray, request: str) -> InputError:
+    """Return the error for a request, such as "k = 3", that needs more distinct samples.
+
+    `first_equal_rows` (n) holds the first row of X that equals each row after scaling."""
+    count = counted(len(np.unique(first_equal_rows)), "distinct sample")
+    message = f"{request}, but the data has only {count}"
+    if (X[first_equal_rows] != X).sum():
+        reason = "the values span so wide a range that smaller differences are lost in rounding"
+        return InputError(f"{message}: {reason}")
+    return TooFewDistinctSamples(message)
 
 
 class Problem:
@@ -171,15 +184,8 @@ class Problem:
         """Raise InputError unless there are k distinct samples."""
         if k < 1:
             raise InputError(f"{what} must be at least 1, not {k}")
-        if (count := self.count_distinct(min(k, self.n))) < k:
-            noun = "sample" if count == 1 else "samples"
-            message = f"{what} = {k}, but the data has only {count} distinct {noun}"
-            if (self.X[self.first_equal_rows()] != self.X).any():
-                reason = (
-                    "the values span so wide a range that smaller differences are lost in rounding"
-                )
-                raise InputError(f"{message}: {reason}")
-            raise TooFewDistinctSamples(message)
+        if self.count_distinct(min(k, self.n)) < k:
+            raise too_few_distinct(self.X, self.first_equal_rows(), f"{what} = {k}")
 
     def mean_variance(self) -> float:
         """Return the mean of the features' weighted variances, in the units of `coords`."""

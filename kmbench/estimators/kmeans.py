@@ -124,8 +124,10 @@ class KMeans(SeededClusterer):
     ) -> float:
         """Return the negative weighted sum of squared distances to the nearest centres."""
         squared = nearest_squared_distances(self._validate_samples(X), self._centres())
-        weights = validate_weights(sample_weight, len(squared))
-        return -float((squared if weights is None else squared * weights).sum())
+        if (weights := validate_weights(sample_weight, len(squared))) is not None:
+            squared[weights == 0] = 0  # an infinite distance times zero would be NaN
+            squared *= weights
+        return -float(squared.sum())
 
     def _centres(self) -> np.ndarray:
         """Return the float64 centres of float32 data, unless the user has changed the rounded ones.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kmbench.core.problem import TooFewDistinctSamples
+from kmbench.core.problem import too_few_distinct
 from kmbench.core.seeding import Init, repeated_rows
 from kmbench.core.trials import Fit, Trials, best_trial
 from kmbench.engine.sparse import (
@@ -29,6 +29,8 @@ from kmbench.numerics.scaling import Scaling, normalise_weights, require_finite,
 _UNASSIGNED = -1
 # A cluster's sum or size that has shrunk by this factor has lost precision, and is recomputed.
 _MAX_SHRINKAGE = 1024
+# The square of a smaller value nearly underflows, so it cannot distinguish two samples.
+_NEGLIGIBLE_VALUE = np.float64(2.0**-505)
 
 
 class SparseProblem:
@@ -37,7 +39,7 @@ class SparseProblem:
     reduced = False
 
     def __init__(self, X: Matrix, weights: np.ndarray | None = None) -> None:
-        X = canonical_csr(X)
+        self._input = X = canonical_csr(X)
         require_finite(X.data)
         self.n, self.d = X.shape
         self.scaling = Scaling(unit=sparse_unit(float(abs(X.data).max(initial=0))))
@@ -56,7 +58,8 @@ class SparseProblem:
     def key(self, i: int) -> bytes:
         """Return bytes that are equal for equal samples."""
         features, values = self._row(i)
-        return features[values != 0].tobytes() + values[values != 0].tobytes()
+        kept = abs(values) > _NEGLIGIBLE_VALUE
+        return features[kept].tobytes() + values[kept].tobytes()
 
     def first_equal_rows(self) -> np.ndarray:
         """Return, for each sample, the index of the first sample that equals it."""
@@ -70,7 +73,7 @@ class SparseProblem:
             keys.add(self.key(i))
             if len(keys) == k:
                 return
-        raise TooFewDistinctSamples(f"k = {k}, but the data has fewer distinct samples")
+        raise too_few_distinct(self._input, self.first_equal_rows(), f"k = {k}")
 
     def dense_rows(self, rows: Any) -> np.ndarray:
         """Return these samples as a float64 array (len(rows) x d)."""

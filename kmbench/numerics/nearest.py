@@ -42,7 +42,8 @@ def nearest_squared_distances(X: Matrix, centres: np.ndarray) -> np.ndarray:
     """Return the squared distance (n) from each row of X (n x d) to the nearest centre."""
     if is_sparse(X):
         _, squared, unit = _compare_sparse(X, centres, 1)
-        return squared[:, 0] * unit * unit
+        # An overflow in the kernel gives inf - inf, and fmin replaces that NaN with infinity.
+        return np.fmin(squared[:, 0], np.inf) * unit * unit
     squared = np.empty(len(X))
     _compare_dense(X, centres, squared)
     return squared

@@ -163,3 +163,26 @@ def test_a_pipeline_routes_weights_and_returns_a_data_frame(iris):
         distances = pipeline.fit_transform(frame, sample_weight=weights)
     assert list(distances.columns) == ["kmeans0", "kmeans1"]
     assert weights @ distances.min(axis=1) ** 2 == pytest.approx(model.inertia_)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_one_huge_value_gives_the_right_clusters_or_an_error(container, iris):
+    X = iris.copy()
+    X[0, 0] = 1e150
+    expected = cluster.KMeans(3, n_init=20, random_state=0).fit(X[1:]).inertia_
+    assert KMeans(4, random_state=0, n_init=20).fit(container(X)).inertia_ == pytest.approx(
+        expected, rel=1e-3
+    )
+    for X[0, 0] in 1e160, 1e300:
+        with pytest.raises(InputError, match="only 2 distinct samples: the values span so wide"):
+            KMeans(4, random_state=0).fit(container(X))
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("huge", [1e300, np.finfo(float).max])
+def test_a_huge_row_of_weight_zero_does_not_affect_the_score(container, huge, iris):
+    model, X = KMeans(3, random_state=0).fit(iris), iris.copy()
+    X[0, 0] = huge
+    weighted = model.score(container(X), sample_weight=np.arange(len(X)) > 0)
+    assert weighted == pytest.approx(model.score(iris[1:]))
+    assert model.score(container(X)) == -np.inf
