@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -126,6 +127,12 @@ def load_config(
     overrides = _checked_settings(overrides)
     if isinstance(config, Mapping):
         document, name, base = YamlDocument("config", dict(config)), "config", Path()
+    elif not isinstance(config, str | os.PathLike):
+        raise InputError(
+            "a config must be a dict, a path or the name of a shipped config, not "
+            f"{type(config).__name__}; for data in memory, write "
+            'kmbench.run({"dataset": X, "k": 3, "algorithms": ["kmeans"]})'
+        )
     else:
         path = locate(config)
         document, name, base = YamlDocument.read(path), config_name(path), path.parent

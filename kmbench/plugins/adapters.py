@@ -21,6 +21,7 @@ from kmbench.plugins.declare import Declaration, Start
 from kmbench.validation import summary
 
 _LARGEST_COUNT = 2**53  # counts are stored as float64
+_LARGEST_MEASURE = 1e300  # so that the sum over all the trials is finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,10 @@ class UserMeasure:
         if value.ndim or value.dtype.kind not in "biuf" or not np.isfinite(value):
             raise ValueError(
                 f"a measure should return a finite number, not {reprlib.repr(returned)}"
+            )
+        if abs(float(value)) > _LARGEST_MEASURE:
+            raise ValueError(
+                f"a measure's magnitude should be at most {_LARGEST_MEASURE:g}, not {value:g}"
             )
         return float(value)
 

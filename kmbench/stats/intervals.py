@@ -36,6 +36,23 @@ class TrialValues(NamedTuple):
     deterministic: bool = False
 
 
+def _normalised(values: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return the values divided by a power of two near their magnitude, and that divisor.
+
+    The squares of a user's measure could otherwise overflow or underflow."""
+    unit = float(np.ldexp(0.5, np.frexp(abs(values).max())[1]))
+    return values / unit, unit
+
+
+def standard_deviation(values: np.ndarray) -> float:
+    """Return the sample standard deviation of the known values, or 0 for fewer than two."""
+    known = values[~np.isnan(values)]
+    if len(known) < 2:
+        return 0.0
+    scaled, unit = _normalised(known)
+    return unit * float(scaled.std(ddof=1))
+
+
 def mean_interval(sample: TrialValues, alpha: float = ALPHA) -> Interval:
     """Return the mean across seeds, with limits that allow for rare, unobserved outcomes.
 
@@ -82,8 +99,9 @@ def seed_difference(a: TrialValues, b: TrialValues, comparisons: int = 1) -> Int
 
     def combined(one: float, other: float) -> float:
         # Only the shorter half-width is sampling error, so only that part is correlated.
-        shared = 2 * correlation * min(one, other) ** 2
-        return float(np.sqrt(max(one**2 + other**2 - shared, 0)))
+        shorter, longer = sorted((one, other))
+        ratio = shorter / longer if longer else 0.0
+        return float(longer * np.sqrt(max(1 + (1 - 2 * correlation) * ratio**2, 0)))
 
     below = combined(first.value - first.low, second.high - second.value)
     above = combined(first.high - first.value, second.value - second.low)
@@ -112,14 +130,14 @@ def subsample_difference(a: np.ndarray, b: np.ndarray, comparisons: int = 1) -> 
     subsamples, seeds = differences.shape
     if subsamples < MIN_SUBSAMPLES:
         return Interval()
-    by_subsample = differences.mean(axis=1)
-    variance = by_subsample.var(ddof=1)
-    seed_variance = differences.var(axis=1, ddof=1).mean() / seeds if seeds > 1 else 0.0
+    scaled, unit = _normalised(differences)
+    variance = scaled.mean(axis=1).var(ddof=1)
+    seed_variance = scaled.var(axis=1, ddof=1).mean() / seeds if seeds > 1 else 0.0
     t_quantile = stdtrit(subsamples - 1, 1 - ALPHA / 2)
     corrected_quantile = stdtrit(subsamples - 1, 1 - ALPHA / comparisons / 2)
     sampling_error = t_quantile * np.sqrt(max(variance - seed_variance, 0))
     monte_carlo_error = corrected_quantile * np.sqrt(variance / subsamples)
-    mean, half_width = by_subsample.mean(), np.hypot(sampling_error, monte_carlo_error)
+    mean, half_width = differences.mean(), unit * np.hypot(sampling_error, monte_carlo_error)
     widest = max(1.0, abs(differences).max())  # scores of agreement differ by about 1 at most
     return Interval(mean, max(mean - half_width, -widest), min(mean + half_width, widest))
 

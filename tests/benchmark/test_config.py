@@ -133,3 +133,9 @@ def test_no_break_spaces_and_a_quoted_timeout_change_nothing(tmp_path):
         (tmp_path / "c.yaml").write_text(text, encoding="utf-8")
         configs.append(load_config(tmp_path / "c.yaml").as_config())
     assert configs[0] == configs[1]
+
+
+@pytest.mark.parametrize("config", [np.eye(3), [[1, 2], [3, 4]], None])
+def test_data_in_place_of_a_config_is_refused_with_an_example(config):
+    with pytest.raises(kmbench.InputError, match='"dataset": X'):
+        kmbench.run(config)

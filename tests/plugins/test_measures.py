@@ -87,3 +87,20 @@ def test_every_column_of_the_csv_files_is_reserved():
     made = result(row("a", sse=[1]), row("a", preprocess="log", sse=[1]))
     columns = [*made.summary, *made.trials, *made.resamples]
     assert [name for name in columns if not is_reserved(name)] == []
+
+
+@pytest.mark.parametrize("subsamples", [False, True])
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_the_scale_of_a_measure_changes_only_the_units_of_its_results(scale, subsamples):
+    def run(name, factor):
+        declare = kmbench.measure(name, subsamples=subsamples)
+        declare(lambda X, labels, classes: factor * adjusted_rand_score(classes, labels))
+        return kmbench.run(CONFIG | {"k": 5}, measure=name, jobs=1)
+
+    plain, scaled = run("plain", 1), run("scaled", scale)
+    columns = ["difference_low", "difference_high"] + subsamples * ["resampled_high"]
+    np.testing.assert_allclose(scaled.summary[columns] / scale, plain.summary[columns])
+    assert scaled.summary["verdict"].tolist() == plain.summary["verdict"].tolist()
+    mean, deviation = map(float, scaled.main_table().iloc[0, 0].split(" ± "))
+    values = plain.rows[0].values("plain")
+    assert deviation / mean == pytest.approx(values.std(ddof=1) / values.mean(), abs=1e-3)

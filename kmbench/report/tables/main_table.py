@@ -19,7 +19,7 @@ from kmbench.report.notes import (
     too_few_trials,
 )
 from kmbench.stats.comparison import Comparison, by_measure, rows_of
-from kmbench.stats.intervals import MIN_TRIALS
+from kmbench.stats.intervals import CLOCK_SLACK, MIN_TRIALS, standard_deviation
 from kmbench.stats.measures import Measure
 from kmbench.stats.ranking import mean_ranks
 from kmbench.stats.verdicts import is_decided_by_subsamples, leading_rows
@@ -84,7 +84,7 @@ def _cell(comparison: Comparison, row: Row, write: Formatter) -> str:
     if measure.is_time:
         low, high = np.percentile(values, [25, 75])
         return f"{write(average)} ({write(low)}-{write(high)})"
-    return f"{write(average)} ± {write(values.std(ddof=1))}"
+    return f"{write(average)} ± {write(standard_deviation(values))}"
 
 
 def _rank_row(group: Sequence[Comparison], labels: Sequence[str]) -> list[str]:
