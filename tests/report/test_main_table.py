@@ -186,3 +186,19 @@ def test_other_implementations_are_marked_wherever_times_are_compared(suite):
     assert len(tables) == 3 + 3 * 3
     assert all("KMeans†" in markdown([table]) for table in tables)
     assert "run different code" in blocks[0].text
+
+
+def test_the_caption_states_the_rule_that_marks_the_times():
+    # With 10 trials, the limit is 2 x 1 ms + 5 ms / 10 = 2.5 ms.
+    times = {"a": 1e-3, "b": 2.4e-3, "c": 2.6e-3}
+    table = table_of(*(row(a, seconds=[x] * 10) for a, x in times.items()), measure="seconds")
+    assert [type(cell) for cell in table.rows[0][1:]] == [Strong, Emphasis, str]
+    assert "twice the best time plus 5 ms divided by its number of trials" in table.title
+
+
+@pytest.mark.parametrize(
+    "measure, margin", [("success", "1 percentage point"), ("gap", "0.01 percentage points")]
+)
+def test_the_margin_agrees_in_number_with_its_unit(measure, margin):
+    table = table_of(row("a", sse=[10, 11]), row("b", sse=[12, 13]), measure=measure)
+    assert f"within {margin} of it" in table.title

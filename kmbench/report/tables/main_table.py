@@ -135,13 +135,16 @@ def _margin(measure: Measure, row: Row) -> str:
     margin = measure.margin(row, 1)
     if measure.margin(row, 2) != margin:  # it is relative to the mean
         return f"{100 * margin:g}%"
-    unit = " percentage points" if measure.unit == "%" else ""
-    return f"{units.factor(measure) * margin:g}{unit}"
+    number = f"{units.factor(measure) * margin:g}"
+    if measure.unit != "%":
+        return number
+    return f"{number} percentage point{'' if number == '1' else 's'}"
 
 
 def _test_description(group: Sequence[Comparison], measure: Measure) -> str:
     if measure.is_time:
-        return "clearly more than twice as slow"
+        slack = f"{units.factor(measure) * CLOCK_SLACK:g} ms"
+        return f"slower than twice the best time plus {slack} divided by its number of trials"
     subsampled = list(map(is_decided_by_subsamples, group))
     across_seeds = "across random seeds (Bayesian bootstrap, 5% level, Bonferroni)"
     if not any(subsampled):
