@@ -6,7 +6,7 @@ tolerance leaves only rounding errors."""
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,6 +16,8 @@ import kmbench
 from kmbench.core.result import KEYS, Result
 from kmbench.errors import InputError
 from kmbench.shipped_files import REFERENCE
+from kmbench.stats.intervals import standard_deviation
+from kmbench.stats.measures import measures_of
 
 CHECKED = ("k_found", "correct", "ari", "sse", "iterations")
 STANDARD_ERRORS = 4
@@ -23,12 +25,14 @@ ROUNDING = 1e-6
 MAX_FAILURES_LISTED = 5
 
 _KEYS = list(KEYS)
+# The prefixes of the two columns of a user's measure, whose own name could be `sse_sd`.
+_MEAN, _DEVIATION = "mean:", "sd:"
 ReferenceValues = dict[tuple[str, str, str, int], dict[str, float]]  # by row and column
 
 
 class CheckOutcome(NamedTuple):
     status: Literal["ok", "accepted", "DIFFERS", "FAILED"]
-    messages: list[str]  # those of the failed trials, and then the values that differ
+    messages: list[str]  # those of the failed trials, the values that differ, and any notes
 
     @property
     def passed(self) -> bool:
@@ -53,7 +57,26 @@ def check_result(result: Result, reference: Path, accept: bool = False) -> Check
     if accept:
         _write_reference(result, reference)
         return CheckOutcome("accepted", differences)
-    return CheckOutcome("DIFFERS" if differences else "ok", differences)
+    notes = [
+        f"the measure {name} is not checked, because the reference lacks it; add it with --accept"
+        for name in _unrecorded_measures(result, reference)
+    ]
+    return CheckOutcome("DIFFERS" if differences else "ok", differences + notes)
+
+
+def _user_measures(result: Result) -> list[str]:
+    return [name for name, each in measures_of(result.manifest).items() if each.user_defined]
+
+
+def _unrecorded_measures(result: Result, reference: Path) -> list[str]:
+    rows = _read(reference).values() if reference.is_file() else ()
+    return [x for x in _user_measures(result) if any(_MEAN + x not in row for row in rows)]
+
+
+def _deviation_column(mean_column: str) -> str:
+    if mean_column in CHECKED:
+        return f"{mean_column}_sd"
+    return _DEVIATION + mean_column.removeprefix(_MEAN)
 
 
 def _write_reference(result: Result, reference: Path) -> None:
@@ -67,13 +90,15 @@ def _write_reference(result: Result, reference: Path) -> None:
 
 def _reference_csv(result: Result) -> bytes:
     """Return each row's successful trials, and each measure's mean and standard deviation."""
-    groups = result.trials.astype(dict.fromkeys(CHECKED, float)).groupby(_KEYS, sort=False)
+    columns = {name: name for name in CHECKED} | {x: _MEAN + x for x in _user_measures(result)}
+    groups = result.trials.astype(dict.fromkeys(columns, float)).groupby(_KEYS, sort=False)
     table = pd.DataFrame({"trials": groups["sse"].count()})
-    for name in CHECKED:
-        mean, deviation = groups[name].mean(), groups[name].std().fillna(0)
+    for name, column in columns.items():
+        mean = groups[name].mean()
+        deviation = groups[name].agg(lambda values: standard_deviation(values.to_numpy()))
         deviation[deviation <= 1e-12 * mean.abs()] = 0  # only rounding errors
-        table[name] = mean
-        table[f"{name}_sd"] = deviation.map("{:.3g}".format)
+        table[column] = mean
+        table[_deviation_column(column)] = deviation.map("{:.3g}".format)
     return table.to_csv(float_format="%.10g", lineterminator="\n").encode()
 
 
@@ -89,18 +114,27 @@ def _differences(result: Result, reference: Path) -> Iterator[str]:
         if row not in old or row not in new:
             yield f"{title}: it is missing from the {'reference' if row in new else 'new run'}"
             continue
-        for name in ("trials", *CHECKED):
+        for name in ("trials", *_mean_columns(old[row])):
+            shown = name.removeprefix(_MEAN)
+            if name not in new[row]:
+                yield f"{title}: the measure {shown} is missing from the new run"
+                continue
             before, now = old[row][name], new[row][name]
             allowed = 0 if name == "trials" else _tolerance(name, old[row], new[row])
             if not (abs(now - before) <= allowed or (math.isnan(before) and math.isnan(now))):
-                change = f"{name} was {before:.10g} and is now {now:.10g}"
+                change = f"{shown} was {before:.10g} and is now {now:.10g}"
                 yield f"{title}: {change} (tolerance {allowed:.2g})"
+
+
+def _mean_columns(columns: Iterable[str]) -> list[str]:
+    """Return the checked columns of a table: the built-in measures, and then the user's."""
+    return [*CHECKED, *(name for name in columns if name.startswith(_MEAN))]
 
 
 def _tolerance(name: str, old: dict[str, float], new: dict[str, float]) -> float:
     if name == "iterations" and old["trials"] == 1:  # a tie can change the path to the same result
         return max(2, old[name] / 2)
-    errors = (row[f"{name}_sd"] / math.sqrt(max(row["trials"], 1)) for row in (old, new))
+    errors = (row[_deviation_column(name)] / math.sqrt(max(row["trials"], 1)) for row in (old, new))
     return STANDARD_ERRORS * math.hypot(*errors) + ROUNDING * abs(old[name]) + 1e-12
 
 
@@ -113,5 +147,6 @@ def _read(reference: Path) -> ReferenceValues:
 
 def _rows(csv: bytes) -> ReferenceValues:
     table = pd.read_csv(io.BytesIO(csv), converters=dict.fromkeys(_KEYS[:-1], str))
-    numbers = ["trials", *CHECKED, *(f"{name}_sd" for name in CHECKED)]
+    means = _mean_columns(table.columns)
+    numbers = ["trials", *means, *map(_deviation_column, means)]
     return table.set_index(_KEYS)[numbers].astype(float).to_dict("index")

@@ -75,3 +75,20 @@ def test_a_plug_in_is_checked_against_its_own_reference(tmp_path):
     assert invoke([*command, "--accept"]) == 0
     plugin.write_text(code.format("X[:, 2] > 4"))
     assert invoke(command) == 1
+
+
+@pytest.mark.parametrize("scale", [1, 1e200])
+def test_a_users_measure_is_checked_once_it_is_in_the_reference(tmp_path, capsys, scale):
+    plugin, config = tmp_path / "mine.py", tmp_path / "mine.yaml"
+    config.write_text("dataset: iris\nalgorithm: kmeans\ntrials: 20")
+    code = "import kmbench\nkmbench.measure('sse_sd')(lambda X, labels, _: {} * labels.mean())"
+    without = ["check", str(config), "--reference", str(tmp_path), "-j1"]
+    command = [*without, "--plugin", str(plugin)]
+    plugin.write_text(code.format(scale))
+    assert [invoke([*without, "--accept"]), invoke(command)] == [0, 0]
+    assert "the measure sse_sd is not checked" in capsys.readouterr().out
+    assert [invoke([*command, "--accept"]), invoke(command), invoke(without)] == [0, 0, 1]
+    assert "the measure sse_sd is missing from the new run" in capsys.readouterr().out
+    plugin.write_text(code.format(100 * scale))
+    assert invoke(command) == 1
+    assert "sse_sd was" in capsys.readouterr().out
