@@ -13,6 +13,8 @@ from kmbench.errors import InputError, unknown
 Declared = Mapping[str, inspect.Parameter]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
+MAX_LISTED = 100_000  # the length of a range or an array that is converted to a list
+
 _PYDANTIC_CONFIG = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
 
 
@@ -54,6 +56,15 @@ def validate_value(annotation: Any, value: Any, name: str, prefix: str = "") -> 
         reason = reason.removeprefix("Value error, ").partition(", unable to parse")[0]
         subject = name if reason.startswith("should") else f"{name}:"
         raise InputError(f"{prefix}{subject} {reason}, not {value!r}", key=name) from None
+
+
+def as_list_or_value(value: Any) -> Any:
+    """Return a tuple, a range or a one-dimensional array as a list, and other values unchanged."""
+    if isinstance(value, range) or (isinstance(value, np.ndarray) and value.ndim == 1):
+        if len(value[MAX_LISTED:][:1]):  # the length of a whole range can overflow
+            raise InputError(f"a list may have at most {MAX_LISTED:,} values")
+        return list(value) if isinstance(value, range) else value.tolist()
+    return list(value) if isinstance(value, tuple) else value
 
 
 def _adapter(annotation: Any) -> TypeAdapter:

@@ -5,6 +5,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -25,7 +26,7 @@ from kmbench.errors import InputError, suggestion, unknown
 from kmbench.plugins.adapters import UserMeasure
 from kmbench.plugins.catalogue import Catalogue, PluginFiles
 from kmbench.shipped_files import CONFIGS
-from kmbench.validation import declared_by, validate, validate_value
+from kmbench.validation import as_list_or_value, declared_by, validate, validate_value
 from kmbench.yaml_document import KeyPath, YamlDocument
 
 MAX_ROWS = 10_000  # data sets x pipelines x algorithms x values of k
@@ -249,21 +250,26 @@ def _dataset_specs(document: YamlDocument, base: Path) -> list[DatasetSpec]:
 def _items(document: YamlDocument, key: str) -> list[tuple[KeyPath, Any]]:
     """Return the items under a key, with their key paths."""
     given = document.content.get(key)
-    if isinstance(given, list | tuple) and not given:
+    if key == "dataset" and isinstance(given, np.ndarray):
+        return [((key,), given)]
+    with document.at(key):
+        items = _with_key_paths(given, key)
+    if given is not None and not items:
         raise document.error(f"{key}: the list is empty", key)
-    return _with_key_paths(given, key)
+    return items
 
 
 def _with_key_paths(value: Any, *key_path: str) -> list[tuple[KeyPath, Any]]:
     """Return a list's items with their key paths. A single value counts as a list of one."""
-    if isinstance(value, list | tuple):
+    if isinstance(value := as_list_or_value(value), list):
         return [((*key_path, index), item) for index, item in enumerate(value)]
     return [] if value is None else [(key_path, value)]
 
 
 def _split_by_name(item: Any) -> list[Any]:
     """Return an algorithm's mapping once for each name, if its `name` is a list."""
-    if not (isinstance(item, Mapping) and isinstance(names := item.get("name"), list) and names):
+    names = as_list_or_value(item.get("name")) if isinstance(item, Mapping) else None
+    if not (isinstance(names, list) and names):
         return [item]
     if "label" in item and len(names) > 1:
         raise InputError(
@@ -290,6 +296,9 @@ def _sweep(
         raise InputError(f"label should be a name, not {label!r}", key="label")
     trials = validate_value(TrialCount, given.pop("trials", default_trials), "trials")
 
+    for key, value in given.items():
+        if not _takes_as_one_value(unconfigured, key, value):
+            given[key] = as_list_or_value(value)
     swept = {key: values for key, values in given.items() if isinstance(values, list)}
     for key, values in swept.items():
         if not values:
@@ -310,6 +319,16 @@ def _sweep(
         yield AlgorithmSpec(
             _with_parameters(label, chosen), method, count, key_path, _with_parameters(label, shown)
         )
+
+
+def _takes_as_one_value(method: Method, key: str, value: Any) -> bool:
+    """Return whether a plug-in's parameter accepts this value whole, as with feature weights."""
+    for part in method.definition, *method.seedings.values():
+        if part.external_code and key in part.declared:
+            with suppress(InputError):
+                validate_value(part.declared[key].annotation, value, key)
+                return True
+    return False
 
 
 def _with_parameters(label: str, parameters: Mapping[str, Any]) -> str:

@@ -12,7 +12,7 @@ from pydantic import Field, PositiveFloat
 from kmbench.data.generators import GENERATORS
 from kmbench.data.sources import Source, resolve
 from kmbench.errors import InputError
-from kmbench.validation import validate_value
+from kmbench.validation import as_list_or_value, validate_value
 
 ClusterCount = Annotated[int, Field(ge=1, lt=2**63)]
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
@@ -49,7 +49,10 @@ def dataset_specs_of(item: Any, base: Path) -> list[DatasetSpec]:
     ks: list[int] = []
     best_sse: list[float] = []
     if isinstance(item, Mapping):
-        item = dict(item)
+        item = {
+            key: value if key in ("data", "labels") else as_list_or_value(value)
+            for key, value in item.items()
+        }
         # A generator's `k` is its number of classes, so it stays among the options.
         if item.keys() & {"path", "data"} or str(item.get("name")).lower() not in GENERATORS:
             ks = _listed(ClusterCount, item.pop("k", None), "k")
@@ -69,7 +72,7 @@ def dataset_specs_of(item: Any, base: Path) -> list[DatasetSpec]:
 
 
 def _listed(annotation: Any, given: Any, key: str) -> list[Any]:
-    values = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    values = given if isinstance(given, list) else [] if given is None else [given]
     return [validate_value(annotation, value, key) for value in values]
 
 

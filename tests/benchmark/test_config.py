@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -139,3 +141,23 @@ def test_no_break_spaces_and_a_quoted_timeout_change_nothing(tmp_path):
 def test_data_in_place_of_a_config_is_refused_with_an_example(config):
     with pytest.raises(kmbench.InputError, match='"dataset": X'):
         kmbench.run(config)
+
+
+@pytest.mark.parametrize(
+    "values", [(2, 3), range(2, 4), np.arange(2, 4), [np.int64(2), np.uint8(3)]], ids=repr
+)
+def test_python_sequences_count_as_lists(values):
+    def loaded(values, names, number):
+        algorithms = {"name": names, "n_init": values, "max_iter": number, "trials": number}
+        datasets = [{"name": "blobs", "d": values, "k": number}, {"name": "iris", "k": values}]
+        config = {"dataset": datasets, "k": values, "algorithms": algorithms, "seed": number}
+        return json.dumps(load_config(config).as_config())
+
+    names = ["kmeans", "hartigan"]
+    assert loaded(values, np.array(names), np.int32(5)) == loaded([2, 3], names, 5)
+
+
+@pytest.mark.parametrize("k, message", [(range(0), "empty"), (range(1, 10**30), "at most")])
+def test_an_empty_or_huge_range_is_refused(k, message):
+    with pytest.raises(kmbench.InputError, match=message):
+        load_config({"dataset": "iris", "algorithm": "kmeans", "k": k})

@@ -6,11 +6,11 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.cluster import KMeans
 
 import kmbench
+from kmbench.benchmark.config import load_config
 from kmbench.core.problem import Problem
 from kmbench.engine.seeds import trial_seeds
 from kmbench.plugins import discovery
@@ -185,3 +185,14 @@ def test_excluding_samples_does_not_improve_the_default_objective(plug_in):
     assert single.best_trial != single.values("sse").argmin()
     chosen = costs.reshape(4, 5).argmin(axis=1) + np.arange(0, 20, 5)
     np.testing.assert_array_equal(best.values("outliers"), single.values("outliers")[chosen])
+
+
+def test_a_sequence_is_swept_unless_the_parameter_accepts_it_whole(plug_in):
+    def weighted(X, k, rng, power=2, weights=None, shape: tuple[int, int] = (1, 1)):
+        return X[:, 0] > 5
+
+    plug_in(weighted)
+    algorithm = {"name": "local", "power": (1, 3), "weights": np.ones(4), "shape": (2, 3)}
+    specs = load_config({"dataset": "iris", "algorithm": algorithm}).algorithms
+    assert [spec.label for spec in specs] == ["local[power=1]", "local[power=3]"]
+    assert specs[0].method.parameters["shape"] == (2, 3)
