@@ -19,8 +19,9 @@ from kmbench.benchmark.dataset_specs import (
     dataset_specs_of,
     with_short_names,
 )
-from kmbench.core.method import Method
+from kmbench.core.method import Method, MethodDefinition
 from kmbench.core.result import describe_parameters
+from kmbench.core.seeding import Seeding
 from kmbench.data.steps import Step, parse_step, pipeline_name
 from kmbench.errors import InputError, suggestion, unknown
 from kmbench.plugins.adapters import UserMeasure
@@ -323,7 +324,8 @@ def _sweep(
 
 def _takes_as_one_value(method: Method, key: str, value: Any) -> bool:
     """Return whether a plug-in's parameter accepts this value whole, as with feature weights."""
-    for part in method.definition, *method.seedings.values():
+    parts: list[MethodDefinition | Seeding] = [method.definition, *method.seedings.values()]
+    for part in parts:
         if part.external_code and key in part.declared:
             with suppress(InputError):
                 validate_value(part.declared[key].annotation, value, key)

@@ -35,8 +35,8 @@ p_value = formatter("{:.2g}")
 
 
 def rounded(value: float, sign: str = "") -> str:
-    """Format a number with three significant digits, or as an integer from 100 upwards."""
-    digits = ",.0f" if abs(value) >= 100 else ".3g"
+    """Format a number with three significant digits, or as an integer from 100 to 1e15."""
+    digits = ",.0f" if 100 <= abs(value) < 1e15 else ".3g"
     return formatter(f"{{:{sign}z{digits}}}")(value)
 
 

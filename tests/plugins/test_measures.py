@@ -1,5 +1,7 @@
 """Measures that users define."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 import kmbench
 from kmbench.cli import invoke
 from kmbench.plugins.catalogue import Catalogue
+from kmbench.report.writers.markdown import markdown
 from kmbench.stats.measures import is_reserved
 from tests.handmade import result, row
 
@@ -101,6 +104,7 @@ def test_the_scale_of_a_measure_changes_only_the_units_of_its_results(scale, sub
     columns = ["difference_low", "difference_high"] + subsamples * ["resampled_high"]
     np.testing.assert_allclose(scaled.summary[columns] / scale, plain.summary[columns])
     assert scaled.summary["verdict"].tolist() == plain.summary["verdict"].tolist()
+    assert not re.search("[0-9,]{30}", markdown(scaled.report))
     mean, deviation = map(float, scaled.main_table().iloc[0, 0].split(" ± "))
     values = plain.rows[0].values("plain")
     assert deviation / mean == pytest.approx(values.std(ddof=1) / values.mean(), abs=1e-3)
