@@ -93,6 +93,9 @@ def _dispatch(
         initializer=_initialize_process,
         **options,
     )
+    # joblib replaces a worker whose memory has grown by 300 MB, and loses no call. It warns of this
+    # from its own thread at any later time, so the filter cannot be a temporary one.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
     with warnings.catch_warnings():
         # To change the number of workers, joblib first waits for `preloading`, as intended.
         warnings.filterwarnings("ignore", "Trying to resize an executor")

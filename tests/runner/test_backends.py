@@ -1,6 +1,8 @@
 """joblib dispatches the trials, and no backend changes them."""
 
 import os
+import time
+from contextlib import closing
 from importlib import import_module
 
 import joblib
@@ -125,3 +127,16 @@ def test_a_worker_unpickles_a_shared_value_once_and_maps_its_arrays():
     assert all(
         each == [(True, False, 299_999), (False, False, 299_999)] for each in visits["arrays"]
     )
+
+
+def test_joblib_replaces_a_grown_worker_without_a_warning(recwarn):
+    def grow():
+        vars(os).setdefault("held_by_test", []).append(np.ones(40_000_000))
+        time.sleep(0.55)  # joblib measures a worker's memory at most once a second
+        return os.getpid()
+
+    workers = set()
+    with closing(parallel_map(grow, [()] * 20, 2, "processes")) as results:
+        while len(workers) <= 2:
+            workers.add(next(results))
+    assert not recwarn.list
