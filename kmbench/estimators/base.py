@@ -44,6 +44,8 @@ _SCIKIT_LEARN_INITS = {"k-means++": "greedy-kmeans++", "random": "forgy"}
 _UNINFORMED_SEEDINGS = "forgy", "partition", "callable"
 _AUTO_TRIALS = 10
 _REDUCTION_COST = 1 / 8  # reducing n samples takes as long as a run with n times this many centres
+# After scaling by a huge value, the squares that make up a smaller SSE may have underflowed.
+_MIN_SCALED_SSE = 2.0**-900
 
 _FLOATS = np.float64, np.float32  # these are accepted without conversion
 
@@ -71,7 +73,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         samples = as_dense(self._validate_samples(X, reset=True))
         method, k, trials = self._settings(samples)
         problem = Problem(samples, reduce=self._reduction_is_faster(len(samples), k * trials))
-        self._set_attributes(best_of(method, problem, k, self._seed(), trials), problem)
+        self._set_attributes(best_of(method, problem, k, self._seed(), trials), problem, samples)
         return self
 
     def score(self, X: ArrayLike, y: object = None) -> float:
@@ -87,7 +89,7 @@ class Clusterer(ClusterMixin, BaseEstimator):
         """Return the centres to which `predict` and `score` assign samples."""
         return self.cluster_centers_
 
-    def _set_attributes(self, fit: Fit, problem: Any) -> None:
+    def _set_attributes(self, fit: Fit, problem: Any, samples: Matrix) -> None:
         self.labels_ = fit.labels
         self.notes_ = list(fit.notes)
         self.n_iter_ = fit.iterations
@@ -98,6 +100,11 @@ class Clusterer(ClusterMixin, BaseEstimator):
             model["cluster_centers"] = problem.centres(fit.labels)
         if "inertia" not in model:
             model["inertia"] = float(problem.sse(fit.labels[None])[0])
+        unit = problem.scaling.unit
+        if unit > 1 and model["inertia"] / problem.weight_unit / unit / unit < _MIN_SCALED_SSE:
+            model["inertia"] = problem.weight_unit * _unscaled_sse(
+                samples, problem.weights, fit.labels
+            )
         self.__dict__.update({f"{name}_": value for name, value in model.items()})
 
     def _settings(self, samples: Matrix) -> tuple[Method, int, int]:
@@ -164,6 +171,19 @@ class Clusterer(ClusterMixin, BaseEstimator):
     def _reduction_is_faster(self, n: int, centres_tried: int) -> bool:
         """Return whether reducing wide data would save more time than it takes."""
         return not self._has_fast_trials or centres_tried >= _REDUCTION_COST * n
+
+
+def _unscaled_sse(samples: Matrix, weights: np.ndarray | None, labels: np.ndarray) -> float:
+    """Return the weighted SSE about the clusters' means, computed in the data's own units."""
+    weights = np.ones(len(labels)) if weights is None else weights
+    sse = 0.0
+    for label in np.unique(labels[labels >= 0]):
+        members = labels == label
+        rows = as_dense(samples[members])
+        offsets = rows - rows[0]  # a sum of the huge values themselves could overflow
+        residuals = offsets - np.average(offsets, axis=0, weights=weights[members])
+        sse += float(weights[members] @ np.square(residuals).sum(axis=1))
+    return sse
 
 
 def as_dense(X: Matrix) -> np.ndarray:

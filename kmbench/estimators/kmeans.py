@@ -161,7 +161,7 @@ class KMeans(SeededClusterer):
         except TooFewDistinctSamples:
             fit = _cluster_for_each_distinct(samples, problem.first_equal_rows(), k)
             may_have_empty_clusters = True
-        self._set_attributes(fit, problem)
+        self._set_attributes(fit, problem, samples)
         if may_have_empty_clusters and (found := np.count_nonzero(np.bincount(fit.labels))) < k:
             _warn(
                 f"Number of distinct clusters ({found}) found smaller than n_clusters ({k}). "

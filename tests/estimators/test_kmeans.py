@@ -179,6 +179,17 @@ def test_one_huge_value_gives_the_right_clusters_or_an_error(container, iris):
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("huge", [1e130, 1e158, 1e200, np.finfo(float).max])
+@pytest.mark.parametrize("weights", [None, np.arange(150) % 3 + 1])
+def test_a_huge_value_in_its_own_cluster_leaves_the_inertia_right(container, huge, weights, iris):
+    X = iris.copy()
+    X[0, 0] = huge
+    model = KMeans(2, random_state=0).fit(container(X), sample_weight=weights)
+    others = np.repeat(iris, 1 if weights is None else weights, axis=0)[1:]
+    assert model.inertia_ == pytest.approx(len(others) * others.var(axis=0).sum())
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
 @pytest.mark.parametrize("huge", [1e300, np.finfo(float).max])
 def test_a_huge_row_of_weight_zero_does_not_affect_the_score(container, huge, iris):
     model, X = KMeans(3, random_state=0).fit(iris), iris.copy()
