@@ -1,6 +1,7 @@
 """Matching the features, categories and scale of a new data set with those of a model."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -25,7 +26,7 @@ MAX_NEGATIVE_DIFFERENCE = 0.3
 # fewer components, ordinary centred features could pass that test by chance.
 COMPONENT_TOLERANCE, MIN_COMPONENTS = 0.01, 3
 
-_ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$")
+_ENSEMBL_VERSION = re.compile(r"^(ENS[A-Z]*\d+)\.\d+$", re.IGNORECASE)
 _POSITION = re.compile(r"(column|row) \d+")
 _ROW_IDS = "ids"
 
@@ -133,12 +134,16 @@ def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
     given_keys, known_keys = (
         {column: _keys(ids) for column, ids in each.items()} for each in (given, known)
     )
+    respelled = {
+        (column, model_column): _in_known_case(given_keys[column], known_keys[model_column])
+        for column, model_column in product(given, known)
+    }
     column, model_column = max(
-        product(given, known),
-        key=lambda pair: len(set(given_keys[pair[0]]) & set(known_keys[pair[1]]) - {None}),
+        respelled, key=lambda pair: len(set(respelled[pair]) & set(known_keys[pair[1]]) - {None})
     )
+    keys = respelled[column, model_column]
     wanted = pd.DataFrame({"key": known_keys[model_column], "name": model.features}, dtype=object)
-    offered = pd.DataFrame({"key": given_keys[column]}, dtype=object).reset_index(names="source")
+    offered = pd.DataFrame({"key": keys}, dtype=object).reset_index(names="source")
     # The fitted steps find a feature by its name, so they can use only the first of equal names.
     pairs = wanted.drop_duplicates("name").dropna().merge(offered, on="key")
     targets, names = pd.factorize(pairs["name"])
@@ -149,6 +154,12 @@ def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
         notes.append(
             f"Features were matched on the {_id_name(column)} of {data.name} and the "
             f"{_id_name(model_column)} of {model.name}."
+        )
+    spellings = zip(given_keys[column], keys, strict=True)
+    if changed := [old for old, new in spellings if old and old != new]:
+        notes.append(
+            f"Letter case was ignored to match {counted(len(changed), 'feature')} "
+            f"({listing(changed, 3)})."
         )
     if len(names) == len(sources):
         return replace(data.take_features(sources), features=list(names)), notes
@@ -167,6 +178,25 @@ def _match_ids(data: Dataset, model: Model) -> tuple[Dataset, list[str]]:
 def _keys(ids: list[str]) -> list[str | None]:
     """Return the ids without Ensembl versions, and None for a placeholder such as "---"."""
     return [_ENSEMBL_VERSION.sub(r"\1", each) if each.strip("-") else None for each in ids]
+
+
+def _in_known_case(keys: list[str | None], known: list[str | None]) -> list[str | None]:
+    """Return the keys, with the known spelling for those that differ from it only in letter case.
+
+    Case can distinguish genes, as `dl` and `Dl` in Drosophila, so an ambiguous key is unchanged."""
+    unmatched, absent = (
+        _by_folded_case(set(these) - set(those)) for these, those in [(keys, known), (known, keys)]
+    )
+    spellings: dict[str | None, str] = {
+        unmatched[folded]: absent[folded] for folded in unmatched.keys() & absent.keys()
+    }
+    return [spellings.get(key, key) for key in keys]
+
+
+def _by_folded_case(keys: set[str | None]) -> dict[str, str]:
+    """Return the keys by their case-folded form, except those that share it with another key."""
+    counts = Counter(key.casefold() for key in keys if key)
+    return {key.casefold(): key for key in keys if key and counts[key.casefold()] == 1}
 
 
 def _id_name(column: str) -> str:

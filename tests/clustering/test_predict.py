@@ -58,10 +58,29 @@ def test_the_answer_depends_on_the_sample_alone_not_on_its_file(result):
         SECOND.take(np.array([0])),
         replace(SECOND, X=sparse.csr_array(SECOND.X / 70)),
         replace(SECOND, features=versions),
+        replace(SECOND, features=[name.lower() for name in versions]),
         replace(SECOND, features=list(ids.index), feature_annotations=ids),
     ):
         found = kmbench.predict(result, other).assignments
         pd.testing.assert_frame_equal(found, whole[: len(found)])
+
+
+@pytest.mark.parametrize(
+    ("names", "lacks"),
+    [
+        (["dl", "Dl", "WG", "en"], None),
+        (["dl", "DL", "wg", "en"], None),  # `dl` matches exactly, which leaves only `Dl`
+        (["DL", "other", "wg", "en"], "dl, Dl|dl and Dl"),
+    ],
+)
+def test_letter_case_is_ignored_only_where_it_is_unambiguous(names, lacks):
+    data = replace(kmbench.load_dataset("iris"), features=["dl", "Dl", "wg", "en"])
+    model, renamed = kmbench.cluster(data, **QUICK), replace(data, features=names)
+    if lacks:
+        with pytest.raises(InputError, match=f"It lacks ({lacks})"):
+            kmbench.predict(model, renamed)
+    else:
+        np.testing.assert_array_equal(clusters(model, renamed), clusters(model, data))
 
 
 def test_shuffled_empty_and_mostly_missing_samples_fit_none(result):
