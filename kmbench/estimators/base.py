@@ -22,6 +22,8 @@ from kmbench.core.method import Method, defaults_of
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import centres_from
 from kmbench.core.trials import Fit
+from kmbench.engine.arrays import kernel_input
+from kmbench.engine.clusters import weighted_means, weighted_sse
 from kmbench.errors import InputError
 from kmbench.estimators.docstrings import with_shared_entries
 from kmbench.methods import registry
@@ -175,15 +177,12 @@ class Clusterer(ClusterMixin, BaseEstimator):
 
 def _unscaled_sse(samples: Matrix, weights: np.ndarray | None, labels: np.ndarray) -> float:
     """Return the weighted SSE about the clusters' means, computed in the data's own units."""
-    weights = np.ones(len(labels)) if weights is None else weights
-    sse = 0.0
-    for label in np.unique(labels[labels >= 0]):
-        members = labels == label
-        rows = as_dense(samples[members])
-        offsets = rows - rows[0]  # a sum of the huge values themselves could overflow
-        residuals = offsets - np.average(offsets, axis=0, weights=weights[members])
-        sse += float(weights[members] @ np.square(residuals).sum(axis=1))
-    return sse
+    X, labels = as_dense(samples), np.require(labels, np.int32, ["C", "W"])
+    # Each sample is measured from a member of its cluster, since a sum of huge values may overflow.
+    _, first_members, clusters = np.unique(labels, return_index=True, return_inverse=True)
+    offsets = kernel_input(X - X[first_members[clusters]])
+    means, _ = weighted_means(offsets, weights, labels, int(labels.max()) + 1)
+    return weighted_sse(offsets, weights, labels, means)
 
 
 def as_dense(X: Matrix) -> np.ndarray:
