@@ -70,14 +70,14 @@ def test_the_answer_depends_on_the_sample_alone_not_on_its_file(result):
     [
         (["dl", "Dl", "WG", "en"], None),
         (["dl", "DL", "wg", "en"], None),  # `dl` matches exactly, which leaves only `Dl`
-        (["DL", "other", "wg", "en"], "dl, Dl|dl and Dl"),
+        (["DL", "other", "wg", "en"], "dl, Dl"),
     ],
 )
 def test_letter_case_is_ignored_only_where_it_is_unambiguous(names, lacks):
     data = replace(kmbench.load_dataset("iris"), features=["dl", "Dl", "wg", "en"])
     model, renamed = kmbench.cluster(data, **QUICK), replace(data, features=names)
     if lacks:
-        with pytest.raises(InputError, match=f"It lacks ({lacks})"):
+        with pytest.raises(InputError, match=f"It lacks {lacks};"):
             kmbench.predict(model, renamed)
     else:
         np.testing.assert_array_equal(clusters(model, renamed), clusters(model, data))
