@@ -10,8 +10,8 @@ from kmbench.engine.direct import MAX_SMALL_SAMPLES, NARROW_FEATURES, is_small
 from kmbench.engine.jit import kernel
 from kmbench.engine.lloyd import lloyd_from
 from kmbench.engine.packing import WIDE_FEATURES
+from kmbench.engine.plusplus import kmeans_plusplus
 from kmbench.engine.rows import copy_row
-from kmbench.engine.starts import kmeans_plusplus
 
 _FEATURES = 48  # enough that loops are split into tasks, and k-means++ screens its candidates
 _SMALL_FEATURES = 32  # the maximum for which MAX_SMALL_SAMPLES samples count as small data

@@ -21,9 +21,9 @@ from kmbench.engine.lloyd import (
     restart,
 )
 from kmbench.engine.numba_internals import copy_into, empty, zeros
+from kmbench.engine.plusplus import kmeans_plusplus
 from kmbench.engine.rows import TIE_FACTOR, copy_row, take_rows
 from kmbench.engine.seeds import fill_normal
-from kmbench.engine.starts import kmeans_plusplus
 from kmbench.engine.trial_arrays import TrialArrays, count_discarded_run, new_trial_arrays, record
 from kmbench.errors import InputError
 from kmbench.methods.common.kernel_trials import as_trials

@@ -9,7 +9,7 @@ from kmbench.engine.arrays import kernel_input
 from kmbench.engine.assignment import assign_within_bounds, new_workspace
 from kmbench.engine.bounds import new_bounds, reset_bounds
 from kmbench.engine.lloyd import lloyd_from
-from kmbench.engine.starts import kmeans_plusplus
+from kmbench.engine.plusplus import kmeans_plusplus
 
 KINDS = {
     "normal": lambda rng, shape: rng.normal(size=shape),

@@ -10,10 +10,11 @@ from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters, Starts
 from kmbench.engine.jit import kernel
 from kmbench.engine.numba_internals import empty
+from kmbench.engine.plusplus import kmeans_plusplus
 from kmbench.engine.progress import checkpoint
 from kmbench.engine.rows import ROW_WORK, TIE_FACTOR, copy_row, squared_distance
 from kmbench.engine.seeds import random_index, uniforms
-from kmbench.engine.starts import forgy, kmeans_plusplus, random_partition
+from kmbench.engine.starts import forgy, random_partition
 from kmbench.methods.common.parameters import require_memory
 from kmbench.methods.registry import register_seeding
 

@@ -10,10 +10,10 @@ from pydantic import Field
 from kmbench.core.problem import Problem
 from kmbench.core.seeding import Parameters
 from kmbench.core.trials import Fit, Trials, best_trial
+from kmbench.engine.plusplus import kmeans_plusplus
 from kmbench.engine.progress import track
 from kmbench.engine.rows import distinct_rows
 from kmbench.engine.seeds import stream_from
-from kmbench.engine.starts import kmeans_plusplus
 from kmbench.errors import InputError
 from kmbench.methods.common.parameters import MAX_WORKING_VALUES, InitialClusters, Repeats
 from kmbench.methods.common.stages import cached_stage
